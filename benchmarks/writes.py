@@ -6,8 +6,8 @@ from typing import Any
 
 from benchmarks import hosts
 from benchmarks.figures import Bar, Figure, require
+from shared.domain.coordination import Pulse
 from shared.domain.documents import Document
-from shared.domain.ledgers import Pulse
 from shared.domain.operations import Operation
 from shared.settings import Settings
 from tests.support.client import Pools, Reply, eventually

@@ -49,10 +49,10 @@ class App:
         return procedure(kind, self.kubernetes)
 
     async def _give_up_delete(self, step: Step, failure: Finish) -> Outcome:
+        from shared.rollout.failed_delete import reopen_after_failed_delete
         from shared.rollout.run import Run
-        from shared.rollout.salvage import salvage
 
-        return await salvage(Run(step, self.kubernetes)) or failure
+        return await reopen_after_failed_delete(Run(step, self.kubernetes)) or failure
 
     async def aclose(self) -> None:
         await self.worker.aclose()

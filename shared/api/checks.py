@@ -11,7 +11,7 @@ from shared.api import answers
 from shared.api.call import Call
 from shared.api.routes import Route, cluster_path
 from shared.api.schemas import PageOf
-from shared.domain.ledgers import Pulse
+from shared.domain.coordination import Pulse
 from shared.domain.model import Model
 from shared.engine.worker import PULSE_EVERY
 from shared.kubernetes.errors import KubernetesUnavailable

@@ -13,13 +13,13 @@ from shared.domain.operation_view import OperationView, view_of
 from shared.domain.operations import Kind, Operation, OperationKey
 from shared.domain.outcomes import Status
 from shared.domain.problems import not_found
-from shared.engine import orders
+from shared.engine import controls
 from shared.providers.arm_rules import AnyResource
 from shared.providers.protocol import Provider
 from shared.store.protocol import OperationQuery
 
 FILTERS = ("open", "pool", *PAGING)
-ORDERS = {"cancel": orders.cancel, "pause": orders.pause, "resume": orders.resume}
+CONTROLS = {"cancel": controls.cancel, "pause": controls.pause, "resume": controls.resume}
 ENDS_IN_POOL = (Kind.CREATE, Kind.UPDATE, Kind.UPGRADE, Kind.REPLACE)
 
 
@@ -41,12 +41,12 @@ def routes(provider: Provider | None) -> Iterator[Route]:
     yield route("GET", path, "Show an operation", _status, {200: OperationView})
     ends = {200: AnyResource, 201: AnyResource, 202: None, 204: None}
     yield route("GET", f"{path}/result", "Show an operation's result", _result, ends)
-    for name, order in ORDERS.items():
+    for name, control in CONTROLS.items():
         yield route(
             "POST",
             f"{path}/{name}",
             f"{name.title()} an operation",
-            partial(_give, order),
+            partial(_give, control),
             {200: OperationView},
         )
 
@@ -95,6 +95,6 @@ async def _result(call: Call) -> Response:
     return answers.resource(view, 201 if operation.kind is Kind.CREATE else 200)
 
 
-async def _give(order: orders.Order, call: Call) -> Response:
+async def _give(control: controls.Control, call: Call) -> Response:
     key = OperationKey(call.cluster_id.key, call.name("operationId").lower())
-    return answers.answer(view_of(await orders.give(call.services, key, order, call.caller)))
+    return answers.answer(view_of(await controls.give(call.services, key, control, call.caller)))

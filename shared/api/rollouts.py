@@ -20,8 +20,8 @@ from shared.engine.writes import propose
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
+from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.requests import PruneRequest, RollbackRequest
-from shared.rollout.strays import strays
 
 
 def routes(provider: Provider) -> Iterator[Route]:
@@ -62,12 +62,12 @@ async def _plan(call: Call) -> Response:
     if method not in ("PUT", "PATCH"):
         raise Rejected(400, "InvalidParameter", "method must be PUT or PATCH.", "method")
     cluster = await call.cluster()
-    sighting = await catalog.sight(cluster, name, force=True)
-    view = await catalog.view(cluster, sighting.record)
+    reading = await catalog.read_pool(cluster, name, force=True)
+    view = await catalog.view(cluster, reading.record)
     if owner := view.pool.revision_of:
         raise conflict(f"{name} is a revision of {owner}: plan that pool.", view.resource_id)
-    if view.shown is None and sighting.failure:
-        raise sighting.failure
+    if view.shown is None and reading.failure:
+        raise reading.failure
     proposal = propose(view, body, merge=method == "PATCH")
     planned = await plan(call.services, call.context.kubernetes, view, proposal)
     return answers.answer(planned.to_json())
@@ -75,13 +75,13 @@ async def _plan(call: Call) -> Response:
 
 async def _revisions(call: Call) -> Response:
     name, cluster = call.pool, await call.cluster()
-    sighting = await call.context.catalog.sight(cluster, name)
-    record, warnings = sighting.record, []
+    reading = await call.context.catalog.read_pool(cluster, name)
+    record, warnings = reading.record, []
     if not (record.revisions or record.observed or record.queue):
-        raise sighting.failure or not_found(call.http.scope["path"].rpartition("/")[0])
+        raise reading.failure or not_found(call.http.scope["path"].rpartition("/")[0])
     if not record.queue:  # While an operation is open, the backend's read budget is its own.
         with suppress(BackendError):
-            warnings = list(strays(record, await call.provider.backend.list_pools(cluster)))
+            warnings = list(foreign_pools(record, await call.provider.backend.list_pools(cluster)))
     revisions = sorted(record.revisions or [record.active_revision], key=lambda r: r.number)
     views = [RevisionView.model_validate(revision.model_dump()) for revision in revisions]
     return answers.answer(Revisions(value=views, warnings=warnings).to_json())

@@ -4,9 +4,10 @@ from typing import ClassVar, Self
 
 from pydantic import Field
 
+from shared.domain.migrations import migrated
 from shared.domain.model import Json, Model
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 
 class NewerFormat(Exception):
@@ -35,6 +36,6 @@ class Document(Model):
     def load(cls, stored: Json, etag: str) -> Self:
         if (version := stored["schemaVersion"]) > SCHEMA_VERSION:
             raise NewerFormat(f"Document {stored['id']}", version, SCHEMA_VERSION)
-        document = cls.model_validate(stored)
+        document = cls.model_validate(migrated(stored))
         document.etag = etag
         return document

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from shared.domain.edits import Edit
 from shared.domain.model import Json, Model
-from shared.domain.pools import Mark, Observed, Target
+from shared.domain.pools import BackendPool, Mark, Observed
 
 
 class Apply(Model):
@@ -15,7 +15,7 @@ class Apply(Model):
     create: Literal["never", "if missing", "only"] = "never"
     marked: bool | None = None  # Set or clear our mark; None leaves it as it is.
 
-    def mark_for(self, target: Target, live: Observed | None) -> Mark | None:
+    def mark_for(self, target: BackendPool, live: Observed | None) -> Mark | None:
         if live is None or self.marked:
             return target.mark
         return live.mark if self.marked is None else None

@@ -1,8 +1,8 @@
 """The one decision behind every backend write: send, wait, or finish.
 
-A provider reports a `Sight`: the pool as it is, and the write that it still lacks. Together with
-the stored `Attempt`, that is all that `next_move` knows, so a step can be repeated after a crash
-at any point.
+A provider reports a `Comparison`: the pool as it is, and the write that it still lacks. With the
+stored `Attempt`, that is all that `next_move` knows, so a step can be repeated after a crash at
+any point.
 """
 
 from dataclasses import dataclass, field
@@ -43,7 +43,7 @@ class Attempt(Model):
 
 
 @dataclass(frozen=True, slots=True)
-class Sight:
+class Comparison:
     live: Observed | None
     write: Write | None  # None when the backend shows what was asked for.
     adopt: str | None = None  # The handle of that very write, found already under way.
@@ -55,10 +55,10 @@ def needs_repair(live: Observed, attempt: Attempt | None) -> bool:
 
 
 def next_move(
-    sight: Sight, attempt: Attempt | None, now: datetime, grace: timedelta
+    comparison: Comparison, attempt: Attempt | None, now: datetime, grace: timedelta
 ) -> Write | Wait | Finish:
     """`grace` is how long a backend may go on showing the old state after a write has ended."""
-    live, write = sight.live, sight.write
+    live, write = comparison.live, comparison.write
     if write is None:
         return succeeded() if live is None else _settle(live)
     if attempt and attempt.verb == write.verb:

@@ -42,7 +42,7 @@ def view_of(operation: Operation) -> Json:
         requested_by=operation.requested_by,
         correlation_id=operation.correlation_id,
         phase=operation.phase,
-        paused=operation.orders.paused,
+        paused=operation.controls.paused,
         waiting_for=operation.waiting_for,
         events=operation.events,
         progress=operation.rollout.progress() if operation.rollout else None,

@@ -78,7 +78,7 @@ class LogEntry:
     cause: Cause | None
 
 
-class Orders(Model):
+class Controls(Model):
     """What callers have asked of a running operation: the only part that changes under a step."""
 
     cancel: str | None = None  # Why.
@@ -115,7 +115,7 @@ class Operation(Document):
     events: list[Event] = []
     error: Problem | None = None
     end_time: Time | None = None
-    orders: Orders = Field(default_factory=Orders)
+    controls: Controls = Field(default_factory=Controls)
 
     due_at: Time | None = None
     lease: Lease | None = None
@@ -184,14 +184,14 @@ class Operation(Document):
 
     def wake(self, now: datetime) -> None:
         """Ask for a step now. A step that is running will see the order when it saves."""
-        self.orders.serial += 1
+        self.controls.serial += 1
         if self.lease is None:
             self.due_at = now
 
     def finish(self, now: datetime, outcome: Finish) -> None:
         self.status, self.error, self.end_time = outcome.status, outcome.error, now
         self.phase, self.percent_complete, self.waiting_for = Phase.DONE, 100, None
-        self.due_at, self.lease, self.attempts, self.orders.paused = now, None, {}, False
+        self.due_at, self.lease, self.attempts, self.controls.paused = now, None, {}, False
         self.setbacks = 0
         message = f"{outcome.status}. {outcome.error or ''}".strip()
         self.note(now, "finished", message, outcome.cause)

@@ -99,7 +99,7 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class BackendPool:
     """One backend pool, and how to tell that it is still the one that we mean."""
 
     name: str

@@ -7,7 +7,7 @@ from shared.domain.callers import Caller, CallerType
 from shared.domain.documents import Document
 from shared.domain.edits import Edit
 from shared.domain.model import Json, Model, Time
-from shared.domain.pools import Mark, Observed, Size, Target
+from shared.domain.pools import BackendPool, Mark, Observed, Size
 from shared.domain.rollout_settings import RolloutSettings
 
 CLUSTER_RECORD = "cluster"
@@ -135,9 +135,9 @@ class PoolRecord(Record):
             if revision.prune_operation == operation:
                 revision.prune_operation = revision.prune_at = None
 
-    def target_of(self, revision: Revision) -> Target:
+    def target_of(self, revision: Revision) -> BackendPool:
         mark = Mark(pool=self.name.lower(), revision=revision.number)
-        return Target(revision.name, mark, revision.is_marked)
+        return BackendPool(revision.name, mark, revision.is_marked)
 
     @property
     def active_revision(self) -> Revision:
@@ -158,6 +158,10 @@ class PoolRecord(Record):
         return self.active_revision.size is not None
 
     @property
-    def active(self) -> Target:
+    def active(self) -> BackendPool:
         """The backend pool that callers see under the public name."""
-        return self.target_of(self.active_revision) if self.revisions else Target(self.name.lower())
+        return (
+            self.target_of(self.active_revision)
+            if self.revisions
+            else BackendPool(self.name.lower())
+        )

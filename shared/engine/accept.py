@@ -13,9 +13,9 @@ from shared.domain.operations import Kind, Operation
 from shared.domain.pools import State
 from shared.domain.problems import Rejected, conflict, not_found
 from shared.domain.records import LastWrite, PoolRecord, Record
-from shared.engine.batch import Batch, read_latest, transact
 from shared.engine.catalog import Catalog
 from shared.engine.services import Services, cluster_of
+from shared.engine.transaction import Transaction, read_latest, transact
 from shared.engine.views import View
 from shared.providers.errors import BackendError
 from shared.store.protocol import Conflict
@@ -39,7 +39,7 @@ class Acceptance:
     """One try at accepting a request, against the resource as it is at that moment."""
 
     request: Request
-    batch: Batch
+    transaction: Transaction
     view: View
     failure: BackendError | None  # Why the backend could not be read, if it could not.
 
@@ -48,9 +48,9 @@ class Acceptance:
         return self.view.pool
 
     def operation(self, kind: Kind, goal: Goal | None = None) -> Operation:
-        request, now = self.request, self.batch.now
+        request, now = self.request, self.transaction.now
         operation = Operation(
-            id=self.batch.services.new_id(),
+            id=self.transaction.services.new_id(),
             partition=request.cluster.key,
             kind=kind,
             cluster_id=str(self.view.cluster.id),
@@ -131,36 +131,40 @@ async def accept(
     cluster_record = await catalog.cluster(request.cluster)
     cluster, provider = cluster_of(cluster_record), services.provider_of(request.cluster)
     force = reread or bool(request.if_match)  # An ETag must not match a pool that has moved on.
-    sighting = await catalog.sight(cluster, request.pool, force=force) if request.pool else None
-    if sighting and request.if_match:
-        await catalog.keep(sighting)  # After a 412, the caller's next GET must show why.
-    seen: Record = sighting.record if sighting else cluster_record
-    failure = sighting.failure if sighting else None
+    reading = await catalog.read_pool(cluster, request.pool, force=force) if request.pool else None
+    if reading and request.if_match:
+        await catalog.keep(reading)  # After a 412, the caller's next GET must show why.
+    seen: Record = reading.record if reading else cluster_record
+    failure = reading.failure if reading else None
 
-    async def find(batch: Batch) -> Record:
+    async def find(transaction: Transaction) -> Record:
         """What was just seen in the backend, unless the record has moved on since."""
-        stored = await batch.find(type(seen), seen.id)
+        stored = await transaction.find(type(seen), seen.id)
         return stored if stored and stored.etag != seen.etag else seen.model_copy(deep=True)
 
-    async def change(batch: Batch) -> Accepted:
-        record = await find(batch)
-        view = View(provider, cluster, record, await batch.queue_of(record))
-        if first := record.repeated(request.caller, request.fingerprint, batch.now):
-            return Accepted(await batch.get(Operation, first), view)
+    async def change(transaction: Transaction) -> Accepted:
+        record = await find(transaction)
+        view = View(provider, cluster, record, await transaction.queue_of(record))
+        if first := record.repeated(request.caller, request.fingerprint, transaction.now):
+            return Accepted(await transaction.get(Operation, first), view)
         record.name = request.pool or record.name
         creates = view.shown is None
         try:
-            operation = await decide(Acceptance(request, batch, view, failure))
+            operation = await decide(Acceptance(request, transaction, view, failure))
         except Rejected:
             await _require_latest(services, record)
             raise
         if operation is None:
             await _require_latest(services, record)
             return Accepted(None, view)
-        write = LastWrite(fingerprint=request.fingerprint, operation=operation.id, at=batch.now)
+        write = LastWrite(
+            fingerprint=request.fingerprint, operation=operation.id, at=transaction.now
+        )
         record.remember(request.caller, write, creates=creates)
-        batch.put(record)
-        return Accepted(operation, View(provider, cluster, record, await batch.queue_of(record)))
+        transaction.put(record)
+        return Accepted(
+            operation, View(provider, cluster, record, await transaction.queue_of(record))
+        )
 
     return await transact(services, request.cluster.key, change, [seen])
 

@@ -43,8 +43,8 @@ async def advance(services: Services, procedures: Procedures, key: OperationKey)
 
 async def _decide(step: Step, procedure: Procedure) -> Outcome:
     operation = step.operation
-    if operation.orders.abandon:
-        return await await_lost_writes(step) or canceled(operation.orders.cancel or "Canceled.")
+    if operation.controls.abandon:
+        return await await_lost_writes(step) or canceled(operation.controls.cancel or "Canceled.")
     outcome = await _run(step, procedure)
     if isinstance(outcome, Wait):
         outcome = _within_deadline(step, outcome)

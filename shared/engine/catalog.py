@@ -16,8 +16,8 @@ from shared.domain.pace import FRESH_FOR
 from shared.domain.pools import Observed
 from shared.domain.problems import not_found
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
-from shared.engine.batch import Batch, transact
 from shared.engine.services import Services, cluster_of
+from shared.engine.transaction import Transaction, transact
 from shared.engine.views import View
 from shared.providers.errors import BackendError, Refused, Transient
 from shared.providers.protocol import Cluster
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class PoolReading:
     """A pool's record, brought up to date in memory but not yet stored."""
 
     record: PoolRecord
@@ -53,34 +53,34 @@ class Catalog:
             self._refreshes[id.key].add_done_callback(lambda _: self._refreshes.pop(id.key))
         return (await asyncio.shield(self._refreshes[id.key])).model_copy(deep=True)
 
-    async def sight(self, cluster: Cluster, name: str, *, force: bool = False) -> Sighting:
+    async def read_pool(self, cluster: Cluster, name: str, *, force: bool = False) -> PoolReading:
         record = await self._store.read(PoolRecord, cluster.id.key, PoolRecord.id_of(name))
         record = record or PoolRecord.blank(str(cluster.id), name)
         if record.queue or record.revision_of or (self._is_fresh(record) and not force):
-            return Sighting(record)
+            return PoolReading(record)
         backend, now = self._services.provider_of(cluster.id).backend, self._services.clock()
         try:
             live = await _briefly(lambda: backend.read_pool(cluster, record.active.name))
         except Refused:
             raise
         except BackendError as error:
-            return Sighting(record, failure=error)
+            return PoolReading(record, failure=error)
         is_news = live is not None or record.observed is not None
         _observe(record, live, now)
-        return Sighting(record, is_news)
+        return PoolReading(record, is_news)
 
-    async def keep(self, sighting: Sighting) -> None:
-        if sighting.is_news:
+    async def keep(self, reading: PoolReading) -> None:
+        if reading.is_news:
             with suppress(Conflict):  # Whoever came first knows at least as much.
-                await self._store.commit([sighting.record])
+                await self._store.commit([reading.record])
 
     async def pool(self, cluster: Cluster, name: str) -> View:
         """Raises 404 for a pool that does not exist, or that is a hidden revision."""
-        sighting = await self.sight(cluster, name)
-        await self.keep(sighting)
-        view = await self.view(cluster, sighting.record)
+        reading = await self.read_pool(cluster, name)
+        await self.keep(reading)
+        view = await self.view(cluster, reading.record)
         if view.shown is None:
-            raise sighting.failure or not_found(view.resource_id)
+            raise reading.failure or not_found(view.resource_id)
         return view
 
     async def pools(self, record: ClusterRecord) -> list[View]:
@@ -122,10 +122,10 @@ class Catalog:
         return views
 
     async def view(self, cluster: Cluster, record: Record) -> View:
-        async def read(batch: Batch) -> View:
-            current = await batch.get(type(record), record.id)
+        async def read(transaction: Transaction) -> View:
+            current = await transaction.get(type(record), record.id)
             provider = self._services.provider_of(cluster.id)
-            return View(provider, cluster, current, await batch.queue_of(current))
+            return View(provider, cluster, current, await transaction.queue_of(current))
 
         return await transact(self._services, record.partition, read, [record])
 
@@ -210,9 +210,9 @@ def _observe(record: PoolRecord, live: Observed | None, now: datetime) -> None:
     record.observe(live, now)
 
 
-async def _put_if_absent(record: ClusterRecord, batch: Batch) -> None:
-    if await batch.find(ClusterRecord, record.id) is None:
-        batch.put(record)
+async def _put_if_absent(record: ClusterRecord, transaction: Transaction) -> None:
+    if await transaction.find(ClusterRecord, record.id) is None:
+        transaction.put(record)
 
 
 def _blank_cluster(id: ClusterId) -> ClusterRecord:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from shared.domain.goals import Apply, Goal, Remove
-from shared.domain.next_move import REPAIR, Attempt, Sight, Write, next_move
+from shared.domain.next_move import REPAIR, Attempt, Comparison, Write, next_move
 from shared.domain.outcomes import (
     GO_ON,
     LOST_REPLY,
@@ -24,7 +24,7 @@ from shared.domain.outcomes import (
     failed,
     succeeded,
 )
-from shared.domain.pools import Target
+from shared.domain.pools import BackendPool
 from shared.domain.problems import Problem, Rejected
 from shared.engine.step import Step
 from shared.providers.errors import (
@@ -45,7 +45,7 @@ STATE_AFTER = {Busy: "busy", Overtaken: "busy", Throttled: "throttled"}
 
 async def converge(
     step: Step,
-    target: Target | None,
+    target: BackendPool | None,
     goal: Goal,
     *,
     slot: str | None = None,
@@ -93,7 +93,7 @@ def setback(step: Step, error: BackendError) -> Outcome:
 @dataclass
 class _Convergence:
     step: Step
-    target: Target | None
+    target: BackendPool | None
     goal: Goal
     slot: str
 
@@ -107,21 +107,23 @@ class _Convergence:
         for _ in range(MAX_MOVES):
             if outcome := await self._track():
                 return outcome
-            sight = await self._look()
-            if isinstance(sight, Finish):
-                return sight
-            lacks_nothing = sight.write is None or sight.write.verb == REPAIR
+            comparison = await self._look()
+            if isinstance(comparison, Finish):
+                return comparison
+            lacks_nothing = comparison.write is None or comparison.write.verb == REPAIR
             if lacks_nothing and not settle and not self.attempt:
                 return succeeded()
-            if sight.write and sight.adopt:
-                adopted = Attempt(verb=sight.write.verb, doubt_until=step.now, handle=sight.adopt)
+            if comparison.write and comparison.adopt:
+                adopted = Attempt(
+                    verb=comparison.write.verb, doubt_until=step.now, handle=comparison.adopt
+                )
                 step.operation.attempts[self.slot] = adopted
                 continue
-            move = next_move(sight, self.attempt, step.now, step.services.pace.lease)
+            move = next_move(comparison, self.attempt, step.now, step.services.pace.lease)
             if not isinstance(move, Write):
                 return move
             if not may_send:
-                return canceled(step.operation.orders.cancel or "Canceled.")
+                return canceled(step.operation.controls.cancel or "Canceled.")
             if outcome := await self._obstacle() or await self._send(move):
                 return outcome
         return Wait("The pool keeps changing between our read and our write.")
@@ -149,16 +151,16 @@ class _Convergence:
                 if not (live and target.disowns(live)):
                     self.step.seen[target.name] = live
 
-    async def _look(self) -> Sight | Finish:
+    async def _look(self) -> Comparison | Finish:
         """What the backend has and lacks, or `Finish` if the pool is not one to write to."""
         step, target, goal, attempt = self.step, self.target, self.goal, self.attempt
         backend = step.provider.backend
         if target is None:
             assert isinstance(goal, Apply)
-            sight = await backend.look_at_cluster(step.cluster, goal, attempt)
-            if sight.live:
-                step.seen[None] = sight.live
-            return sight
+            comparison = await backend.look_at_cluster(step.cluster, goal, attempt)
+            if comparison.live:
+                step.seen[None] = comparison.live
+            return comparison
 
         live = await backend.read_pool(step.cluster, target.name)
         if live and target.disowns(live):
@@ -171,13 +173,13 @@ class _Convergence:
                 return _error("ResourceNotFound", f"The backend has no pool {target.name}.")
         elif live and not attempt and isinstance(goal, Apply) and goal.create == "only":
             return _error("PreconditionFailed", f"A pool named {target.name} already exists.")
-        sight = await backend.look(step.cluster, target, live, goal, attempt)
-        if attempt and sight.write is None:
+        comparison = await backend.look(step.cluster, target, live, goal, attempt)
+        if attempt and comparison.write is None:
             # It has landed. Should it ever stop showing, someone else has changed it back.
             attempt.doubt_until, attempt.confirmed = step.now, True
-        return sight
+        return comparison
 
-    def _leave_alone(self, target: Target) -> Finish:
+    def _leave_alone(self, target: BackendPool) -> Finish:
         message = f"The backend's pool {target.name} is not the one we know, so it is left alone."
         if not isinstance(self.goal, Remove):
             return _error("ForeignPool", message)

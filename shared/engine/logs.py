@@ -30,7 +30,7 @@ def about(operation: Operation) -> dict[str, object]:
         "kind": operation.kind,
         "status": operation.status,
         "phase": operation.phase,
-        "paused": operation.orders.paused,
+        "paused": operation.controls.paused,
         "caller": operation.requested_by,
         "correlationId": operation.correlation_id,
     }

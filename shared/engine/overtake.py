@@ -16,7 +16,7 @@ async def overtake(
     acceptance: Acceptance, after: Json, changes: Sequence[Change], kind: Kind
 ) -> Operation | None:
     """Accept the write as such an increase, or return None if it is not one."""
-    view, batch = acceptance.view, acceptance.batch
+    view, transaction = acceptance.view, acceptance.transaction
     rules, head = view.provider.rules, next(iter(view.queue), None)
     if not (head and head.rollout and view.shown and kind is Kind.UPDATE):
         return None
@@ -33,17 +33,17 @@ async def overtake(
     operation.overtakes = is_same or size.exceeds(ahead)
     await _supersede_sizes(acceptance, operation)
     if not operation.overtakes:
-        await queues.join(batch, view.record, operation)
+        await queues.join(transaction, view.record, operation)
         return operation
-    operation.wait_for(batch.now, f"Operation {head.id} is about to apply this size.")
-    await queues.join(batch, view.record, operation, place=1)
-    head.wake(batch.now)
-    batch.put(head)
+    operation.wait_for(transaction.now, f"Operation {head.id} is about to apply this size.")
+    await queues.join(transaction, view.record, operation, place=1)
+    head.wake(transaction.now)
+    transaction.put(head)
     return operation
 
 
 async def _supersede_sizes(acceptance: Acceptance, by: Operation) -> None:
-    view, batch = acceptance.view, acceptance.batch
+    view, transaction = acceptance.view, acceptance.transaction
     why = f"Operation {by.id} superseded its size."
     rules, pool = view.provider.rules, view.shown or {}
     size_paths = [edit.path for edit in rules.resize(rules.size_of(pool))]
@@ -59,7 +59,7 @@ async def _supersede_sizes(acceptance: Acceptance, by: Operation) -> None:
             continue
         goal.edits = others
         if others or queued.rollout:
-            queued.note(batch.now, "superseded", why)
-            batch.put(queued)
+            queued.note(transaction.now, "superseded", why)
+            transaction.put(queued)
         else:
-            await queues.end(batch, view.record, queued, canceled(why))
+            await queues.end(transaction, view.record, queued, canceled(why))

@@ -8,11 +8,11 @@ from shared.domain.goals import ABORT, Apply
 from shared.domain.next_move import Attempt
 from shared.domain.operations import Kind
 from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, succeeded
-from shared.domain.pools import Observed, State, Target
+from shared.domain.pools import BackendPool, Observed, State
 from shared.domain.records import PoolRecord, Record, Revision, RevisionState
-from shared.engine.batch import Batch
 from shared.engine.converge import converge
 from shared.engine.step import Step
+from shared.engine.transaction import Transaction
 
 ABORT_SLOT, ABORT_REFUSED = "/abort", "/abort-refused"  # No pool can have these names.
 
@@ -36,11 +36,11 @@ async def write(step: Step) -> Outcome:
     if operation.goal is None:
         return succeeded()
     target = step.record.active if isinstance(step.record, PoolRecord) else None
-    outcome = await converge(step, target, operation.goal, may_send=not operation.orders.cancel)
-    if isinstance(outcome, Wait) and operation.orders.cancel and target:
+    outcome = await converge(step, target, operation.goal, may_send=not operation.controls.cancel)
+    if isinstance(outcome, Wait) and operation.controls.cancel and target:
         attempt, live = operation.attempts.get(target.name), step.seen.get(target.name)
         if attempt is None:
-            return canceled(operation.orders.cancel)
+            return canceled(operation.controls.cancel)
         running = attempt.handle and not attempt.ended_at
         landed = attempt.confirmed and live and live.state is State.BUSY
         if (running or landed) and step.provider.surface.can_abort:
@@ -66,7 +66,7 @@ def _tell_what_was_ignored(step: Step, live: Observed | None) -> None:
         step.operation.note(step.now, "ignored", message)
 
 
-async def _abort(step: Step, target: Target, work: Wait) -> Wait:
+async def _abort(step: Step, target: BackendPool, work: Wait) -> Wait:
     """Ask the backend to stop our write. How that write ends is still how the operation does."""
     attempts = step.operation.attempts
     if ABORT_REFUSED not in attempts:
@@ -87,9 +87,9 @@ def keep_fields(step: Step) -> None:
     edits = [e for e in goal.edits if is_under(e.path, kept)] if isinstance(goal, Apply) else []
     is_new = step.operation.kind is Kind.CREATE
 
-    async def keep(batch: Batch, record: Record) -> None:
+    async def keep(transaction: Transaction, record: Record) -> None:
         record.kept = edited({} if is_new else record.kept, edits)
-        batch.put(record)
+        transaction.put(record)
 
     step.amend(keep)
 
@@ -98,7 +98,7 @@ async def delete(step: Step) -> Outcome:
     """Remove every revision. The Active one goes last, so that a refusal leaves a usable pool."""
     record, goal = step.pool, step.operation.goal
     assert goal
-    may_send = not step.operation.orders.cancel
+    may_send = not step.operation.controls.cancel
     for revision in list(record.revisions):
         if revision.state is not RevisionState.ACTIVE:
             outcome = await converge(step, record.target_of(revision), goal, may_send=may_send)
@@ -118,22 +118,22 @@ async def delete(step: Step) -> Outcome:
 def forget_revision(step: Step, revision: Revision) -> None:
     """Drop it from the record, and free its name."""
 
-    async def forget(batch: Batch, record: Record) -> None:
+    async def forget(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
         record.revisions = [r for r in record.revisions if r.number != revision.number]
-        batch.put(record)
-        reserved = await batch.find(PoolRecord, PoolRecord.id_of(revision.name))
+        transaction.put(record)
+        reserved = await transaction.find(PoolRecord, PoolRecord.id_of(revision.name))
         if reserved and reserved.revision_of == record.name.lower():
-            batch.remove(reserved)
+            transaction.remove(reserved)
 
     step.amend(forget)
 
 
-async def forget_pool(batch: Batch, record: Record) -> None:
+async def forget_pool(transaction: Transaction, record: Record) -> None:
     assert isinstance(record, PoolRecord)
     record.kept, record.system_data, record.last_rollout = {}, None, None
     record.last_revision = 1
-    batch.put(record)
+    transaction.put(record)
 
 
 WRITES = (

@@ -13,15 +13,15 @@ from shared.domain.pace import REMIND_EVERY
 from shared.domain.pools import Observed
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
 from shared.engine import queues
-from shared.engine.batch import Batch, read_latest, transact
 from shared.engine.logs import about, log
 from shared.engine.services import Services, cluster_of
+from shared.engine.transaction import Transaction, read_latest, transact
 from shared.store.protocol import Conflict
 
 TRUST_A_SAVE_FOR = timedelta(seconds=1)
 
 # Changes other documents in the operation's next save. It may run more than once.
-Amendment = Callable[[Batch, Record], Awaitable[None]]
+Amendment = Callable[[Transaction, Record], Awaitable[None]]
 
 
 class LeaseLost(Exception):
@@ -44,8 +44,8 @@ class Step:
         self.seen: dict[str | None, Observed | None] = {}  # By backend name; None is the cluster.
         self._amendments: list[Amendment] = []
         self._holder = operation.lease and operation.lease.holder
-        self._orders_seen = operation.orders.serial
-        self._has_new_orders = False
+        self._controls_seen = operation.controls.serial
+        self._has_new_controls = False
         self._earlier_setbacks = operation.setbacks
 
     @classmethod
@@ -59,13 +59,13 @@ class Step:
             operation.enter(
                 now, Phase.PREFLIGHT if operation.rollout else Phase.APPLYING, "Started."
             )
-        batch = Batch(services, operation.partition)
-        batch.put(operation)
+        transaction = Transaction(services, operation.partition)
+        transaction.put(operation)
         try:
-            await batch.commit()
+            await transaction.commit()
             # Read after our own write, so that neither can be older than it.
-            cluster = await batch.get(ClusterRecord, CLUSTER_RECORD)
-            step = cls(services, operation, cluster, await batch.record_of(operation))
+            cluster = await transaction.get(ClusterRecord, CLUSTER_RECORD)
+            step = cls(services, operation, cluster, await transaction.record_of(operation))
             await step.confirm_lease()  # Nor newer, through the work of a successor.
         except (Conflict, LeaseLost):
             return None
@@ -120,7 +120,7 @@ class Step:
             self.operation.due_at = self.operation.lease.until = now + self.services.pace.lease
 
         await self._commit(renew)
-        return not self._has_new_orders
+        return not self._has_new_controls
 
     async def release(self, outcome: Outcome) -> None:
         """Store the outcome, and give up the lease."""
@@ -135,7 +135,7 @@ class Step:
         operation = self.operation
         if wait is not GO_ON:
             operation.wait_for(self.now, wait.reason, wait.cause)
-        elif not operation.orders.paused:
+        elif not operation.controls.paused:
             operation.waiting_for = wait.reason  # Not worth an event.
         operation.lease = None
         if operation.setbacks == self._earlier_setbacks:
@@ -143,20 +143,22 @@ class Step:
         seconds = self.services.pace.next_tick_seconds if wait.seconds is None else wait.seconds
 
         def schedule(now: datetime) -> None:
-            operation.due_at = now + timedelta(seconds=0 if self._has_new_orders else seconds)
+            operation.due_at = now + timedelta(seconds=0 if self._has_new_controls else seconds)
 
         await self._commit(schedule)
 
     async def _commit(self, set_due: Callable[[datetime], None]) -> None:
         """`set_due` runs on each try, once any new orders are known."""
 
-        async def change(batch: Batch) -> Record:
-            self._merge(await batch.get(Operation, self.operation.id))
-            set_due(batch.now)
-            batch.put(self.operation)
-            record = await batch.record_of(self.operation) if self._amendments else self.record
+        async def change(transaction: Transaction) -> Record:
+            self._merge(await transaction.get(Operation, self.operation.id))
+            set_due(transaction.now)
+            transaction.put(self.operation)
+            record = (
+                await transaction.record_of(self.operation) if self._amendments else self.record
+            )
             for amendment in self._amendments:
-                await amendment(batch, record)
+                await amendment(transaction, record)
             return record
 
         known = [self.operation, self.record]
@@ -171,22 +173,22 @@ class Step:
         if stored.lease is None or stored.lease.holder != self._holder:
             raise LeaseLost
         ours.etag = stored.etag
-        if stored.orders.serial != self._orders_seen:
-            self._orders_seen, self._has_new_orders = stored.orders.serial, True
+        if stored.controls.serial != self._controls_seen:
+            self._controls_seen, self._has_new_controls = stored.controls.serial, True
             known = {event.to_json()["time"] + event.message for event in ours.events}
             ours.add_events(
                 [e for e in stored.events if e.to_json()["time"] + e.message not in known]
             )
             if not ours.status.is_terminal:
-                ours.orders = stored.orders
-                if stored.orders.paused:
+                ours.controls = stored.controls
+                if stored.controls.paused:
                     ours.waiting_for = stored.waiting_for
 
-    async def _leave_queue(self, batch: Batch, record: Record) -> None:
+    async def _leave_queue(self, transaction: Transaction, record: Record) -> None:
         """Make the next operation due, and leave GET what this step last saw of the backend."""
         name = record.active.name if isinstance(record, PoolRecord) else None
         if name in self.seen:
-            record.observe(self.seen[name], batch.now)
+            record.observe(self.seen[name], transaction.now)
         else:
             record.observed_at = None
-        await queues.leave(batch, record, self.operation)
+        await queues.leave(transaction, record, self.operation)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from shared.domain.ledgers import Pulse
+from shared.domain.coordination import Pulse
 from shared.domain.model import Json
 from shared.domain.operations import Operation, OperationKey
 from shared.engine.advance import advance

@@ -16,7 +16,7 @@ from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import RolloutState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
-from shared.engine.orders import request_cancel
+from shared.engine.controls import request_cancel
 from shared.engine.overtake import overtake
 from shared.engine.views import View
 from shared.providers.arm_rules import read_cluster_patch
@@ -100,12 +100,12 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     operation = acceptance.operation(proposal.kind, goal)
     if proposal.rollout and proposal.kind is Kind.REPLACE:
         operation.rollout = RolloutState(settings=proposal.rollout)
-    await queues.join(acceptance.batch, view.record, operation)
+    await queues.join(acceptance.transaction, view.record, operation)
     return operation
 
 
 async def delete_pool(acceptance: Acceptance, *, ignore_budgets: bool) -> Operation | None:
-    view, batch, record = acceptance.view, acceptance.batch, acceptance.pool
+    view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     acceptance.require_ours()
     if first := view.open(Kind.DELETE):
         return first
@@ -115,10 +115,10 @@ async def delete_pool(acceptance: Acceptance, *, ignore_budgets: bool) -> Operat
     operation = acceptance.operation(Kind.DELETE, Remove(ignore_budgets=ignore_budgets))
     why = f"The pool is being deleted by operation {operation.id}."
     for earlier in reversed(view.queue):
-        await queues.abandon(batch, record, earlier, why)
+        await queues.abandon(transaction, record, earlier, why)
     for revision in record.revisions:
-        await queues.cancel_prune(batch, record, revision, why)
-    await queues.join(batch, record, operation)
+        await queues.cancel_prune(transaction, record, revision, why)
+    await queues.join(transaction, record, operation)
     return operation
 
 
@@ -133,13 +133,13 @@ async def act(acceptance: Acceptance, action: Action, arguments: Json) -> Operat
         return await _abort(acceptance, goal)
     acceptance.require_room()
     operation = acceptance.operation(action.kind, goal)
-    await queues.join(acceptance.batch, acceptance.pool, operation)
+    await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
 
 
 async def _abort(acceptance: Acceptance, goal: Act) -> Operation:
     """Cancel what runs, then go next: whatever someone else has running is stopped too."""
-    view, batch, record = acceptance.view, acceptance.batch, acceptance.pool
+    view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     if first := view.open(Kind.ABORT):
         return first
     head = next(iter(view.queue), None)
@@ -149,9 +149,9 @@ async def _abort(acceptance: Acceptance, goal: Act) -> Operation:
     # A rollout is undone, not aborted; and a pool that was never made has nothing to stop.
     aborts = record.observed is not None and not (head and head.rollout)
     operation = acceptance.operation(Kind.ABORT, goal if aborts else None)
-    await queues.join(batch, record, operation, place=1 if head else 0)
+    await queues.join(transaction, record, operation, place=1 if head else 0)
     if head:
-        await request_cancel(batch, record, head, f"Aborted by operation {operation.id}.")
+        await request_cancel(transaction, record, head, f"Aborted by operation {operation.id}.")
     return operation
 
 
@@ -160,5 +160,5 @@ async def tag_cluster(acceptance: Acceptance, body: Json) -> Operation:
     edits = read_cluster_patch(body)
     acceptance.require_room()
     operation = acceptance.operation(Kind.UPDATE_CLUSTER, Apply(edits=edits))
-    await queues.join(acceptance.batch, acceptance.view.record, operation)
+    await queues.join(acceptance.transaction, acceptance.view.record, operation)
     return operation

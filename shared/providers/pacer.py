@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from shared.domain.clock import Clock
-from shared.domain.ledgers import ReadBudget
+from shared.domain.coordination import ReadBudget
 from shared.providers.errors import Throttled
 from shared.store.protocol import Conflict, Store
 
@@ -26,7 +26,7 @@ class Limit:
 
 
 @dataclass(slots=True)
-class _Purse:
+class _Reserve:
     tokens: int = 0
     empty_until: datetime | None = None
     drawing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -37,40 +37,40 @@ class Pacer:
         self._store = store
         self._clock = clock
         self._speed = speed
-        self._purses: defaultdict[tuple[str, Limit], _Purse] = defaultdict(_Purse)
+        self._reserves: defaultdict[tuple[str, Limit], _Reserve] = defaultdict(_Reserve)
 
     async def spend(self, scope: str, limit: Limit) -> None:
         """Take one token, or raise `Throttled` without troubling the backend."""
-        purse = self._purses[scope, limit]
-        async with purse.drawing:
+        reserve = self._reserves[scope, limit]
+        async with reserve.drawing:
             now = self._clock()
-            if not purse.tokens and not (purse.empty_until and now < purse.empty_until):
-                await self._draw(scope, limit, purse, now)
-            if not purse.tokens:
+            if not reserve.tokens and not (reserve.empty_until and now < reserve.empty_until):
+                await self._draw(scope, limit, reserve, now)
+            if not reserve.tokens:
                 message = f"Poolwright is keeping within the backend's limit on {limit.name}."
-                seconds = ((purse.empty_until or now) - now).total_seconds()
+                seconds = ((reserve.empty_until or now) - now).total_seconds()
                 raise Throttled("Paced", message, retry_after=seconds)
-            purse.tokens -= 1
+            reserve.tokens -= 1
 
     async def back_off(self, scope: str, limit: Limit, seconds: float) -> None:
         """The backend throttled us, so something else is spending too. Tell every worker."""
-        purse, now = self._purses[scope, limit], self._clock()
-        purse.tokens, purse.empty_until = 0, now + timedelta(seconds=seconds)
+        reserve, now = self._reserves[scope, limit], self._clock()
+        reserve.tokens, reserve.empty_until = 0, now + timedelta(seconds=seconds)
         budget = await self._read(scope, limit, now)
         budget.tokens = min(budget.tokens, 1 - seconds * limit.per_second * self._speed)
         await self._save(budget)
 
-    async def _draw(self, scope: str, limit: Limit, purse: _Purse, now: datetime) -> None:
+    async def _draw(self, scope: str, limit: Limit, reserve: _Reserve, now: datetime) -> None:
         for _ in range(DRAW_TRIES):
             budget = await self._read(scope, limit, now)
             if budget.tokens < 1:
                 seconds = (1 - budget.tokens) / (limit.per_second * self._speed)
-                purse.empty_until = now + timedelta(seconds=seconds)
+                reserve.empty_until = now + timedelta(seconds=seconds)
                 return
             drawn = min(TOKENS_PER_DRAW, int(budget.tokens))
             budget.tokens -= drawn
             if await self._save(budget):
-                purse.tokens = drawn
+                reserve.tokens = drawn
                 return
 
     async def _read(self, scope: str, limit: Limit, now: datetime) -> ReadBudget:

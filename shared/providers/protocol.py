@@ -14,11 +14,11 @@ from shared.domain.edits import Edit, Path
 from shared.domain.goals import Apply, Goal
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
-from shared.domain.next_move import Attempt, Sight, Write
+from shared.domain.next_move import Attempt, Comparison, Write
 from shared.domain.nodes import MachineSize, NodeTemplate
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import Finish, Wait
-from shared.domain.pools import Change, Observed, Size, Target
+from shared.domain.pools import BackendPool, Change, Observed, Size
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,16 +143,16 @@ class Backend(Protocol):
     async def look(
         self,
         cluster: Cluster,
-        target: Target,
+        target: BackendPool,
         live: Observed | None,
         goal: Goal,
         attempt: Attempt | None,
-    ) -> Sight:
+    ) -> Comparison:
         """Say what `live` still lacks. It is None only for a goal that creates or removes."""
 
     async def look_at_cluster(
         self, cluster: Cluster, goal: Apply, attempt: Attempt | None
-    ) -> Sight: ...
+    ) -> Comparison: ...
 
     async def send(self, cluster: Cluster, write: Write) -> str:
         """Returns the handle to `track`."""
@@ -160,7 +160,7 @@ class Backend(Protocol):
     async def track(self, cluster: Cluster, handle: str) -> Wait | Finish | Tracked:
         """`Wait` while the work runs, and `Finish` if it failed or was aborted."""
 
-    async def obstacle(self, cluster: Cluster, target: Target | None) -> str | None:
+    async def obstacle(self, cluster: Cluster, target: BackendPool | None) -> str | None:
         """After `Busy`: the work elsewhere in the cluster that is still in the way, if any."""
 
     async def versions(self, cluster: Cluster) -> list[str]:

@@ -9,7 +9,9 @@ from shared.engine.node_progress import write_and_watch_nodes
 from shared.engine.procedures import Procedure
 from shared.engine.step import Step
 from shared.kubernetes.errors import KubernetesUnavailable
-from shared.rollout import prune, release, replacement, rolling
+from shared.rollout import prune, release
+from shared.rollout.replace import phases as replacement
+from shared.rollout.rolling import phases as rolling
 from shared.rollout.run import Run
 
 

@@ -8,10 +8,10 @@ from shared.domain.outcomes import GO_ON, Finish, Outcome, Wait, canceled, succe
 from shared.domain.records import RevisionState
 from shared.engine.procedures import forget_revision
 from shared.rollout.checks import blockers_now
-from shared.rollout.draining import await_turn, drain_a_while, order_for
+from shared.rollout.drain.step import await_turn, drain_a_while, spec_for
 from shared.rollout.removal import is_empty, remove, what_remains
 from shared.rollout.run import Run
-from shared.workloads.drain_order import Drained
+from shared.workloads.drain.spec import Drained
 
 OVERDUE_AFTER = timedelta(hours=1)
 REST_POLLS = 6  # Between tries, so that others can have the cluster's turn.
@@ -21,9 +21,9 @@ async def step(run: Run) -> Outcome:
     operation = run.operation
     if run.step.pool.revision(run.state.source) is None:
         return succeeded()
-    if (why := operation.orders.cancel) and operation.phase is not Phase.REMOVING:
+    if (why := operation.controls.cancel) and operation.phase is not Phase.REMOVING:
         return await give_up(run, canceled(why))
-    if operation.orders.paused:
+    if operation.controls.paused:
         return run.paused()
     if operation.phase is not Phase.REMOVING:
         if waiting := await _empty(run):
@@ -61,11 +61,11 @@ async def _empty(run: Run) -> Wait | None:
     # No preflight has seen these pods, and one may have come back because it fits only here.
     if not state.drain.batch_open and (blockers := await blockers_now(run, source.name, active)):
         return run.stand_aside(blockers[0].message, rest)
-    order = order_for(run, run.in_pool(source.name), run.in_pool(active))
+    spec = spec_for(run, run.in_pool(source.name), run.in_pool(active))
     # A pod that will not go must not keep the turn from the cluster's other pools for long.
     patience = min(state.settings.drain_timeout_seconds, pace.lease_seconds)
     settings = state.settings.model_copy(update={"drain_timeout_seconds": patience})
-    outcome = await drain_a_while(run, replace(order, settings=settings, canary=False))
+    outcome = await drain_a_while(run, replace(spec, settings=settings, canary=False))
     if isinstance(outcome, Wait):
         return outcome
     reason = await what_remains(run, source) if isinstance(outcome, Drained) else outcome.reason

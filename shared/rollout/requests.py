@@ -14,7 +14,7 @@ from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import FREEZE, RollingState, RolloutState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
-from shared.engine.orders import request_cancel
+from shared.engine.controls import request_cancel
 
 
 class RollbackRequest(Input):
@@ -26,7 +26,7 @@ class PruneRequest(Input):
 
 
 async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operation:
-    view, batch, record = acceptance.view, acceptance.batch, acceptance.pool
+    view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     _require_pool(acceptance)
     if earlier := view.open(Kind.ROLLBACK):
         return earlier
@@ -39,16 +39,16 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
         if head.kind is Kind.REPLACE:
             operation.rollout.target = record.active_revision.number
             operation.rollout.has_left_home = head.rollout.has_left_home
-        await queues.join(batch, record, operation, place=1)
-        await request_cancel(batch, record, head, f"Rolled back by operation {operation.id}.")
+        await queues.join(transaction, record, operation, place=1)
+        await request_cancel(transaction, record, head, f"Rolled back by operation {operation.id}.")
         return operation
 
     previous = _previous(record)
     operation.rollout.target, operation.goal = previous.number, Apply(edits=previous.differences)
     await queues.cancel_prune(
-        batch, record, previous, f"Operation {operation.id} rolls back to it."
+        transaction, record, previous, f"Operation {operation.id} rolls back to it."
     )
-    await queues.join(batch, record, operation, place=1 if head else 0)
+    await queues.join(transaction, record, operation, place=1 if head else 0)
     return operation
 
 
@@ -63,7 +63,7 @@ def _previous(record: PoolRecord) -> Revision:
 
 
 async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
-    batch, record = acceptance.batch, acceptance.pool
+    transaction, record = acceptance.transaction, acceptance.pool
     _require_pool(acceptance)
     states = [operation.rollout for operation in acceptance.view.queue if operation.rollout]
     in_use = {number for state in states for number in (state.source, state.target)}
@@ -75,23 +75,25 @@ async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
     revision = min(candidates, key=lambda candidate: candidate.number)
 
     if revision.prune_operation:
-        operation = await batch.get(Operation, revision.prune_operation)
-        operation.note(batch.now, "accepted", f"{acceptance.request.caller.name} asks for it now.")
+        operation = await transaction.get(Operation, revision.prune_operation)
+        operation.note(
+            transaction.now, "accepted", f"{acceptance.request.caller.name} asks for it now."
+        )
     else:
         operation = acceptance.operation(Kind.PRUNE)
         settings = record.last_rollout or RolloutSettings()
         operation.rollout = RolloutState(settings=settings, source=revision.number)
     if operation.status is not Status.IN_PROGRESS:
         operation.status, operation.waiting_for = Status.ACCEPTED, AWAITING_WORKER
-    operation.orders.hurry = True
-    operation.wake(batch.now)
-    revision.prune_operation, revision.prune_at = operation.id, batch.now
-    batch.put(operation)
+    operation.controls.hurry = True
+    operation.wake(transaction.now)
+    revision.prune_operation, revision.prune_at = operation.id, transaction.now
+    transaction.put(operation)
     return operation
 
 
 async def release(acceptance: Acceptance) -> Operation:
-    view, batch, record = acceptance.view, acceptance.batch, acceptance.pool
+    view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     if earlier := view.open(Kind.RELEASE):
         return earlier
     if record.revision_of:
@@ -104,23 +106,23 @@ async def release(acceptance: Acceptance) -> Operation:
     why = f"The pool is being released by operation {operation.id}."
     for earlier in reversed(view.queue):
         if earlier.kind is Kind.ROLLING_UPDATE:  # It has a surge to take back.
-            await request_cancel(batch, record, earlier, why)
+            await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
             _inherit_freeze(operation, earlier)
-            await queues.abandon(batch, record, earlier, why)
+            await queues.abandon(transaction, record, earlier, why)
     for revision in record.revisions:
         if revision.state is RevisionState.RETAINED:
-            await queues.cancel_prune(batch, record, revision, why)
-    await queues.join(batch, record, operation)
+            await queues.cancel_prune(transaction, record, revision, why)
+    await queues.join(transaction, record, operation)
     return operation
 
 
-def _inherit_freeze(heir: Operation, dropped: Operation) -> None:
+def _inherit_freeze(release: Operation, dropped: Operation) -> None:
     """A dropped rollout's freeze may be yet to show, and would then outlive what undoes it."""
     for slot, attempt in dropped.attempts.items():
-        if slot.endswith(FREEZE) and (attempt.handle or attempt.in_doubt(heir.start_time)):
+        if slot.endswith(FREEZE) and (attempt.handle or attempt.in_doubt(release.start_time)):
             # If its reply is still out, `dropped` waits for that, and the heir behind it.
-            heir.attempts[slot] = attempt.model_copy(update={"handle": dropped.id})
+            release.attempts[slot] = attempt.model_copy(update={"handle": dropped.id})
 
 
 async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Operation:
@@ -130,7 +132,7 @@ async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Oper
     operation = acceptance.operation(Kind.ROLLING_UPDATE, Apply())
     settings = request.rollout or RolloutSettings()
     operation.rollout = RolloutState(settings=settings, rolling=RollingState(request=request))
-    await queues.join(acceptance.batch, acceptance.pool, operation)
+    await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
 
 

@@ -10,12 +10,12 @@ from shared.domain.model import timestamp
 from shared.domain.operations import Operation, Phase
 from shared.domain.outcomes import Wait
 from shared.domain.pace import REMIND_EVERY
-from shared.domain.pools import Observed, Target
+from shared.domain.pools import BackendPool, Observed
 from shared.domain.records import PoolRecord, Record, Revision
 from shared.domain.rollout_state import RolloutState
-from shared.engine.batch import Batch
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.step import Step
+from shared.engine.transaction import Transaction
 from shared.kubernetes.client import Kubernetes
 from shared.providers.protocol import Rules
 from shared.workloads.objects import Node
@@ -53,10 +53,10 @@ class Run:
         """As a rollback, or to undo its own work."""
         return self.state.is_returning or self.state.undo is not None
 
-    def backend_pool(self, revision: Revision) -> Target:
+    def backend_pool(self, revision: Revision) -> BackendPool:
         return self.step.pool.target_of(revision)
 
-    def is_home(self, revision: Revision) -> bool:
+    def has_public_name(self, revision: Revision) -> bool:
         return revision.name == self.step.pool.name.lower()
 
     async def read_active(self) -> Observed | None:
@@ -99,10 +99,10 @@ class Run:
     def edit_record(self, edit: Callable[[PoolRecord], None]) -> None:
         """Applied to the stored record, in the operation's next save."""
 
-        async def amend(batch: Batch, record: Record) -> None:
+        async def amend(transaction: Transaction, record: Record) -> None:
             assert isinstance(record, PoolRecord)
             edit(record)
-            batch.put(record)
+            transaction.put(record)
 
         self.step.amend(amend)
 
@@ -123,7 +123,7 @@ class Run:
 
     def pause(self, reason: str) -> Wait:
         operation = self.operation
-        operation.orders.paused, operation.waiting_for = True, reason
+        operation.controls.paused, operation.waiting_for = True, reason
         operation.note(self.step.now, "paused", reason)
         operation.reminded_at = self.step.now
         return self.paused()
@@ -136,7 +136,7 @@ class Run:
         return self.stand_aside(reason, seconds)
 
     def take_up_resume(self) -> None:
-        state, resumed_at = self.state, self.operation.orders.resumed_at
+        state, resumed_at = self.state, self.operation.controls.resumed_at
         if resumed_at != state.resumed_at:
             state.resumed_at, state.waiting_since = resumed_at, None
             state.drain = state.drain.resumed(self.step.now)
@@ -144,7 +144,7 @@ class Run:
     def closed_window(self) -> Wait | None:
         """How long to wait, if nothing may be started now. Going back never waits for a window."""
         window, now = self.state.settings.window, self.step.now
-        if not window or self.is_going_back or self.operation.orders.hurry:
+        if not window or self.is_going_back or self.operation.controls.hurry:
             return None
         if (opening := window.next_opening(now)) <= now:
             return None

@@ -8,13 +8,13 @@ from shared.domain.goals import Apply
 from shared.domain.next_move import Attempt
 from shared.domain.operations import Operation
 from shared.domain.outcomes import LOST_REPLY, Outcome, Status, Wait, failed, succeeded
-from shared.domain.pools import Observed, Size, State, Target
+from shared.domain.pools import BackendPool, Observed, Size, State
 from shared.domain.problems import Problem
 from shared.domain.records import Record, Revision
 from shared.domain.rollout_state import FREEZE
 from shared.engine import queues
-from shared.engine.batch import Batch
 from shared.engine.converge import converge, setback
+from shared.engine.transaction import Transaction
 from shared.providers.errors import BackendError
 from shared.rollout.run import Run
 
@@ -24,7 +24,7 @@ SHOWS_WITHIN = timedelta(minutes=30)
 
 async def resize(
     run: Run,
-    pool: Target,
+    pool: BackendPool,
     size: Size | None,
     *,
     marked: bool | None = None,
@@ -114,10 +114,10 @@ async def apply_increase(
         state.increase = size.at_least(state.increase)
         operation.goal.edits = [*operation.goal.edits, *increase.goal.edits]  # For GET to show.
 
-    async def end_increase(batch: Batch, record: Record) -> None:
-        current = await batch.get(Operation, increase.id)
+    async def end_increase(transaction: Transaction, record: Record) -> None:
+        current = await transaction.get(Operation, increase.id)
         if current.is_open:
-            await queues.end(batch, record, current, outcome)
+            await queues.end(transaction, record, current, outcome)
 
     step.amend(end_increase)
     await step.save()

@@ -22,10 +22,10 @@ from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, Provider
-from shared.rollout.strays import strays
+from shared.rollout.foreign_pools import foreign_pools
 from shared.workloads.objects import Node, Snapshot
-from shared.workloads.planned_nodes import twin_of
-from shared.workloads.preflight import Findings, preflight
+from shared.workloads.preflight.findings import Findings, preflight
+from shared.workloads.preflight.planned_nodes import twin_of
 
 MAX_REVISIONS = 6
 
@@ -70,7 +70,7 @@ class Survey:
         blockers = [*self._name_blockers(after, pools), *await self._version_blockers(after)]
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
         blockers += self._lost_upgrades(rules.compare(before, after), blueprint)
-        warnings = [*self._costs(name, size.count), *strays(self.record, pools)]
+        warnings = [*self._costs(name, size.count), *foreign_pools(self.record, pools)]
         if isinstance(snapshot, Finding):
             blockers.append(snapshot)
         else:
@@ -112,33 +112,35 @@ class Survey:
         return [node for node in nodes if node.labels.get(label) == value]
 
     async def _name_for(self, pool: Json, pools: Sequence[Observed]) -> str:
-        home = self.record.name.lower()
-        if self.settings.keep_name and self.record.active.name != home:
-            return home
+        public_name = self.record.name.lower()
+        if self.settings.keep_name and self.record.active.name != public_name:
+            return public_name
         records = await self.services.store.all(PoolRecord, self.record.partition)
         taken = {live.name.lower() for live in pools}
         taken |= {record.name.lower() for record in records if record.is_in_use}
         limit = self.provider.rules.name_limit(pool)
-        return free_name(home, self.record.last_revision + 1, limit, taken)
+        return free_name(public_name, self.record.last_revision + 1, limit, taken)
 
     def _name_blockers(self, pool: Json, pools: Sequence[Observed]) -> Iterator[Finding]:
-        record, home = self.record, self.record.name.lower()
+        record, public_name = self.record, self.record.name.lower()
         if len(record.revisions) >= MAX_REVISIONS:
             message = f"It has {MAX_REVISIONS} revisions, which is the limit; prune one first."
-            yield Finding(code="TooManyRevisions", object=f"Pool {home}", message=message)
+            yield Finding(code="TooManyRevisions", object=f"Pool {public_name}", message=message)
         if not self.settings.keep_name:
             return
-        if len(home) > self.provider.rules.name_limit(pool):
-            message = f"The new pool could not be named {home}; leave keepName out."
-        elif record.active.name == home:
+        if len(public_name) > self.provider.rules.name_limit(pool):
+            message = f"The new pool could not be named {public_name}; leave keepName out."
+        elif record.active.name == public_name:
             return
-        elif any(revision.name == home for revision in record.revisions):
-            message = f"A retained revision still has the name {home}; prune it first."
-        elif any(live.name.lower() == home for live in pools):
-            message = f"Someone else's pool has the name {home}; remove it, or leave keepName out."
+        elif any(revision.name == public_name for revision in record.revisions):
+            message = f"A retained revision still has the name {public_name}; prune it first."
+        elif any(live.name.lower() == public_name for live in pools):
+            message = (
+                f"Someone else's pool has the name {public_name}; remove it, or leave keepName out."
+            )
         else:
             return
-        yield Finding(code="NameUnavailable", object=f"Pool {home}", message=message)
+        yield Finding(code="NameUnavailable", object=f"Pool {public_name}", message=message)
 
     def _lost_upgrades(self, changes: Sequence[Change], blueprint: Json) -> Iterator[Finding]:
         for change in changes:
@@ -191,10 +193,10 @@ def unsized(template: NodeTemplate, record: PoolRecord) -> list[Finding]:
     return [] if template.machine_type else [finding]
 
 
-def free_name(home: str, number: int, limit: int, taken: Collection[str]) -> str:
+def free_name(public_name: str, number: int, limit: int, taken: Collection[str]) -> str:
     """The pool's own name, cut to leave room for a revision number."""
-    names = (home[: limit - len(f"r{n}")] + f"r{n}" for n in count(number))
-    return next(name for name in names if name != home and name not in taken)
+    names = (public_name[: limit - len(f"r{n}")] + f"r{n}" for n in count(number))
+    return next(name for name in names if name != public_name and name not in taken)
 
 
 async def read_cluster(kubernetes: Kubernetes) -> Snapshot:

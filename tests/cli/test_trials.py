@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from shared.domain.ledgers import Pulse
+from shared.domain.coordination import Pulse
 from tests.cli.running import ROOT
 from tests.support.client import eventually
 from tools.cli.assumptions import PROBES

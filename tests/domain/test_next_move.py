@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from shared.domain.next_move import REPAIR, Attempt, Sight, Write, needs_repair, next_move
+from shared.domain.next_move import REPAIR, Attempt, Comparison, Write, needs_repair, next_move
 from shared.domain.outcomes import Finish, Wait
 from shared.domain.pools import Observed, State
 from shared.domain.problems import Problem
@@ -67,7 +67,7 @@ CASES = {
 
 @pytest.mark.parametrize(("live", "write", "attempt", "expected"), CASES.values(), ids=CASES)
 def test_the_next_move(live, write, attempt, expected):
-    match next_move(Sight(live, write), attempt, NOW, GRACE):
+    match next_move(Comparison(live, write), attempt, NOW, GRACE):
         case Wait(reason):
             assert (expected, bool(reason)) == ("wait", True)
         case Finish(status, error):

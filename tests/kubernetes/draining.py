@@ -9,8 +9,8 @@ from shared.domain.clock import system_clock
 from shared.domain.drain_state import DrainState
 from shared.domain.rollout_settings import RolloutSettings
 from shared.kubernetes.client import Kubernetes
-from shared.rollout.drain import drain
-from shared.workloads.drain_order import Draining, DrainOrder
+from shared.rollout.drain.loop import drain
+from shared.workloads.drain.spec import Draining, DrainSpec
 
 OLD = {"pool": "old"}
 
@@ -36,7 +36,7 @@ class Drainer:
     def __init__(self, client, source="old", target="new", **settings):
         self.client = client
         self.stored = DrainState().to_json()
-        self.order = DrainOrder(
+        self.order = DrainSpec(
             leaving=in_pool(source),
             receiving=in_pool(target),
             settings=RolloutSettings(**{"batch_soak_seconds": 0, **settings}),

@@ -9,7 +9,7 @@ import yaml
 from shared.kubernetes.client import RIGHTS, Eviction
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.workloads.marks import EXCLUDE_LABEL, NodeMark, bears
-from shared.workloads.preflight import preflight
+from shared.workloads.preflight.findings import preflight
 from tests.kubernetes.draining import OLD, connected
 from tools.simulator.kubernetes import manifests
 from tools.simulator.kubernetes.manifests import ZONE, budget, deployment, ref, stateful_set

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from shared.workloads.drain_order import CanaryDone, Drained, Stuck, Unhealthy
+from shared.workloads.drain.spec import CanaryDone, Drained, Stuck, Unhealthy
 from shared.workloads.marks import EXCLUDE_LABEL
 from tests.kubernetes.draining import OLD, Drainer, add_nodes, draining, pools_of
 from tools.simulator.kubernetes.manifests import (

@@ -3,11 +3,18 @@
 No set of scenes shows them all, and a document with one that was since renamed would not open.
 """
 
-from shared.domain import ledgers
+from shared.domain import coordination
 from shared.domain.operations import Operation
 from shared.domain.records import ClusterRecord, PoolRecord
 
-KINDS = (Operation, ClusterRecord, PoolRecord, ledgers.ReadBudget, ledgers.Pulse, ledgers.DrainTurn)
+KINDS = (
+    Operation,
+    ClusterRecord,
+    PoolRecord,
+    coordination.ReadBudget,
+    coordination.Pulse,
+    coordination.DrainTurn,
+)
 
 
 def stored_words():

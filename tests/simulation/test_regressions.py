@@ -77,7 +77,7 @@ async def test_a_worker_that_stalls_in_its_claim_does_not_act_on_a_record_that_h
     stage = Stage(AksSite)
     rollout = await stage.replace()
     await stage.until(lambda: "webr2" in stage.site.cluster.pools)
-    stage.stall_after_saving(lambda op: op["lease"] and op["orders"]["cancel"], 600)
+    stage.stall_after_saving(lambda op: op["lease"] and op["controls"]["cancel"], 600)
 
     await stage.order(rollout, "cancel")
 
@@ -161,7 +161,7 @@ async def test_a_freeze_that_takes_minutes_to_show_is_still_undone(orders):
     cluster.edit_pool("web", **stage.site.autoscaler(1, 4))
     cluster.hold("web")
     last = await stage.replace(pauseAfterCanary=True)
-    await stage.until(lambda: stage.operation(last)["orders"]["paused"])
+    await stage.until(lambda: stage.operation(last)["controls"]["paused"])
 
     if "cancel" in orders:
         await stage.order(last, "cancel")
@@ -218,7 +218,7 @@ async def test_a_machine_is_proved_empty_afresh_before_each_try_to_remove_it(sli
     body = {"instances": [machine], "rollout": {"batchSoakSeconds": 0, "drainTimeoutSeconds": 60}}
     update = await stage.deployment.send("POST", stage.site.path("web") + "/rollingUpdate", body)
     if slip == "a pod lands":
-        await stage.until(lambda: stage.operation(update)["orders"]["paused"] or removed)
+        await stage.until(lambda: stage.operation(update)["controls"]["paused"] or removed)
         assert "stray" in stage.operation(update)["waitingFor"]
         await stage.order(update, "resume")
 

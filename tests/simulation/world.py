@@ -80,7 +80,9 @@ class World:
         """Open operations that are neither paused, nor queued behind one that is."""
         paused = {op["pool"] for op in self._paused() if op["kind"] != "Prune"}
         return [
-            op for op in self.open(pool) if not op["orders"]["paused"] and op["pool"] not in paused
+            op
+            for op in self.open(pool)
+            if not op["controls"]["paused"] and op["pool"] not in paused
         ]
 
     def revisions(self, pool):
@@ -171,7 +173,7 @@ class World:
         return not owed()
 
     def _paused(self):
-        return [op for op in self.open() if op["orders"]["paused"]]
+        return [op for op in self.open() if op["controls"]["paused"]]
 
     def _caller(self, pool):
         self.callers.append(Caller(self, pool))

@@ -7,8 +7,8 @@ import pytest
 
 from shared.domain.drain_state import DrainState
 from shared.domain.rollout_settings import RolloutSettings
-from shared.workloads.drain_order import BetweenBatches, Drained, DrainOrder, Stuck, Unhealthy
-from shared.workloads.drain_plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
+from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
+from shared.workloads.drain.spec import BetweenBatches, Drained, DrainSpec, Stuck, Unhealthy
 from shared.workloads.marks import EXCLUDE_LABEL
 from shared.workloads.objects import Change, Needs, Scale, Snapshot
 from tests.workloads.builders import budget, having, node, pod, pods
@@ -27,7 +27,7 @@ class Scene:
         self.budgets = budgets
         self.replicas = replicas or sum(each.workload == WEB for each in its_pods)
         self.now, self.state, self.evicted = START, DrainState(), []
-        self.order = DrainOrder(
+        self.order = DrainSpec(
             leaving=lambda each: each.labels["pool"] == "old",
             receiving=lambda each: each.labels["pool"] == "new",
             settings=RolloutSettings(**{"batch_soak_seconds": 0, **(settings or {})}),
@@ -45,11 +45,11 @@ class Scene:
         while isinstance(step := plan.next_action(self.now), PatchNodes | EvictPods | Save):
             for target, patch in getattr(step, "patches", ()):
                 self.nodes[target.name] = patched(target, patch)
-                plan.board.apply(Change(self.nodes[target.name]))
+                plan.tracker.apply(Change(self.nodes[target.name]))
             for each in getattr(step, "pods", ()):
                 self.evicted.append(self.pods.pop(each.uid))
                 plan.evicted(each)
-                plan.board.apply(Change(each, deleted=True))
+                plan.tracker.apply(Change(each, deleted=True))
         self.state = DrainState.model_validate(plan.state().to_json())
         return step
 

@@ -5,7 +5,7 @@ import pytest
 from shared.domain.nodes import MachineSize, NodeTemplate, Taint
 from shared.workloads.marks import OUR_MARKS
 from shared.workloads.objects import ARCHITECTURE, ZONE, DaemonSet, Needs, Snapshot, Volume
-from shared.workloads.preflight import preflight
+from shared.workloads.preflight.findings import preflight
 from shared.workloads.selectors import Toleration
 from tests.workloads.builders import GIB, asking, budget, having, node, pod, pods
 

@@ -5,8 +5,8 @@ from functools import partial
 from shared.domain.operations import Operation
 from shared.domain.records import ClusterRecord, PoolRecord
 from shared.engine import queues
-from shared.engine.batch import Batch, transact
 from shared.engine.services import Services
+from shared.engine.transaction import Transaction, transact
 
 WHY = "The simulator was restarted, and its pools with it."
 
@@ -20,19 +20,19 @@ async def forget_pools(services: Services, cluster_id: str) -> None:
         await transact(services, partition, partial(_forget_list, cluster.id))
 
 
-async def _forget_pool(id: str, batch: Batch) -> None:
-    if (record := await batch.find(PoolRecord, id)) is None:
+async def _forget_pool(id: str, transaction: Transaction) -> None:
+    if (record := await transaction.find(PoolRecord, id)) is None:
         return
     for revision in record.revisions:
-        await queues.cancel_prune(batch, record, revision, WHY)
+        await queues.cancel_prune(transaction, record, revision, WHY)
     for queued in record.queue[::-1] if record.revisions else ():
-        await queues.abandon(batch, record, await batch.get(Operation, queued), WHY)
+        await queues.abandon(transaction, record, await transaction.get(Operation, queued), WHY)
     record.revisions, record.revision_of, record.last_revision = [], None, 1
     record.observed = record.observed_at = None
-    batch.put(record)
+    transaction.put(record)
 
 
-async def _forget_list(id: str, batch: Batch) -> None:
-    record = await batch.get(ClusterRecord, id)
+async def _forget_list(id: str, transaction: Transaction) -> None:
+    record = await transaction.get(ClusterRecord, id)
     record.observed_at = record.pools_listed_at = None
-    batch.put(record)
+    transaction.put(record)

@@ -8,10 +8,10 @@ from shared.domain.edits import edited
 from shared.domain.goals import Act, Apply, Goal, Remove
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
-from shared.domain.next_move import Attempt, Sight, Write
+from shared.domain.next_move import Attempt, Comparison, Write
 from shared.domain.nodes import MachineSize
 from shared.domain.outcomes import Finish, Status, Wait
-from shared.domain.pools import Observed, State, Target
+from shared.domain.pools import BackendPool, Observed, State
 from shared.providers.aks import observe
 from shared.providers.aks.arm_client import ArmClient, error_of
 from shared.providers.aks.schema import MACHINES, SURFACE, UPGRADE_PROFILE, VERSIONS
@@ -61,44 +61,44 @@ class AksBackend:
     async def look(
         self,
         cluster: Cluster,
-        target: Target,
+        target: BackendPool,
         live: Observed | None,
         goal: Goal,
         attempt: Attempt | None,
-    ) -> Sight:
+    ) -> Comparison:
         path = _path(cluster, target.name)
         match goal:
             case Apply():
-                return Sight(live, put_for(path, cluster, target, live, goal, attempt))
+                return Comparison(live, put_for(path, cluster, target, live, goal, attempt))
             case Remove() if live:
                 query = "?ignore-pod-disruption-budget=true" if goal.ignore_budgets else ""
                 write = Write("delete", "DELETE", path + query, lacking="it to go", preempts=True)
-                return Sight(live, write)
+                return Comparison(live, write)
             case Act() if live:
                 return await self._look_at_action(cluster, live, goal, attempt)
-        return Sight(None, None)
+        return Comparison(None, None)
 
     async def _look_at_action(
         self, cluster: Cluster, live: Observed, goal: Act, attempt: Attempt | None
-    ) -> Sight:
+    ) -> Comparison:
         write = Write(goal.action, "POST", f"{_path(cluster, live.name)}/{goal.action}")
         if goal.action == "abort":
             if live.state is not State.BUSY:  # Canceled is what an abort asks for.
-                return Sight(live.model_copy(update={"state": State.READY}), None)
+                return Comparison(live.model_copy(update={"state": State.READY}), None)
             if live.detail == "Canceling":
-                return Sight(live, None)
-            return Sight(live, replace(write, preempts=True, lacking="the work to stop"))
+                return Comparison(live, None)
+            return Comparison(live, replace(write, preempts=True, lacking="the work to stop"))
         if goal.action == "deleteMachines":
             names = goal.arguments["machineNames"]
             if attempt:
                 listed = {m.id.lower() for m in await self.machines(cluster, live.name) or ()}
                 names = [name for name in names if name.lower() in listed]
             write = replace(write, body={"machineNames": names}, lacking="the machines to go")
-            return Sight(live, write if names else None)
+            return Comparison(live, write if names else None)
         image = live.body["properties"].get("nodeImageVersion") or ""
         if attempt and (image != attempt.note or image == await self._newest_image(cluster, live)):
-            return Sight(live, None)
-        return Sight(live, replace(write, note=image, lacking="the newest node image"))
+            return Comparison(live, None)
+        return Comparison(live, replace(write, note=image, lacking="the newest node image"))
 
     async def _newest_image(self, cluster: Cluster, live: Observed) -> str | None:
         profiles = await self.lookup(UPGRADE_PROFILE, cluster, live.name)
@@ -106,7 +106,7 @@ class AksBackend:
 
     async def look_at_cluster(
         self, cluster: Cluster, goal: Apply, attempt: Attempt | None
-    ) -> Sight:
+    ) -> Comparison:
         live = await self.read_cluster(cluster.id)
         if live is None:
             raise Refused("ResourceNotFound", f"{cluster.id} no longer exists.")
@@ -114,9 +114,11 @@ class AksBackend:
         tags = edited(live.body, goal.edits).get("tags") or {}
         # Azure Policy may add tags to those that we sent.
         if tags == present or (attempt and attempt.confirmed and tags.items() <= present.items()):
-            return Sight(live if attempt else live.model_copy(update={"state": State.READY}), None)
+            return Comparison(
+                live if attempt else live.model_copy(update={"state": State.READY}), None
+            )
         write = Write("tag update", "PATCH", _path(cluster), {"tags": tags}, lacking="the tags")
-        return Sight(live, write)
+        return Comparison(live, write)
 
     async def send(self, cluster: Cluster, write: Write) -> str:
         try:
@@ -147,7 +149,7 @@ class AksBackend:
             return Tracked.OVERTAKEN
         return Finish(Status(status.capitalize()), error.problem, error.cause)
 
-    async def obstacle(self, cluster: Cluster, target: Target | None) -> str | None:
+    async def obstacle(self, cluster: Cluster, target: BackendPool | None) -> str | None:
         live = await self.read_cluster(cluster.id)
         if live and live.state is State.BUSY:
             return f"The cluster {live.name} is busy in AKS ({live.detail})."

@@ -6,7 +6,7 @@ from shared.domain.edits import edited, without
 from shared.domain.goals import Apply
 from shared.domain.model import Json
 from shared.domain.next_move import REPAIR, Attempt, Write, needs_repair
-from shared.domain.pools import Change, Effect, Mark, Observed, Target
+from shared.domain.pools import BackendPool, Change, Effect, Mark, Observed
 from shared.providers.aks import fields
 from shared.providers.aks.rules import IMAGE, AksRules
 from shared.providers.arm_rules import describe
@@ -19,7 +19,7 @@ SCALE = "scale"
 def put_for(
     path: str,
     cluster: Cluster,
-    target: Target,
+    target: BackendPool,
     live: Observed | None,
     goal: Apply,
     attempt: Attempt | None,

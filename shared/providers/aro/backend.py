@@ -7,10 +7,10 @@ from shared.domain.edits import value_at
 from shared.domain.goals import Act, Apply, Goal, Remove
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
-from shared.domain.next_move import REPAIR, Attempt, Sight, Write, needs_repair
+from shared.domain.next_move import REPAIR, Attempt, Comparison, Write, needs_repair
 from shared.domain.nodes import MachineSize
 from shared.domain.outcomes import Cause, Finish, Wait, failed
-from shared.domain.pools import Effect, Observed, State, Target
+from shared.domain.pools import BackendPool, Effect, Observed, State
 from shared.domain.problems import Problem, clip
 from shared.domain.versions import numbers
 from shared.providers.arm_rules import describe
@@ -66,30 +66,32 @@ class AroBackend:
     async def look(
         self,
         cluster: Cluster,
-        target: Target,
+        target: BackendPool,
         live: Observed | None,
         goal: Goal,
         attempt: Attempt | None,
-    ) -> Sight:
+    ) -> Comparison:
         path = _pool_path(cluster, target.name)
         assert not isinstance(goal, Act), "the Cluster Service has no actions"
         if isinstance(goal, Remove):
             write = Write("delete", "DELETE", path, lacking="it to go", preempts=True)
-            return Sight(live, write if live else None)
+            return Comparison(live, write if live else None)
         desired = RULES.lay_over(live.body if live else None, goal.edits, cluster)
         mark = goal.mark_for(target, live)
         if live is None:
             RULES.check(target.name, None, desired, cluster)
             body = mapping.creation(target.name, desired, mark)
             pools = f"{_cluster_path(cluster)}/node_pools"
-            return Sight(None, Write("create", "POST", pools, body, lacking="the pool", note=path))
+            return Comparison(
+                None, Write("create", "POST", pools, body, lacking="the pool", note=path)
+            )
 
         changes = [c for c in RULES.compare(live.body, desired) if c.effect is not Effect.NONE]
         updates = [change for change in changes if change.effect is not Effect.UPGRADE]
         if attempt and attempt.verb == UPGRADE:
             return await self._look_at_upgrade(path, live, desired, attempt)
         if attempt and attempt.handle and attempt.verb == "create" and changes:
-            return Sight(live, Write("create", "POST", path, lacking=describe(changes)))
+            return Comparison(live, Write("create", "POST", path, lacking=describe(changes)))
         if updates or mark != live.mark:
             if not (attempt and attempt.handle):
                 RULES.refuse_immutable(updates)
@@ -97,17 +99,21 @@ class AroBackend:
             updates = [change for change in updates if change.effect is not Effect.REPLACE]
             body = mapping.update(desired, updates, mark, remark=mark != live.mark)
             lacking = describe(updates) or "the requested labels"
-            return Sight(live, Write("update", "PATCH", path, body, lacking=lacking, note=path))
+            return Comparison(
+                live, Write("update", "PATCH", path, body, lacking=lacking, note=path)
+            )
         if changes:
             return await self._look_at_upgrade(path, live, desired, attempt)
         if needs_repair(live, attempt):
             size = mapping.size(desired["properties"])
-            return Sight(live, Write(REPAIR, "PATCH", path, size, lacking="a repair", note=path))
-        return Sight(live, None)
+            return Comparison(
+                live, Write(REPAIR, "PATCH", path, size, lacking="a repair", note=path)
+            )
+        return Comparison(live, None)
 
     async def _look_at_upgrade(
         self, path: str, live: Observed, desired: Json, attempt: Attempt | None
-    ) -> Sight:
+    ) -> Comparison:
         """The version is never patched: an upgrade policy asks for it."""
         version = RULES.version_of(desired)
         write = Write(UPGRADE, "POST", path + POLICIES, {"version": version}, lacking=str(version))
@@ -118,14 +124,14 @@ class AroBackend:
                 if policy.get("version") != version:
                     message = f"An upgrade of {live.name} to {policy.get('version')} is under way."
                     raise Busy("UpgradeInProgress", message)
-                return Sight(live, write, adopt=f"{write.path}/{quote(policy['id'])}")
-        return Sight(live, None if RULES.version_of(live.body) == version else write)
+                return Comparison(live, write, adopt=f"{write.path}/{quote(policy['id'])}")
+        return Comparison(live, None if RULES.version_of(live.body) == version else write)
 
     async def look_at_cluster(
         self, cluster: Cluster, goal: Apply, attempt: Attempt | None
-    ) -> Sight:
+    ) -> Comparison:
         # Tags live in our record, so there is nothing to send and nothing to wait for.
-        return Sight(None, None)
+        return Comparison(None, None)
 
     async def send(self, cluster: Cluster, write: Write) -> str:
         try:
@@ -154,7 +160,7 @@ class AroBackend:
         code = "UpgradeFailed" if state == "failed" else "UpgradeCancelled"
         return failed(Problem(code=code, message=clip(message)), Cause(code))
 
-    async def obstacle(self, cluster: Cluster, target: Target | None) -> str | None:
+    async def obstacle(self, cluster: Cluster, target: BackendPool | None) -> str | None:
         answer = await self._client.find(_cluster_path(cluster))
         live = mapping.cluster(answer).observed if answer else None
         if live and live.state is State.BUSY:

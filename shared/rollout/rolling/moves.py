@@ -7,11 +7,11 @@ from shared.domain.operations import Phase
 from shared.domain.outcomes import Finish, Outcome, Wait, succeeded
 from shared.domain.pools import Size, State
 from shared.engine.converge import converge
-from shared.rollout.draining import await_turn, drain_a_while, order_for
+from shared.rollout.drain.step import await_turn, drain_a_while, spec_for
 from shared.rollout.inventory import Member
-from shared.rollout.rolling_run import RollingRun, some_of
+from shared.rollout.rolling.run import RollingRun, some_of
 from shared.rollout.sizes import INCREASE, resize
-from shared.workloads.drain_order import Stuck, Unhealthy
+from shared.workloads.drain.spec import Stuck, Unhealthy
 
 
 async def scale(run: RollingRun) -> Outcome | None:
@@ -38,12 +38,12 @@ async def drain(run: RollingRun) -> Outcome | None:
         if waiting := await await_turn(run):
             return waiting
         in_pool = run.in_pool(run.pool.name)
-        order = order_for(
+        spec = spec_for(
             run, lambda n: n.name in names, lambda n: in_pool(n) and n.name not in names
         )
         # `pauseAfterCanary` is for the first batch that moves a pod.
-        order = replace(order, one_batch=True, canary=not run.rolling.pods_moved)
-        match await drain_a_while(run, order):
+        spec = replace(spec, one_batch=True, canary=not run.rolling.pods_moved)
+        match await drain_a_while(run, spec):
             case Stuck(reason):
                 return run.pause(reason)
             case Unhealthy(reason):

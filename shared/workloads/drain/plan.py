@@ -5,16 +5,16 @@ from datetime import datetime, timedelta
 
 from shared.domain.drain_state import DrainState
 from shared.domain.model import Json, timestamp
-from shared.workloads.drain_board import DrainBoard
-from shared.workloads.drain_order import (
+from shared.workloads.drain.spec import (
     BetweenBatches,
     CanaryDone,
     Drained,
-    DrainOrder,
     DrainOutcome,
+    DrainSpec,
     Stuck,
     Unhealthy,
 )
+from shared.workloads.drain.tracker import DrainTracker
 from shared.workloads.objects import Node, Pod, Snapshot
 from shared.workloads.placement import Place, Places
 
@@ -48,120 +48,120 @@ DrainAction = PatchNodes | EvictPods | Save | Watch | DrainOutcome
 
 class DrainPlan:
     def __init__(
-        self, order: DrainOrder, state: DrainState, snapshot: Snapshot, now: datetime
+        self, spec: DrainSpec, state: DrainState, snapshot: Snapshot, now: datetime
     ) -> None:
-        self._order = order
-        self._settings = order.settings
+        self._spec = spec
+        self._settings = spec.settings
         self._state = state.model_copy()
         self._state.started_at = state.started_at or now
         self._progress_at = state.progress_at or now
-        self.board = DrainBoard(order, self._state, snapshot, now)
+        self.tracker = DrainTracker(spec, self._state, snapshot, now)
 
     def next_action(self, now: datetime) -> DrainAction:
-        board, state = self.board, self._state
-        board.now = now
-        board.settle()
+        tracker, state = self.tracker, self._state
+        tracker.now = now
+        tracker.settle()
         if not state.batch_open:
             return self._between_batches(now)
         # Every cordon comes before any eviction, so that no pod moves twice.
-        if patches := board.patches(AT_ONCE):
+        if patches := tracker.patches(AT_ONCE):
             return PatchNodes(patches)
         if unhealthy := self._unhealthy(now):
             return unhealthy
-        if board.batch and (pods := board.queue.take(AT_ONCE)):
-            board.note_baselines(pods)
-            patches = board.patches(AT_ONCE)
+        if tracker.batch and (pods := tracker.queue.take(AT_ONCE)):
+            tracker.note_baselines(pods)
+            patches = tracker.patches(AT_ONCE)
             return PatchNodes(patches) if patches else EvictPods(pods)
-        if board.batch_pods or board.gate.short:
+        if tracker.batch_pods or tracker.gate.short:
             return self._wait(now)
         return self._soak(now)
 
     def evicted(self, pod: Pod) -> None:
-        self.board.queue.spend(pod)
-        self.board.evicted(pod)
+        self.tracker.queue.spend(pod)
+        self.tracker.evicted(pod)
         self._state.pods_moved += 1
         self._state.soak_until = None
-        self._progress_at = self.board.now
+        self._progress_at = self.tracker.now
 
     def state(self) -> DrainState:
         """A copy, to be stored."""
-        board = self.board
-        board.settle()
+        tracker = self.tracker
+        tracker.settle()
         return self._state.model_copy(
             update={
                 "progress_at": self._progress_at,
-                "short_since": board.gate.clocks(),
-                "nodes_total": len(board.leaving),
-                "nodes_done": len(board.leaving) - len(board.holding),
+                "short_since": tracker.gate.clocks(),
+                "nodes_total": len(tracker.leaving),
+                "nodes_done": len(tracker.leaving) - len(tracker.holding),
                 "waiting_for": self.waiting_for() if self._state.batch_open else None,
             }
         )
 
     def waiting_for(self) -> str:
-        board = self.board
-        if obstacle := next(board.obstacles(), None):
+        tracker = self.tracker
+        if obstacle := next(tracker.obstacles(), None):
             return obstacle
-        if workload := next(iter(board.gate.short), None):
-            return f"{board.gate.describe(workload)}."
+        if workload := next(iter(tracker.gate.short), None):
+            return f"{tracker.gate.describe(workload)}."
         if self._state.soak_until:
             return (
-                f"The workloads moved off node {next(iter(board.batch), 'that has gone')}"
-                f"{f' and {len(board.batch) - 1} more' if len(board.batch) > 1 else ''} "
+                f"The workloads moved off node {next(iter(tracker.batch), 'that has gone')}"
+                f"{f' and {len(tracker.batch) - 1} more' if len(board.batch) > 1 else ''} "
                 f"must stay healthy until {timestamp(self._state.soak_until)}."
             )
-        return f"{len(board.holding)} of {len(board.leaving)} nodes are still to be drained."
+        return f"{len(tracker.holding)} of {len(tracker.leaving)} nodes are still to be drained."
 
     def _between_batches(self, now: datetime) -> DrainAction:
-        board, state = self.board, self._state
+        tracker, state = self.tracker, self._state
         if state.awaiting_resume:
             return CanaryDone(AFTER_CANARY)
-        if board.holding and self._order.may_start_batch:
+        if tracker.holding and self._spec.may_start_batch:
             state.batch += 1
             state.batch_open = True
             self._progress_at = now
-            board.open_batch(state.batch, self._next_batch())
+            tracker.open_batch(state.batch, self._next_batch())
             return Save()  # A crash from here on can only make the batch smaller.
-        if board.holding and not state.batch:
+        if tracker.holding and not state.batch:
             return BetweenBatches(self.waiting_for())  # Not begun, so nothing is cordoned.
-        if patches := board.patches(AT_ONCE):
+        if patches := tracker.patches(AT_ONCE):
             return PatchNodes(patches)
-        return BetweenBatches(self.waiting_for()) if board.holding else Drained()
+        return BetweenBatches(self.waiting_for()) if tracker.holding else Drained()
 
     def _next_batch(self) -> list[str]:
-        board = self.board
-        if self._order.one_batch:
-            return sorted(board.holding)
-        if self._order.canary and not self._state.canary_done:
-            return [min(self._telling_nodes() or board.holding, key=self._cost_as_canary)]
+        tracker = self.tracker
+        if self._spec.one_batch:
+            return sorted(tracker.holding)
+        if self._spec.canary and not self._state.canary_done:
+            return [min(self._telling_nodes() or tracker.holding, key=self._cost_as_canary)]
         # Pods on a dead node serve nobody, and keep their budgets shut.
-        names = sorted(board.holding, key=lambda name: (board.census.nodes[name].ready, name))
-        return names[: self._settings.nodes_per_batch(len(board.leaving))]
+        names = sorted(tracker.holding, key=lambda name: (tracker.index.nodes[name].ready, name))
+        return names[: self._settings.nodes_per_batch(len(tracker.leaving))]
 
     def _telling_nodes(self) -> list[str]:
         """Nodes with a working pod that could land on the target, and so would test it."""
-        census = self.board.census
-        target = Places([Place.of(n) for n in census.nodes.values() if self._order.receiving(n)])
+        index = self.tracker.index
+        target = Places([Place.of(n) for n in index.nodes.values() if self._spec.receiving(n)])
         return [
             name
-            for name, pods in self.board.holding.items()
+            for name, pods in self.tracker.holding.items()
             if any(
                 pod.managed
                 and not pod.runs_to_completion
-                and census.is_healthy(pod)
+                and index.is_healthy(pod)
                 and target.fit(pod.needs)
                 for pod in pods.values()
             )
         ]
 
     def _cost_as_canary(self, name: str) -> tuple[bool, int, str]:
-        pods = self.board.holding[name].values()
-        return any(self.board.queue.obstacle(pod) for pod in pods), len(pods), name
+        pods = self.tracker.holding[name].values()
+        return any(self.tracker.queue.obstacle(pod) for pod in pods), len(pods), name
 
     def _unhealthy(self, now: datetime) -> Unhealthy | None:
         limit = self._settings.health_timeout_seconds
-        for workload, since in self.board.gate.clocks(most=1).items():
+        for workload, since in self.tracker.gate.clocks(most=1).items():
             if (now - since).total_seconds() >= limit:
-                return Unhealthy(f"After {limit:g} s, {self.board.gate.describe(workload)}.")
+                return Unhealthy(f"After {limit:g} s, {self.tracker.gate.describe(workload)}.")
         return None
 
     def _wait(self, now: datetime) -> Watch | Stuck:
@@ -170,7 +170,7 @@ class DrainPlan:
             state.soak_until = None
             state.relapses += 1
         if (now - self._progress_at).total_seconds() >= limit:
-            if self.board.batch_pods:
+            if self.tracker.batch_pods:
                 return Stuck(self.waiting_for())
             # A workload that keeps recovering in time would otherwise restart the soak for ever.
             if state.relapses >= MOST_RELAPSES:
@@ -178,26 +178,26 @@ class DrainPlan:
         return Watch()
 
     def _soak(self, now: datetime) -> DrainAction:
-        board, state = self.board, self._state
-        moved = board.gate.ready_before
-        if moved and not self._order.rollback:
+        tracker, state = self.tracker, self._state
+        moved = tracker.gate.ready_before
+        if moved and not self._spec.rollback:
             soak = timedelta(seconds=self._settings.batch_soak_seconds)
             state.soak_until = state.soak_until or now + soak
             if now < state.soak_until:
                 return Watch(state.soak_until)
-        if moved and self._order.canary and not state.canary_done:
+        if moved and self._spec.canary and not state.canary_done:
             state.canary_done = self._target_proven() or not self._telling_nodes()
-            pauses = self._settings.pause_after_canary and not self._order.rollback
+            pauses = self._settings.pause_after_canary and not self._spec.rollback
             state.awaiting_resume = state.canary_done and pauses
         state.batch_open, state.soak_until, state.relapses = False, None, 0
         self._progress_at = now
-        board.close_batch()
+        tracker.close_batch()
         return self._between_batches(now)
 
     def _target_proven(self) -> bool:
-        census = self.board.census
+        index = self.tracker.index
         return any(
-            self._order.receiving(census.nodes[pod.node or ""])
-            for workload in self.board.gate.ready_before
-            for pod in census.healthy[workload].values()
+            self._spec.receiving(index.nodes[pod.node or ""])
+            for workload in self.tracker.gate.ready_before
+            for pod in index.healthy[workload].values()
         )

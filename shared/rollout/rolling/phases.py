@@ -14,20 +14,20 @@ from functools import partial
 
 from shared.domain.operations import Phase
 from shared.domain.outcomes import GO_ON, Finish, Outcome, Wait, canceled
-from shared.rollout import rolling_moves
-from shared.rollout.rolling_decide import decide
-from shared.rollout.rolling_run import RollingRun
-from shared.rollout.rolling_start import begin_rolling
+from shared.rollout.rolling import moves
+from shared.rollout.rolling.begin import begin_rolling
+from shared.rollout.rolling.decide import decide
+from shared.rollout.rolling.run import RollingRun
 from shared.rollout.run import Run
 from shared.rollout.sizes import apply_increase
 
 PHASES: dict[Phase, Callable[[RollingRun], Awaitable[Outcome | None]]] = {
     Phase.PREFLIGHT: begin_rolling,
     Phase.AWAITING_NODES: decide,
-    Phase.PROVISIONING: rolling_moves.scale,
-    Phase.DRAINING: rolling_moves.drain,
-    Phase.REMOVING: rolling_moves.remove,
-    Phase.FINISHING: rolling_moves.finish,
+    Phase.PROVISIONING: moves.scale,
+    Phase.DRAINING: moves.drain,
+    Phase.REMOVING: moves.remove,
+    Phase.FINISHING: moves.finish,
 }
 
 
@@ -36,14 +36,14 @@ async def step(plain: Run) -> Outcome:
     operation = run.operation
     if run.is_writing:  # A write that was sent is seen to its end before any order is obeyed.
         outcome = await _run_phase(run)
-        if operation.orders.paused and isinstance(outcome, Wait):
+        if operation.controls.paused and isinstance(outcome, Wait):
             return Wait(operation.waiting_for or outcome.reason, outcome.progress, outcome.seconds)
         return outcome
 
-    if (why := operation.orders.cancel) and not run.state.undo:
+    if (why := operation.controls.cancel) and not run.state.undo:
         return await give_up(run, canceled(why))
-    increasing = await apply_increase(run, run.pool.name, partial(rolling_moves.increase, run))
-    if operation.orders.paused:
+    increasing = await apply_increase(run, run.pool.name, partial(moves.increase, run))
+    if operation.controls.paused:
         return run.paused(increasing)
     if increasing and not run.state.drain.batch_open:  # Two writes must not fight over the size.
         return increasing
@@ -56,7 +56,7 @@ async def give_up(plain: Run, ending: Finish) -> Outcome:
     has_changed_nothing = run.rolling.size is None
     if run.state.is_over or has_changed_nothing:
         return ending
-    if run.state.undo or (run.rolling.batch and not run.operation.orders.cancel):
+    if run.state.undo or (run.rolling.batch and not run.operation.controls.cancel):
         return run.pause(str(ending.error))
     return run.turn_back(ending)
 

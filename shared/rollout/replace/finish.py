@@ -4,15 +4,15 @@ from datetime import timedelta
 
 from shared.domain.edits import edited
 from shared.domain.model import timestamp
-from shared.domain.operations import Kind, Operation, Orders, Phase
+from shared.domain.operations import Controls, Kind, Operation, Phase
 from shared.domain.outcomes import LOST_REPLY, Finish, Outcome, Status, canceled, succeeded
 from shared.domain.problems import clip
 from shared.domain.records import PoolRecord, Record, Revision, RevisionState
 from shared.domain.rollout_state import RolloutState
-from shared.engine.batch import Batch
 from shared.engine.procedures import forget_revision, keep_fields
-from shared.rollout.move import serving_size
+from shared.engine.transaction import Transaction
 from shared.rollout.removal import await_empty, is_empty, remove
+from shared.rollout.replace.move import serving_size
 from shared.rollout.run import Run
 from shared.rollout.sizes import await_freeze, resize
 
@@ -27,7 +27,7 @@ async def finish(run: Run) -> Outcome | None:
     if keeps_name and not never_served and (waiting := await await_empty(run, source)):
         return waiting
     if state.has_cordoned or not state.undo:
-        marked = False if run.is_home(target) else None
+        marked = False if run.has_public_name(target) else None
         restored = await resize(
             run, run.backend_pool(target), serving_size(run, target), marked=marked
         )
@@ -76,7 +76,7 @@ def _swap(run: Run, source: Revision, fate: RevisionState) -> None:
 async def remove_source(run: Run) -> Outcome | None:
     """For a target that never served, and for `keepName`, which retains nothing."""
     state, source = run.state, run.source
-    is_stopping = state.undo or run.operation.orders.cancel
+    is_stopping = state.undo or run.operation.controls.cancel
     if is_stopping and not run.may_have_sent(source.name) and not await is_empty(run, source):
         leave_to_prune(run, source)  # The pods are where they belong, so this holds up no queue.
     elif (outcome := await remove(run, source)) == succeeded():
@@ -86,9 +86,9 @@ async def remove_source(run: Run) -> Outcome | None:
     else:
         return outcome
 
-    if state.undo or run.is_home(run.target):
+    if state.undo or run.has_public_name(run.target):
         return conclude(run)
-    if why := run.operation.orders.cancel:
+    if why := run.operation.controls.cancel:
         return conclude(run, canceled(why))
     state.source = state.target = None
     state.has_cordoned = False
@@ -118,7 +118,7 @@ def conclude(run: Run, ending: Finish | None = None) -> Finish:
 def schedule_prune(run: Run, revision: Revision, seconds: float, *, hurry: bool = False) -> None:
     due, id = run.step.now + timedelta(seconds=seconds), run.step.services.new_id()
 
-    async def schedule(batch: Batch, record: Record) -> None:
+    async def schedule(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
         prune = Operation(
             **run.operation.model_dump(
@@ -134,16 +134,16 @@ def schedule_prune(run: Run, revision: Revision, seconds: float, *, hurry: bool 
             ),
             id=id,
             kind=Kind.PRUNE,
-            start_time=batch.now,
+            start_time=transaction.now,
             status=Status.SCHEDULED,
             phase=Phase.SCHEDULED,
             due_at=due,
-            orders=Orders(hurry=hurry),
+            controls=Controls(hurry=hurry),
             waiting_for=f"{revision.name} is retained until {timestamp(due)}.",
             rollout=RolloutState(settings=run.state.settings, source=revision.number),
         )
-        prune.note(batch.now, "accepted", f"Scheduled by operation {run.operation.id}.")
-        batch.put(prune)
+        prune.note(transaction.now, "accepted", f"Scheduled by operation {run.operation.id}.")
+        transaction.put(prune)
 
     run.step.amend(schedule)
     run.edit_revision(revision.number, prune_at=due, prune_operation=id)

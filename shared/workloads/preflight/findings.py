@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from shared.domain.nodes import Finding, NodeTemplate
-from shared.workloads import cautions
-from shared.workloads.budget_findings import budget_findings
 from shared.workloads.marks import NodeMark, our_marks
 from shared.workloads.objects import Needs, Node, Pod, Snapshot, Volume
 from shared.workloads.placement import Place, Places, Region, why_not
-from shared.workloads.planned_nodes import planned_places
-from shared.workloads.room import Usage, crowding, shortages, total
+from shared.workloads.preflight import cautions
+from shared.workloads.preflight.budgets import budget_findings
+from shared.workloads.preflight.planned_nodes import planned_places
+from shared.workloads.preflight.room import Usage, crowding, shortages, total
 from shared.workloads.selectors import ANYWHERE, both, matches
 
 MOST_OF_A_KIND = 10

@@ -8,11 +8,11 @@ from itertools import islice
 
 from shared.domain.drain_state import DrainState
 from shared.domain.model import Json, timestamp
-from shared.workloads.census import Census
-from shared.workloads.drain_notes import Note, note_on
-from shared.workloads.drain_order import DrainOrder
-from shared.workloads.eviction_queue import EvictionQueue
-from shared.workloads.health import HealthGate
+from shared.workloads.drain.eviction_queue import EvictionQueue
+from shared.workloads.drain.health import HealthGate
+from shared.workloads.drain.index import ClusterIndex
+from shared.workloads.drain.notes import Note, note_on
+from shared.workloads.drain.spec import DrainSpec
 from shared.workloads.marks import NodeMark, marking
 from shared.workloads.objects import Budget, Change, Node, Pod, Scale, Snapshot
 
@@ -21,17 +21,17 @@ TIME_TO_KILL = timedelta(seconds=5)  # What a kubelet gets beyond a pod's grace 
 ASSUMED_GRACE = timedelta(seconds=30)  # Until the watch tells us an evicted pod's own.
 
 
-class DrainBoard:
+class DrainTracker:
     def __init__(
-        self, order: DrainOrder, state: DrainState, snapshot: Snapshot, now: datetime
+        self, spec: DrainSpec, state: DrainState, snapshot: Snapshot, now: datetime
     ) -> None:
-        self._order = order
+        self._spec = spec
         self._started_at = state.started_at or now
         self._id = timestamp(self._started_at)
         self.now = now
-        self.census = Census()
-        self.gate = HealthGate(self.census, state.short_since)
-        self.queue = EvictionQueue(self.census, self._pace, order.settings.evict_unmanaged_pods)
+        self.index = ClusterIndex()
+        self.gate = HealthGate(self.index, state.short_since)
+        self.queue = EvictionQueue(self.index, self._pace, spec.settings.evict_unmanaged_pods)
         self.leaving: dict[str, None] = {}
         self.batch: dict[str, None] = {}
         self.holding: dict[str, dict[str, Pod]] = {}  # By leaving node that is not yet done.
@@ -44,9 +44,9 @@ class DrainBoard:
         self._evicted: set[str] = set()
         self._touched: dict[str, None] = dict.fromkeys(state.short_since)
 
-        self.census.replicas = {scale.workload: scale.replicas for scale in snapshot.scales}
+        self.index.replicas = {scale.workload: scale.replicas for scale in snapshot.scales}
         for budget in snapshot.budgets:
-            self.census.budgets.put(budget)
+            self.index.budgets.put(budget)
         for node in snapshot.nodes:
             self._node_changed(node, deleted=False)
             if node.name in self.leaving and (note := note_on(node, self._id)):
@@ -64,9 +64,9 @@ class DrainBoard:
             case Budget() as budget:
                 self._budget_changed(budget, change.deleted)
             case Scale(workload, replicas):
-                self.census.replicas[workload] = replicas
+                self.index.replicas[workload] = replicas
                 if change.deleted:
-                    del self.census.replicas[workload]
+                    del self.index.replicas[workload]
                 self._touched[workload] = None
 
     def settle(self) -> None:
@@ -78,7 +78,7 @@ class DrainBoard:
 
     def tick(self) -> None:
         """Catch up with what only time changes."""
-        pods = self.census.pods
+        pods = self.index.pods
         self._refresh([pods[uid] for uid in self.queue.retry() if uid in pods])
         self._refresh([pod for ending in self._ending.values() for pod in ending.values()])
 
@@ -87,7 +87,7 @@ class DrainBoard:
             note = self._note(name)
             note.batch, note.ready_before = number, {}
             self.batch[name] = None
-            self._refresh(self.census.on_node[name].values())
+            self._refresh(self.index.on_node[name].values())
 
     def close_batch(self) -> None:
         self.batch = {}
@@ -99,7 +99,7 @@ class DrainBoard:
         while self.unmarked and not found:
             for name in list(islice(self.unmarked, most)):
                 if patch := self._patch_for(name):
-                    found.append((self.census.nodes[name], patch))
+                    found.append((self.index.nodes[name], patch))
                 else:
                     del self.unmarked[name]
         return found
@@ -120,18 +120,18 @@ class DrainBoard:
         if pod.node and self._may_come_back(pod):
             left = self._evictions_left.get(pod.workload)
             if left is None:
-                live = self.census.live[pod.workload].values()
+                live = self.index.live[pod.workload].values()
                 left = EVICTIONS_PER_POD * sum(each.node in self.leaving for each in live)
             self._evictions_left[pod.workload] = left - 1
             self._note(pod.node).evictions_left[pod.workload] = left - 1
             if left == 1:
-                self._refresh(self.census.live[pod.workload].values())
+                self._refresh(self.index.live[pod.workload].values())
         self._pod_changed(pod, deleted=False)
 
     def obstacles(self) -> Iterator[str]:
         """What keeps the batch's pods on their nodes. Broken pods first: they close budgets."""
         waiting = [pod for pod in self.batch_pods.values() if pod.ends_at is None]
-        for pod in sorted(waiting, key=self.census.is_healthy):
+        for pod in sorted(waiting, key=self.index.is_healthy):
             if obstacle := self.queue.obstacle(pod):
                 yield obstacle
         for pod in self.batch_pods.values():
@@ -157,36 +157,36 @@ class DrainBoard:
     def _patch_for(self, name: str) -> Json | None:
         if name not in self.leaving:
             return None
-        node, note = self.census.nodes[name], self._notes.get(name)
+        node, note = self.index.nodes[name], self._notes.get(name)
         # An autoscaler that removed an emptied node would take its note, and the way back, along.
         marks = [NodeMark.CORDON, NodeMark.NO_SCALE_DOWN]
-        if name not in self.holding and all(p.ends_at for p in self.census.on_node[name].values()):
+        if name not in self.holding and all(p.ends_at for p in self.index.on_node[name].values()):
             marks.append(NodeMark.NO_LOAD_BALANCER)
         return marking(node, marks, note.model_dump_json() if note else None)
 
     def _node_changed(self, node: Node, deleted: bool) -> None:
-        name, known = node.name, self.census.nodes.get(node.name)
+        name, known = node.name, self.index.nodes.get(node.name)
         if known and not deleted and _is_older(node, known):
             return  # We have the answer to our own patch, and the watch is behind it.
         before = (known and known.ready, name in self.leaving)
         if deleted:
-            self.census.nodes.pop(name, None)
+            self.index.nodes.pop(name, None)
         else:
-            self.census.nodes[name] = node
-        if not deleted and self._order.leaving(node):
+            self.index.nodes[name] = node
+        if not deleted and self._spec.leaving(node):
             self.leaving[name] = self.unmarked[name] = None
         else:
             self.leaving.pop(name, None)
             self.batch.pop(name, None)
         if before != (not deleted and node.ready, name in self.leaving):
-            self._refresh(self.census.on_node[name].values())
+            self._refresh(self.index.on_node[name].values())
 
     def _budget_changed(self, budget: Budget, deleted: bool) -> None:
-        known = self.census.budgets.by_key.get(budget.key)
+        known = self.index.budgets.by_key.get(budget.key)
         if deleted:
-            self.census.budgets.drop(budget.key)
+            self.index.budgets.drop(budget.key)
         else:
-            self.census.budgets.put(budget)
+            self.index.budgets.put(budget)
         self.queue.wake(budget.key)
         if deleted or known is None or known.selector != budget.selector:
             held = (pod for pods in self.holding.values() for pod in pods.values())
@@ -194,8 +194,8 @@ class DrainBoard:
 
     def _notice_return(self, pod: Pod) -> None:
         """A pod that names its node gets past a cordon without tolerating it."""
-        if pod.uid not in self.census.pods and pod.ends_at is None and pod.is_workload:
-            node = self.census.nodes.get(pod.node or "")
+        if pod.uid not in self.index.pods and pod.ends_at is None and pod.is_workload:
+            node = self.index.nodes.get(pod.node or "")
             if node and node.cordoned:
                 self._came_back.add(pod.workload)
 
@@ -208,19 +208,19 @@ class DrainBoard:
             self._pod_changed(pod, deleted=False)
 
     def _pod_changed(self, pod: Pod, deleted: bool) -> None:
-        if known := self.census.pods.get(pod.uid):
+        if known := self.index.pods.get(pod.uid):
             self._release(known)
         if deleted or not pod.is_workload:
             return
         if pod.uid in self._evicted and pod.ends_at is None:
             pod = replace(pod, ends_at=self.now + ASSUMED_GRACE)
-        self.census.put_pod(pod)
+        self.index.put_pod(pod)
         self._touched[pod.workload] = None
         if pod.node not in self.leaving or not self._holds_its_node(pod):
             return
         self.holding.setdefault(pod.node, {})[pod.uid] = pod
         # A broken pod outside the batch can hold a budget shut for the healthy ones inside it.
-        urgent = self._order.rollback and not self.census.is_healthy(pod)
+        urgent = self._spec.rollback and not self.index.is_healthy(pod)
         if pod.node in self.batch:
             self.batch_pods[pod.uid] = pod
         if pod.ends_at:
@@ -229,7 +229,7 @@ class DrainBoard:
             self.queue.add(pod)
 
     def _release(self, pod: Pod) -> None:
-        self.census.drop_pod(pod)
+        self.index.drop_pod(pod)
         self.queue.remove(pod)
         self.batch_pods.pop(pod.uid, None)
         self._ending[pod.workload].pop(pod.uid, None)
@@ -244,20 +244,20 @@ class DrainBoard:
         if pod.ends_at is None:
             return self._evictions_left.get(pod.workload, 1) > 0
         # No kubelet will confirm the end of a pod on a dead node.
-        return self.census.nodes[pod.node or ""].ready and self.now < pod.ends_at + TIME_TO_KILL
+        return self.index.nodes[pod.node or ""].ready and self.now < pod.ends_at + TIME_TO_KILL
 
     def _pace(self, pod: Pod) -> int:
         """A workload with no budget may be down by a quarter of its pods, or by one."""
-        census, workload = self.census, pod.workload
+        index, workload = self.index, pod.workload
         if pod.runs_to_completion or not pod.managed:
             ending = len(self._ending[workload])
-            return max(1, (len(census.live[workload]) + ending) // 4) - ending
-        full = census.at_most_desired(workload, self.gate.baseline_for(pod))
-        size = census.desired(workload) or full
-        patience = timedelta(seconds=self._order.settings.health_timeout_seconds)
-        if self._order.rollback and self.now < self._started_at + patience:
+            return max(1, (len(index.live[workload]) + ending) // 4) - ending
+        full = index.at_most_desired(workload, self.gate.baseline_for(pod))
+        size = index.desired(workload) or full
+        patience = timedelta(seconds=self._spec.settings.health_timeout_seconds)
+        if self._spec.rollback and self.now < self._started_at + patience:
             full = size  # What it lacks is probably our doing: give that time to come back first.
-        return max(1, size // 4) - max(0, full - len(census.healthy[workload]))
+        return max(1, size // 4) - max(0, full - len(index.healthy[workload]))
 
 
 def _is_older(node: Node, other: Node) -> bool:

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from datetime import datetime
 from itertools import islice
 
-from shared.workloads.census import Census
+from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.objects import Pod
 
 STORED_CLOCKS = 20
 
 
 class HealthGate:
-    def __init__(self, census: Census, stored: Mapping[str, datetime]) -> None:
-        self._census = census
+    def __init__(self, index: ClusterIndex, stored: Mapping[str, datetime]) -> None:
+        self._census = index
         self.ready_before: dict[str, int] = {}
         self.short: dict[str, None] = {}
         self._since = OrderedDict(sorted(stored.items(), key=lambda item: (item[1], item[0])))
@@ -53,12 +53,12 @@ class HealthGate:
 
     def describe(self, workload: str) -> str:
         """A sentence, less its full stop."""
-        census = self._census
+        index = self._census
         text = (
-            f"{workload} has {len(census.healthy[workload])} of the "
+            f"{workload} has {len(index.healthy[workload])} of the "
             f"{self.needed(workload)} Ready pods that it had before its move"
         )
-        ailing = (pod for pod in census.live[workload].values() if not census.is_healthy(pod))
+        ailing = (pod for pod in index.live[workload].values() if not index.is_healthy(pod))
         pod = next(ailing, None)
         if pod is None:
             return f"{text}: its controller has not yet made a new pod"

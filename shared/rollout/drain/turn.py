@@ -4,10 +4,10 @@ An operation says in its own document that it wants the turn, and only then clai
 is given up by any save that stops saying so, and one that was never given up cannot be lost.
 """
 
-from shared.domain.ledgers import DrainTurn
+from shared.domain.coordination import DrainTurn
 from shared.domain.operations import Operation
 from shared.domain.outcomes import GO_ON, Wait
-from shared.engine.batch import Batch, transact
+from shared.engine.transaction import Transaction, transact
 from shared.rollout.run import Run
 
 
@@ -18,10 +18,12 @@ async def take_turn(run: Run, *, urgent: bool) -> Wait | None:
         if not await step.save():
             return GO_ON
 
-    async def claim(batch: Batch) -> Operation | None:
-        turn = await batch.find(DrainTurn, DrainTurn.ID)
+    async def claim(transaction: Transaction) -> Operation | None:
+        turn = await transaction.find(DrainTurn, DrainTurn.ID)
         turn = turn or DrainTurn(id=DrainTurn.ID, partition=run.operation.partition)
-        holder, *hurried = [await _contender(batch, id, me) for id in (turn.holder, *turn.urgent)]
+        holder, *hurried = [
+            await _contender(transaction, id, me) for id in (turn.holder, *turn.urgent)
+        ]
         ahead = holder or (None if urgent else next(filter(None, hurried), None))
         before = turn.model_copy()
         turn.urgent = [other.id for other in hurried if other]
@@ -29,7 +31,7 @@ async def take_turn(run: Run, *, urgent: bool) -> Wait | None:
         turn.holder = holder.id if holder else None if ahead else me
         # Coming back to a turn is always a write, so that it races with anyone taking it over.
         if turn != before or (not ahead and state.turn != "held"):
-            batch.put(turn)
+            transaction.put(turn)
         return ahead
 
     if ahead := await transact(step.services, run.operation.partition, claim):
@@ -44,6 +46,6 @@ async def take_turn(run: Run, *, urgent: bool) -> Wait | None:
     return None
 
 
-async def _contender(batch: Batch, id: str | None, me: str) -> Operation | None:
-    other = await batch.find(Operation, id) if id and id != me else None
+async def _contender(transaction: Transaction, id: str | None, me: str) -> Operation | None:
+    other = await transaction.find(Operation, id) if id and id != me else None
     return other if other and other.is_open and other.rollout and other.rollout.turn else None

@@ -6,7 +6,7 @@ from shared.workloads.budgets import Budgets
 from shared.workloads.objects import SCALED_KINDS, Node, Pod
 
 
-class Census:
+class ClusterIndex:
     """Holds workload pods only."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from shared.domain.operations import Kind, Phase
 from shared.domain.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, Wait, canceled, succeeded
 from shared.domain.pools import Size
-from shared.rollout import begin, finish, move
+from shared.rollout.replace import begin, finish, move
 from shared.rollout.run import Run
 from shared.rollout.sizes import INCREASE, apply_increase, resize
 
@@ -28,7 +28,7 @@ PHASES: dict[Phase, Callable[[Run], Awaitable[Outcome | None]]] = {
 async def step(run: Run) -> Outcome:
     operation, state = run.operation, run.state
     if (
-        (why := operation.orders.cancel)
+        (why := operation.controls.cancel)
         and not state.undo
         and operation.phase is not Phase.REMOVING
     ):
@@ -36,7 +36,7 @@ async def step(run: Run) -> Outcome:
             return finish.conclude(run, canceled(why))
         move.turn_back(run, canceled(why))
     increasing = await _increase(run)
-    if operation.orders.paused:
+    if operation.controls.paused:
         return run.paused(increasing)
 
     while True:

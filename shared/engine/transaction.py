@@ -18,7 +18,7 @@ PAUSE_SECONDS = 0.005
 T = TypeVar("T")
 
 
-class Batch:
+class Transaction:
     def __init__(self, services: Services, partition: str, known: Iterable[Document] = ()) -> None:
         self.services = services
         self.now = services.clock()
@@ -75,15 +75,15 @@ async def read_latest(services: Services, kind: type[D], partition: str, id: str
 async def transact(
     services: Services,
     partition: str,
-    change: Callable[[Batch], Awaitable[T]],
+    change: Callable[[Transaction], Awaitable[T]],
     known: Iterable[Document] = (),
 ) -> T:
     """`change` may run several times. Only its first run is given the `known` documents."""
     for tries in range(1, MAX_TRIES + 1):
-        batch = Batch(services, partition, known if tries == 1 else ())
+        transaction = Transaction(services, partition, known if tries == 1 else ())
         try:
-            result = await change(batch)
-            await batch.commit()
+            result = await change(transaction)
+            await transaction.commit()
         except Conflict:
             await asyncio.sleep(services.random.uniform(0, PAUSE_SECONDS * tries))
         else:

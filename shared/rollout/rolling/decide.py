@@ -18,9 +18,9 @@ from shared.domain.rolling import (
     next_rolling_move,
     next_rolling_move_back,
 )
-from shared.rollout.draining import await_turn
+from shared.rollout.drain.step import await_turn
 from shared.rollout.inventory import Member, instance_of, new_machines_outdated, reasons_of
-from shared.rollout.rolling_run import RollingRun, some_of
+from shared.rollout.rolling.run import RollingRun, some_of
 from shared.workloads.marks import NodeMark, our_marks
 
 

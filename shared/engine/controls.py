@@ -9,32 +9,36 @@ from shared.domain.outcomes import Status, canceled
 from shared.domain.problems import conflict, not_found
 from shared.domain.records import PoolRecord, Record
 from shared.engine import queues
-from shared.engine.batch import Batch, transact
 from shared.engine.services import Services
+from shared.engine.transaction import Transaction, transact
 
-Order = Callable[[Batch, Operation, Caller], Awaitable[None]]
+Control = Callable[[Transaction, Operation, Caller], Awaitable[None]]
 
 
-async def give(services: Services, key: OperationKey, order: Order, caller: Caller) -> Operation:
-    async def change(batch: Batch) -> Operation:
-        operation = await batch.find(Operation, key.id)
+async def give(
+    services: Services, key: OperationKey, control: Control, caller: Caller
+) -> Operation:
+    async def change(transaction: Transaction) -> Operation:
+        operation = await transaction.find(Operation, key.id)
         if operation is None:
             raise not_found(f"Operation {key.id}")
         if operation.status.is_terminal:
             raise conflict(f"The operation has already ended as {operation.status}.")
-        await order(batch, operation, caller)
+        await control(transaction, operation, caller)
         return operation
 
     return await transact(services, key.partition, change)
 
 
-async def cancel(batch: Batch, operation: Operation, caller: Caller) -> None:
-    record = await batch.record_of(operation)
+async def cancel(transaction: Transaction, operation: Operation, caller: Caller) -> None:
+    record = await transaction.record_of(operation)
     # A write that the backend only answered with an error is not under way.
     attempts = operation.attempts.values()
-    is_under_way = operation.in_doubt(batch.now) or any(a.handle or a.confirmed for a in attempts)
+    is_under_way = operation.in_doubt(transaction.now) or any(
+        a.handle or a.confirmed for a in attempts
+    )
     if is_under_way and not operation.rollout:
-        surface = batch.services.provider_of(ClusterId.parse(operation.cluster_id)).surface
+        surface = transaction.services.provider_of(ClusterId.parse(operation.cluster_id)).surface
         if (
             operation.kind in (Kind.DELETE, Kind.ABORT, Kind.UPDATE_CLUSTER)
             or not surface.can_abort
@@ -49,11 +53,13 @@ async def cancel(batch: Batch, operation: Operation, caller: Caller) -> None:
     )
     if has_dropped or (operation.status is Status.IN_PROGRESS and operation.is_past_return):
         raise conflict(f"The {operation.kind} has gone too far to be undone. Wait for it to end.")
-    await request_cancel(batch, record, operation, f"Canceled by {caller.name}.")
+    await request_cancel(transaction, record, operation, f"Canceled by {caller.name}.")
 
 
-async def request_cancel(batch: Batch, record: Record, operation: Operation, why: str) -> None:
-    if operation.orders.cancel and not operation.orders.paused:
+async def request_cancel(
+    transaction: Transaction, record: Record, operation: Operation, why: str
+) -> None:
+    if operation.controls.cancel and not operation.controls.paused:
         return
     untouched = operation.status is not Status.IN_PROGRESS or not (
         operation.attempts or operation.rollout
@@ -62,38 +68,38 @@ async def request_cancel(batch: Batch, record: Record, operation: Operation, why
         # A running step saves its intent before it sends anything, and will then find this.
         if isinstance(record, PoolRecord):
             record.forget_prune(operation.id)
-        await queues.end(batch, record, operation, canceled(why))
+        await queues.end(transaction, record, operation, canceled(why))
         return
-    operation.orders.cancel, operation.orders.paused = why, False
-    operation.orders.resumed_at = batch.now
-    operation.note(batch.now, "cancel", why)
-    operation.wake(batch.now)
-    batch.put(operation)
+    operation.controls.cancel, operation.controls.paused = why, False
+    operation.controls.resumed_at = transaction.now
+    operation.note(transaction.now, "cancel", why)
+    operation.wake(transaction.now)
+    transaction.put(operation)
 
 
-async def pause(batch: Batch, operation: Operation, caller: Caller) -> None:
+async def pause(transaction: Transaction, operation: Operation, caller: Caller) -> None:
     if operation.rollout is None:
         raise conflict(
             f"Only an operation that moves pods can pause, and this is a plain {operation.kind}."
         )
-    if operation.orders.paused:
+    if operation.controls.paused:
         raise conflict("The operation is already paused.")
-    operation.orders.paused = True
+    operation.controls.paused = True
     operation.waiting_for = f"Paused by {caller.name}; resume or cancel it."
-    operation.note(batch.now, "paused", operation.waiting_for)
-    _wake_if_running(batch, operation)
+    operation.note(transaction.now, "paused", operation.waiting_for)
+    _wake_if_running(transaction, operation)
 
 
-async def resume(batch: Batch, operation: Operation, caller: Caller) -> None:
-    if not operation.orders.paused:
+async def resume(transaction: Transaction, operation: Operation, caller: Caller) -> None:
+    if not operation.controls.paused:
         raise conflict("The operation is not paused.")
-    operation.orders.paused, operation.orders.resumed_at = False, batch.now
+    operation.controls.paused, operation.controls.resumed_at = False, transaction.now
     operation.waiting_for = AWAITING_WORKER
-    operation.note(batch.now, "resumed", f"Resumed by {caller.name}.")
-    _wake_if_running(batch, operation)
+    operation.note(transaction.now, "resumed", f"Resumed by {caller.name}.")
+    _wake_if_running(transaction, operation)
 
 
-def _wake_if_running(batch: Batch, operation: Operation) -> None:
+def _wake_if_running(transaction: Transaction, operation: Operation) -> None:
     if operation.status is Status.IN_PROGRESS:  # A queued one must keep its place.
-        operation.wake(batch.now)
-    batch.put(operation)
+        operation.wake(transaction.now)
+    transaction.put(operation)

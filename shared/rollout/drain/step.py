@@ -6,15 +6,15 @@ from datetime import timedelta
 
 from shared.domain.drain_state import DrainState
 from shared.domain.outcomes import GO_ON, Wait
-from shared.rollout.drain import drain
+from shared.rollout.drain.loop import drain
+from shared.rollout.drain.turn import take_turn
 from shared.rollout.run import Run
-from shared.rollout.turn import take_turn
-from shared.workloads.drain_order import (
+from shared.workloads.drain.spec import (
     BetweenBatches,
     CanaryDone,
     Drained,
     Draining,
-    DrainOrder,
+    DrainSpec,
     Stuck,
     Unhealthy,
 )
@@ -30,14 +30,14 @@ async def await_turn(run: Run) -> Wait | None:
     return await take_turn(run, urgent=run.is_going_back)
 
 
-def order_for(
+def spec_for(
     run: Run, leaving: Callable[[Node], bool], receiving: Callable[[Node], bool]
-) -> DrainOrder:
+) -> DrainSpec:
     settings, back = run.state.settings, run.is_going_back
-    return DrainOrder(leaving=leaving, receiving=receiving, settings=settings, rollback=back)
+    return DrainSpec(leaving=leaving, receiving=receiving, settings=settings, rollback=back)
 
 
-async def drain_a_while(run: Run, order: DrainOrder) -> Wait | Drained | Stuck | Unhealthy:
+async def drain_a_while(run: Run, spec: DrainSpec) -> Wait | Drained | Stuck | Unhealthy:
     """Call it only with the turn."""
     step, state, operation = run.step, run.state, run.operation
     is_open = run.closed_window() is None
@@ -52,14 +52,14 @@ async def drain_a_while(run: Run, order: DrainOrder) -> Wait | Drained | Stuck |
         if (shown := state.progress()).nodes_total:
             percent = FIRST_PERCENT + DRAIN_PERCENT * shown.nodes_done // shown.nodes_total
             operation.percent_complete = max(operation.percent_complete, percent)
-        if progress.waiting_for and not operation.orders.paused:
+        if progress.waiting_for and not operation.controls.paused:
             operation.wait_for(step.now, progress.waiting_for)
         interrupted = not await step.save()
         return not interrupted
 
     outcome = await drain(
         await run.kubernetes(),
-        replace(order, may_start_batch=is_open),
+        replace(spec, may_start_batch=is_open),
         state.drain,
         clock=step.services.clock,
         until=until,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from shared.workloads.budgets import goes_free, why_closed, why_overlapping
-from shared.workloads.census import Census
+from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.objects import Budget, Pod
 
 
@@ -22,9 +22,11 @@ class Lane(NamedTuple):
 
 
 class EvictionQueue:
-    def __init__(self, census: Census, pace: Callable[[Pod], int], evict_unmanaged: bool) -> None:
+    def __init__(
+        self, index: ClusterIndex, pace: Callable[[Pod], int], evict_unmanaged: bool
+    ) -> None:
         """`pace` tells how many more healthy pods a workload with no budget may lose."""
-        self._census = census
+        self._census = index
         self._pace = pace
         self._evict_unmanaged = evict_unmanaged
         self._lanes: defaultdict[Lane, OrderedDict[str, Pod]] = defaultdict(OrderedDict)

@@ -3,7 +3,7 @@
 from shared.domain.drain_state import DrainState
 from shared.domain.operations import Phase
 from shared.domain.outcomes import GO_ON, Finish, Outcome, failed
-from shared.domain.pools import Size, Target
+from shared.domain.pools import BackendPool, Size
 from shared.domain.problems import Problem
 from shared.domain.rollout_state import RollingState, Undo
 from shared.rollout.inventory import Member, members
@@ -19,7 +19,7 @@ class RollingRun(Run):
         return self.state.rolling
 
     @property
-    def pool(self) -> Target:
+    def pool(self) -> BackendPool:
         return self.step.pool.active
 
     @property

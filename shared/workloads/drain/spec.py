@@ -9,7 +9,7 @@ from shared.workloads.objects import Node
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class DrainOrder:
+class DrainSpec:
     leaving: Callable[[Node], bool]
     receiving: Callable[[Node], bool]
     settings: RolloutSettings

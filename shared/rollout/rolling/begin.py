@@ -12,11 +12,11 @@ from shared.domain.pools import Size
 from shared.domain.problems import Problem
 from shared.rollout.checks import note_findings, snapshot_or_blocker
 from shared.rollout.inventory import Member, members, reasons_of, unfit_for_rolling
-from shared.rollout.rolling_run import RollingRun
+from shared.rollout.rolling.run import RollingRun
 from shared.rollout.survey import blocked, unsized
 from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Snapshot
-from shared.workloads.preflight import Findings, preflight
+from shared.workloads.preflight.findings import Findings, preflight
 
 
 async def begin_rolling(run: RollingRun) -> Outcome | None:

@@ -11,12 +11,12 @@ from shared.domain.clock import Clock
 from shared.domain.drain_state import DrainState
 from shared.kubernetes.client import Eviction, EvictionRefused, Kubernetes, together
 from shared.kubernetes.feed import Feed
-from shared.workloads.drain_order import Draining, DrainOrder, DrainOutcome
-from shared.workloads.drain_plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
+from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
+from shared.workloads.drain.spec import Draining, DrainOutcome, DrainSpec
 from shared.workloads.objects import Change
 
 SAVE_EVERY = timedelta(seconds=3)
-HEED_ORDERS_WITHIN = timedelta(seconds=0.5)  # A pause or a cancel is only seen by a save.
+HEED_CONTROLS_WITHIN = timedelta(seconds=0.5)  # A pause or a cancel is only seen by a save.
 LEAST_WORK = timedelta(seconds=1)  # Even if listing a large cluster used up the whole step.
 SOAK_LOOK = timedelta(seconds=10)  # A longer soak is checked this often, not watched.
 SHORTEST_WAIT = 0.001
@@ -26,7 +26,7 @@ SaveState = Callable[[DrainState], Awaitable[bool]]
 
 async def drain(
     kubernetes: Kubernetes,
-    order: DrainOrder,
+    spec: DrainSpec,
     state: DrainState,
     *,
     clock: Clock,
@@ -39,7 +39,7 @@ async def drain(
     nothing more is done and the outcome is `Draining`.
     """
     async with kubernetes.watch() as (snapshot, feed):
-        plan = DrainPlan(order, state, snapshot, clock())
+        plan = DrainPlan(spec, state, snapshot, clock())
         step = _Step(kubernetes, plan, feed, clock, save, state)
         try:
             outcome = await step.run(until)
@@ -76,11 +76,11 @@ class _Step:
         work_until = max(until, self._clock() + LEAST_WORK)
         tick_at = self._clock() + SAVE_EVERY
         while True:
-            now = plan.board.now = self._clock()
+            now = plan.tracker.now = self._clock()
             for change in self._feed.take():
-                plan.board.apply(change)
+                plan.tracker.apply(change)
             if now >= tick_at:
-                plan.board.tick()
+                plan.tracker.tick()
                 tick_at = now + SAVE_EVERY
             match plan.next_action(now):
                 case Save():
@@ -109,7 +109,7 @@ class _Step:
             await self._save()
 
     def _save_is_due(self, step: PatchNodes | EvictPods | Watch, now: datetime) -> bool:
-        limit = HEED_ORDERS_WITHIN if isinstance(step, EvictPods) else SAVE_EVERY
+        limit = HEED_CONTROLS_WITHIN if isinstance(step, EvictPods) else SAVE_EVERY
         return self._saved_at is None or now - self._saved_at >= limit
 
     async def _save(self, state: DrainState | None = None) -> None:
@@ -121,10 +121,10 @@ class _Step:
     async def _patch(self, step: PatchNodes) -> None:
         answers = await together(self._kubernetes.patch_node(*each) for each in step.patches)
         for (node, _), latest in zip(step.patches, answers, strict=True):
-            self._plan.board.apply(Change(latest or node, deleted=latest is None))
+            self._plan.tracker.apply(Change(latest or node, deleted=latest is None))
 
     async def _evict(self, step: EvictPods) -> None:
-        board, stored = self._plan.board, self._saved.short_since
+        tracker, stored = self._plan.tracker, self._saved.short_since
         going = {pod.workload for pod in step.pods}
         if not going.isdisjoint(stored):
             # After a crash, an old health clock would be held against the pods that move now.
@@ -137,8 +137,8 @@ class _Step:
                 case Eviction.ACCEPTED:
                     self._plan.evicted(pod)
                 case Eviction.GONE:
-                    board.apply(Change(pod, deleted=True))
+                    tracker.apply(Change(pod, deleted=True))
                 case EvictionRefused(message, by_budget):
-                    board.queue.refused(pod, message, by_budget=by_budget)
+                    tracker.queue.refused(pod, message, by_budget=by_budget)
         # At once: a step that ended here would forget how often a returning pod was evicted.
-        await self._patch(PatchNodes(board.patches(len(step.pods))))
+        await self._patch(PatchNodes(tracker.patches(len(step.pods))))

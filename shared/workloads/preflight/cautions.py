@@ -7,7 +7,7 @@ from shared.domain.nodes import Finding, NodeTemplate
 from shared.workloads.marks import AVOID_TAINT, EXCLUDE_LABEL
 from shared.workloads.objects import ARCHITECTURE, OPERATING_SYSTEM, Node, Pod, Snapshot
 from shared.workloads.placement import Place, Places, why_not
-from shared.workloads.planned_nodes import is_platform_key, twin_of
+from shared.workloads.preflight.planned_nodes import is_platform_key, twin_of
 from shared.workloads.selectors import spell
 
 AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")

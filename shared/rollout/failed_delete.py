@@ -1,7 +1,7 @@
 """A DELETE drops a rollout where it stands. If it then fails, the pool must take pods again."""
 
 from shared.domain.outcomes import Finish, Wait
-from shared.domain.pools import Target
+from shared.domain.pools import BackendPool
 from shared.domain.records import RevisionState
 from shared.engine.converge import setback
 from shared.kubernetes.errors import KubernetesUnavailable
@@ -10,18 +10,18 @@ from shared.rollout.run import Run
 from shared.rollout.sizes import THAW, resize
 
 
-async def salvage(run: Run) -> Wait | None:
+async def reopen_after_failed_delete(run: Run) -> Wait | None:
     """None once there is no more that can be done."""
     step, record = run.step, run.step.pool
     if not record.is_mid_move:
         return None
     active, marked = record.active_revision, None
-    if run.is_home(active):
+    if run.has_public_name(active):
         marked = False
         run.edit_revision(active.number, is_marked=False)
     try:
         await (await run.kubernetes()).unmark(await run.nodes_of(active.name))
-        pool = Target(active.name, record.active.mark)
+        pool = BackendPool(active.name, record.active.mark)
         outcome = await resize(run, pool, active.size, marked=marked, slot=THAW)
     except KubernetesUnavailable as error:
         outcome = Wait(str(error), seconds=step.back_off())

@@ -7,17 +7,23 @@ from shared.domain.pools import Observed
 from shared.domain.records import PoolRecord
 
 
-def strays(record: PoolRecord, pools: Sequence[Observed]) -> Iterator[Finding]:
-    home = record.name.lower()
+def foreign_pools(record: PoolRecord, pools: Sequence[Observed]) -> Iterator[Finding]:
+    public_name = record.name.lower()
     known = {revision.name: record.target_of(revision) for revision in record.revisions}
     for live in pools:
         name = live.name.lower()
         if name in known and not known[name].disowns(live):
             continue
-        if live.mark and live.mark.pool == home:
-            code, what = "UnknownRevision", f"is marked as a revision of {home}, unknown to us"
-        elif name in known or (name == home and known):
-            code, what = "ForeignPool", f"was made outside Poolwright, and is not part of {home}"
+        if live.mark and live.mark.pool == public_name:
+            code, what = (
+                "UnknownRevision",
+                f"is marked as a revision of {public_name}, unknown to us",
+            )
+        elif name in known or (name == public_name and known):
+            code, what = (
+                "ForeignPool",
+                f"was made outside Poolwright, and is not part of {public_name}",
+            )
         else:
             continue
         message = (

@@ -14,12 +14,12 @@ from shared.domain.records import Revision
 from shared.domain.rollout_state import Undo
 from shared.engine.converge import await_lost_writes, converge
 from shared.rollout.checks import blockers_now
-from shared.rollout.draining import await_turn, drain_a_while, order_for
+from shared.rollout.drain.step import await_turn, drain_a_while, spec_for
 from shared.rollout.removal import is_empty
 from shared.rollout.run import Run
 from shared.rollout.sizes import THAW, await_freeze, freeze_source, resize
 from shared.rollout.survey import blocked
-from shared.workloads.drain_order import Drained, Stuck, Unhealthy
+from shared.workloads.drain.spec import Drained, Stuck, Unhealthy
 from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Node
 
@@ -138,8 +138,8 @@ async def drain_source(run: Run) -> Outcome | None:
     if not any(node.ready for node in nodes) and target.size and target.size.count:
         return _await_ready(run, nodes, 1)
     state.waiting_since = None
-    order = order_for(run, run.in_pool(source.name), run.in_pool(target.name))
-    match await drain_a_while(run, order):
+    spec = spec_for(run, run.in_pool(source.name), run.in_pool(target.name))
+    match await drain_a_while(run, spec):
         case Drained():
             return _finish(run)
         case Stuck(reason):
@@ -159,7 +159,9 @@ async def _open_target(run: Run) -> list[Node]:
 
 
 def _finish(run: Run) -> Outcome | None:
-    if run.is_home(run.target):  # Terraform would strip the marks from a pool under its own name.
+    if run.has_public_name(
+        run.target
+    ):  # Terraform would strip the marks from a pool under its own name.
         run.edit_revision(run.target.number, is_marked=False)
     run.enter(Phase.FINISHING, f"The pods have left {run.source.name}.")
     return None

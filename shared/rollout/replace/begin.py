@@ -8,8 +8,8 @@ from shared.domain.pools import Effect, Size
 from shared.domain.problems import Problem
 from shared.domain.records import PoolRecord, Record, Revision, RevisionState
 from shared.engine import queues
-from shared.engine.batch import Batch
 from shared.engine.step import StartOver
+from shared.engine.transaction import Transaction
 from shared.rollout.checks import note_findings, snapshot_or_blocker, survey_of
 from shared.rollout.run import Run
 from shared.rollout.survey import Replacement, blocked
@@ -48,7 +48,7 @@ def _in_place(run: Run, why: str) -> Outcome:
 
 def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None:
     record, state = run.step.pool, run.state
-    home, number = record.name.lower(), record.last_revision + 1
+    public_name, number = record.name.lower(), record.last_revision + 1
     source = record.active_revision.model_copy(update={"size": source_size})
     target = Revision(
         name=replacement.name,
@@ -58,18 +58,18 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
         size=replacement.size,
     )
 
-    async def add(batch: Batch, record: Record) -> None:
+    async def add(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
         others = [r for r in record.revisions if r.number not in (source.number, number)]
         record.revisions, record.last_revision = [*others, source, target], number
-        batch.put(record)
-        if target.name != home:
-            reserved = await batch.find(PoolRecord, PoolRecord.id_of(target.name))
+        transaction.put(record)
+        if target.name != public_name:
+            reserved = await transaction.find(PoolRecord, PoolRecord.id_of(target.name))
             reserved = reserved or PoolRecord.blank(record.cluster_id, target.name)
-            if reserved.is_in_use and reserved.revision_of != home:
+            if reserved.is_in_use and reserved.revision_of != public_name:
                 raise StartOver  # A caller has just taken the name. The next step picks another.
-            reserved.revision_of = home
-            batch.put(reserved)
+            reserved.revision_of = public_name
+            transaction.put(reserved)
 
     run.step.amend(add)
     state.source, state.target, state.blueprint = source.number, number, replacement.blueprint
@@ -105,17 +105,17 @@ async def begin_rollback(run: Run) -> Outcome | None:
         if since.exceeds(target.size):
             state.increase = since.at_least(state.increase)
 
-    async def claim(batch: Batch, record: Record) -> None:
+    async def claim(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
         revision = record.revision(target.number)
         if revision is None or revision.state is RevisionState.PRUNING:
             raise StartOver  # The prune won. The next step says so.
         await queues.cancel_prune(
-            batch, record, revision, f"Operation {run.operation.id} rolls back to it."
+            transaction, record, revision, f"Operation {run.operation.id} rolls back to it."
         )
         revision.state = RevisionState.INCOMING
         record.active_revision.size = run.rules.size_of(live.body) if live else None
-        batch.put(record)
+        transaction.put(record)
 
     run.step.amend(claim)
     state.source, state.is_returning = source.number, True

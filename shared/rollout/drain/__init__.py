@@ -1,0 +1,1 @@
+"""The one drain: its turn in the cluster, its step, and the loop that acts on Kubernetes."""

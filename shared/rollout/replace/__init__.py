@@ -1,0 +1,1 @@
+"""Replacement and rollback: the pods move from one revision to another."""

@@ -1,0 +1,1 @@
+"""The rolling update: a pool's machines are replaced a few at a time."""
