@@ -1,12 +1,16 @@
 """Busy, refusing, throttling, silent and absent backends."""
 
+import asyncio
+
 import pytest
 
 from shared.engine import catalog
 from tests.engine.watching import followed, more_calls, sent, still_open, write_of
 from tests.support.client import eventually
-from tests.support.world import LEASE_SECONDS
+from tests.support.timing import MINUTE
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_a_busy_answer_is_waited_out_by_reading(world, pools):
@@ -53,10 +57,10 @@ async def test_a_backends_retry_after_is_honoured(world, pools, status):
     reply = await pools.create("web")
     await reply.waits_for("An injected fault")
 
-    world.skip(seconds=540)
+    await asyncio.sleep(540)
     await (await pools.scale("other", 3)).succeeds()  # Workers have had their chance.
     assert pools.cluster.created == []
-    world.skip(seconds=60)
+    await asyncio.sleep(60)
 
     await reply.succeeds()
 
@@ -78,7 +82,7 @@ async def test_a_lost_request_is_sent_again_only_after_a_lease(world, pools):
     await more_calls(world)
     assert len(world.simulator.writes()) == 1
 
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(world.lease_seconds)
 
     await reply.succeeds()
     assert pools.cluster.created == ["web"]
@@ -113,7 +117,7 @@ async def test_writes_to_a_known_cluster_are_accepted_while_its_backend_is_down(
     pools.add_existing("web", 2)
     pools.add_existing("old")
     await world.client.get(pools.cluster.id)
-    world.skip(minutes=10)
+    await asyncio.sleep(10 * MINUTE)
     world.simulator.down = True
 
     replies = [await pools.scale("web", 3), await pools.create("new"), await pools.delete("old")]
@@ -132,7 +136,7 @@ async def test_an_unknown_cluster_is_503_not_404_while_its_backend_is_down(world
     world.simulator.down = True
 
     for reply in (await pools.create("web"), await pools.delete("web"), await pools.get("web")):
-        assert (reply.status, reply.headers["Retry-After"]) == (503, "1")
+        assert (reply.status, reply.headers["Retry-After"]) == (503, "5")
 
 
 async def test_a_cluster_whose_calls_hang_holds_up_no_other(world, aks):
@@ -165,7 +169,7 @@ async def test_a_restart_follows_the_write_that_was_sent_and_does_not_repeat_it(
     await followed(reply)
 
     await world.start()
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(world.lease_seconds)
     pools.cluster.release()
 
     await reply.succeeds()
@@ -179,7 +183,7 @@ async def test_a_crash_between_the_write_and_its_reply_makes_one_pool(world, poo
 
     await world.start()
     await sent(world)
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(world.lease_seconds)
 
     await reply.succeeds()
     assert len(world.simulator.writes()) == 1
@@ -209,6 +213,6 @@ async def test_the_retry_after_of_a_status_url_is_honoured(world, aks):
 
     await (await aks.scale("other", 3)).succeeds()
     assert (await reply.operation())["status"] == "InProgress"
-    world.skip(seconds=600)
+    await asyncio.sleep(600)
 
     await reply.succeeds()

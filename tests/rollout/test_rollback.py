@@ -6,6 +6,8 @@ from tests.support.client import eventually
 from tests.support.shop import BIGGER, QUICK, Shop
 from tools.simulator.kubernetes.manifests import budget, deployment, ref
 
+pytestmark = pytest.mark.virtual_time
+
 
 @pytest.mark.parametrize("when", ["during the drain", "after success"])
 async def test_rollback_restores_the_pods_and_the_autoscaler_but_not_another_s_cordon(shop, when):

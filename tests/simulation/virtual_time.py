@@ -33,7 +33,7 @@ def run(main):
 
 
 def seconds():
-    return asyncio.get_running_loop().time()
+    return asyncio.get_event_loop().time()  # Plain fixtures ask too, while it is not running.
 
 
 def clock():

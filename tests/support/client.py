@@ -9,18 +9,22 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from tests.support.timing import is_virtual
+
 API_VERSION = "2026-09-01"
 TERMINAL = ("Succeeded", "Failed", "Canceled")
 
 
-async def eventually(check, seconds=30):
+async def eventually(check, seconds=None):
     """Poll until `check`, plain or async, gives something true, and return that."""
-    async with asyncio.timeout(seconds):
+    patience, pause, longest_pause = (300, 0.01, 2) if is_virtual() else (30, 0.01, 0.01)
+    async with asyncio.timeout(seconds or patience):
         while True:
             result = check()
             if result := (await result if inspect.isawaitable(result) else result):
                 return result
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, longest_pause)
 
 
 @dataclass
@@ -44,7 +48,7 @@ class Reply:
         assert reply.status == 200, reply.body
         return reply.body
 
-    async def until(self, condition, seconds=30):
+    async def until(self, condition, seconds=None):
         """The operation, once it meets the condition. Fails at once if it ends without."""
         last = None
 
@@ -59,16 +63,16 @@ class Reply:
         except TimeoutError:
             raise AssertionError(f"timed out at {json.dumps(last, indent=1)}") from None
 
-    async def waits_for(self, words, seconds=30):
+    async def waits_for(self, words, seconds=None):
         return await self.until(lambda op: words in (op["waitingFor"] or ""), seconds)
 
-    async def ended(self, seconds=30):
+    async def ended(self, seconds=None):
         return await self.until(lambda op: op["status"] in TERMINAL, seconds)
 
-    async def succeeds(self, seconds=30):
+    async def succeeds(self, seconds=None):
         return await self.until(lambda op: op["status"] == "Succeeded", seconds)
 
-    async def fails(self, seconds=30):
+    async def fails(self, seconds=None):
         """The operation's error."""
         return (await self.until(lambda op: op["status"] == "Failed", seconds))["error"]
 
@@ -88,12 +92,15 @@ class Client:
             url += f"{'&' if '?' in url else '?'}api-version={version}"
         if body is not None:
             headers = {"Content-Type": "application/json", **(headers or {})}
-        data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        status, answered, content = await self.exchange(method, url, headers or {}, data)
+        return Reply(self, status, answered, json.loads(content) if content else None)
+
+    async def exchange(self, method, url, headers, content):
         async with self._session.request(
-            method, URL(url, encoded=True), data=data, headers=headers
+            method, URL(url, encoded=True), data=content, headers=headers
         ) as r:
-            content = await r.read()
-            return Reply(self, r.status, r.headers, json.loads(content) if content else None)
+            return r.status, r.headers, await r.read()
 
     async def get(self, path, **options):
         return await self.send("GET", path, **options)

@@ -20,14 +20,17 @@ async def test_a_drain_keeps_the_budget(any_kube):  # Or real_kube, or small_kub
 
 import asyncio
 import itertools
-import time
+from contextlib import asynccontextmanager
 
 import httpx
+import httpx2
 import pytest
 
+from tests.simulation.virtual_time import epoch
 from tests.support.control_plane import MERGE_PATCH, connection, control_plane, tolerate
 from tests.support.kube_observer import observe
 from tests.support.kubelet import FakeKubelet
+from tests.support.timing import is_virtual
 from tools.simulator.kubernetes import Kubernetes, facts
 from tools.simulator.kubernetes.kinds import KINDS, collection_of, path_of
 from tools.simulator.kubernetes.manifests import ref
@@ -140,10 +143,11 @@ class Kube:
 
     async def until(self, check, what="the cluster", seconds=60):
         """Poll the async `check` until it returns something true, and return that."""
-        deadline = time.monotonic() + seconds
+        now = asyncio.get_running_loop().time
+        deadline = now() + seconds
         while not (result := await check()):
             self.nodes.tick()
-            if time.monotonic() > deadline:
+            if now() > deadline:
                 raise TimeoutError(f"waited {seconds} s for {what}")
             await asyncio.sleep(0.05)
         return result
@@ -182,15 +186,27 @@ async def real_kube(real_control_plane):
             yield Kube(kubelet, api)
 
 
+@asynccontextmanager
+async def simulated_kube():
+    """Its `nodes` is the simulator's `Kubernetes`, which also has `down` and `denied`."""
+    if is_virtual():
+        cluster = Kubernetes(clock=epoch)
+        admin = connection(cluster.kubeconfig(admin=True))
+        async with httpx2.AsyncClient(**admin, transport=cluster.transport()) as api:
+            yield Kube(cluster, api)
+    else:
+        cluster = Kubernetes()
+        async with (
+            cluster.serve(),
+            httpx.AsyncClient(**connection(cluster.kubeconfig(admin=True))) as api,
+        ):
+            yield Kube(cluster, api)
+
+
 @pytest.fixture
 async def small_kube():
-    """Its `nodes` is the simulator's `Kubernetes`, which also has `down` and `denied`."""
-    cluster = Kubernetes()
-    async with (
-        cluster.serve(),
-        httpx.AsyncClient(**connection(cluster.kubeconfig(admin=True))) as api,
-    ):
-        yield Kube(cluster, api)
+    async with simulated_kube() as kube:
+        yield kube
 
 
 @pytest.fixture(params=["small", "real"])

@@ -1,4 +1,5 @@
-"""The local host and the simulator, in this process and on real sockets.
+"""The local host and the simulator, in this process and on real sockets, unless the test is on
+virtual time (see timing.py).
 
 async def test_a_pool_is_created(pools):  # Runs once on each provider.
     await (await pools.create("web")).succeeds()
@@ -15,6 +16,8 @@ import pytest
 from shared.domain.clock import system_clock
 from shared.settings import Settings
 from tests.support.client import AksPools, AroPools, Client
+from tests.support.timing import is_virtual
+from tests.support.virtual_world import virtual_world
 from tools.local.host import local_host
 from tools.simulator import Simulator
 
@@ -96,7 +99,7 @@ def logs(caplog):
 
 @pytest.fixture
 async def world(tmp_path, logs):
-    async with running_world(tmp_path / "data") as world:
+    async with virtual_world() if is_virtual() else running_world(tmp_path / "data") as world:
         yield world
     # The engine survives its own faults, which would otherwise hide them from every test.
     assert [r["traceback"] for r in logs.records() if r["event"] == "fault"] == []
