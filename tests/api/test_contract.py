@@ -1,8 +1,14 @@
 """What ARM promises of every resource."""
 
+import asyncio
 import re
 
+import pytest
+
+from tests.support.timing import MINUTE
 from tools.simulator import GROUP, SUBSCRIPTION, Fault
+
+pytestmark = pytest.mark.virtual_time
 
 MILLISECONDS = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z"
 
@@ -22,10 +28,10 @@ async def test_the_status_and_result_urls_follow_an_operation(world, pools):
     status_url, result_url = reply.headers["Azure-AsyncOperation"], reply.headers["Location"]
     assert status_url.startswith(f"{world.host.url}{pools.cluster.id}/operations/")
     assert result_url == f"{reply.url}/result?api-version=2026-09-01"
-    assert reply.headers["Retry-After"] == "1"
+    assert reply.headers["Retry-After"] == "5"
 
     status, result = await world.client.get(status_url), await world.client.get(result_url)
-    assert (status.status, status.headers["Retry-After"]) == (200, "1")
+    assert (status.status, status.headers["Retry-After"]) == (200, "5")
     assert (result.status, result.body, result.headers["Location"]) == (202, None, result_url)
 
     pools.cluster.release()
@@ -84,7 +90,7 @@ async def test_a_change_made_outside_moves_the_etag(world, pools):
     etag = (await pools.get("web")).headers["ETag"]
 
     pools.cluster.edit_pool("web", **{pools.size_field: 5})
-    world.skip(seconds=31)
+    await asyncio.sleep(31)
 
     assert (await pools.scale("web", 3, headers={"If-Match": etag})).status == 412
 
@@ -117,7 +123,7 @@ async def test_names_match_in_any_case_and_keep_the_latest(world, pools):
     assert (await world.client.get(pools.path("web").upper())).body["name"] == "Web"
 
     await (await pools.scale("WEB", 3)).succeeds()
-    world.skip(minutes=1)
+    await asyncio.sleep(MINUTE)
 
     assert [name for name in await pools.names() if name != "system"] == ["WEB"]
     assert (pools.cluster.created, pools.backend_size("web")) == (["web"], 3)
@@ -128,7 +134,7 @@ async def test_system_data_moves_only_with_accepted_writes_to_the_resource(world
     created = (await pools.get("web")).body["systemData"]
     assert (created["createdBy"], created["createdByType"]) == ("local", "User")
 
-    world.skip(minutes=1)
+    await asyncio.sleep(MINUTE)
     assert (await pools.scale("web", -1)).status == 400
     assert (await pools.get("web")).body["systemData"] == created
 
@@ -220,7 +226,7 @@ async def test_the_backends_403_is_not_passed_off_as_the_callers(world, pools):
 async def test_operations_are_listed_though_the_backend_now_refuses_us(world, pools):
     operation = await (await pools.create("web")).succeeds()
     world.simulator.inject(Fault(status=403, times=None))
-    world.skip(minutes=1)
+    await asyncio.sleep(MINUTE)
 
     listed = await world.client.get(f"{pools.cluster.id}/operations")
 

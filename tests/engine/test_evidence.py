@@ -1,8 +1,14 @@
 """An operation succeeds only on what the backend shows."""
 
+import asyncio
+
+import pytest
+
 from tests.engine.watching import followed, still_open, write_of
-from tests.support.world import LEASE_SECONDS
+from tests.support.timing import HOUR
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_a_stale_ready_is_not_success_and_the_write_is_not_repeated(world, aro):
@@ -66,12 +72,13 @@ async def test_an_aro_upgrade_succeeds_only_once_the_pool_runs_the_version(world
 
 
 async def test_a_write_that_the_backend_accepts_and_ignores_is_no_success(world, pools):
+    await world.start(poll_seconds=30)
     pools.add_existing("web", 2)
     world.simulator.inject(Fault(write_of(pools, "update"), status=202, body={}))
     reply = await pools.scale("web", 4)
     await reply.waits_for(f"waiting for the requested properties.{pools.size_field}")
 
-    world.skip(hours=2)
+    await asyncio.sleep(2 * HOUR)
 
     assert (await reply.fails())["code"] == "DeadlineExceeded"
     assert (await pools.properties("web"))[pools.size_field] == 2
@@ -84,7 +91,7 @@ async def test_a_delete_that_fails_in_the_backend_fails_with_its_words(world, po
     reply = await pools.delete("web")
     await followed(reply)
 
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(world.lease_seconds)
 
     assert "A budget is in the way." in (await reply.fails())["message"]
     assert (await pools.properties("web"))["provisioningState"] == "Failed"

@@ -1,6 +1,13 @@
+import asyncio
+
+import pytest
+
 from tests.engine.watching import followed, write_of
 from tests.support.client import TERMINAL, eventually
+from tests.support.timing import HOUR
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_a_pool_is_created_scaled_and_deleted_with_one_write_each(world, pools):
@@ -92,7 +99,7 @@ async def test_a_list_shows_the_end_of_someone_elses_work(world, pools):
     assert await state() not in TERMINAL
 
     pools.cluster.vacate("web")
-    world.skip(seconds=1)
+    await asyncio.sleep(5)  # One poll, well before a settled record would be read again.
 
     assert await state() == "Succeeded"
 
@@ -103,7 +110,7 @@ async def test_with_no_operation_open_no_backend_is_called_and_nothing_is_revert
     calls = len(world.simulator.calls)
 
     for _ in range(5):
-        world.skip(hours=1)
+        await asyncio.sleep(HOUR)
         await world.host.app.worker.on_tick()
     await eventually(lambda: _nothing_is_due(world))
 
@@ -130,7 +137,7 @@ async def test_a_pool_that_was_deleted_outside_is_gone_once_its_record_is_old(wo
     assert "web" in await pools.names()
 
     pools.cluster.remove_pool(pools.cluster.pools["web"])
-    world.skip(seconds=31)
+    await asyncio.sleep(31)
 
     assert "web" not in await pools.names()
     assert (await pools.get("web")).status == 404

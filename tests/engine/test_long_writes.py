@@ -1,10 +1,18 @@
 """A write that takes the backend hours lives for as long as the pool's nodes show progress."""
 
+import asyncio
+
+import pytest
+
 from tests.engine.watching import followed, still_open
+from tests.support.timing import HOUR, MINUTE
 from tools.simulator.kubernetes.manifests import ref
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def start_endless_upgrade(shop):
+    await shop.world.start(poll_seconds=30)
     shop.cluster.hold()
     reply = await shop.pools.post("web", "upgradeNodeImageVersion")
     await followed(reply)
@@ -22,7 +30,7 @@ async def test_an_upgrade_of_three_hours_succeeds_while_its_nodes_come_back(smal
     world, reply = small_shop.world, await start_endless_upgrade(small_shop)
 
     for _ in range(7):
-        world.skip(minutes=26)
+        await asyncio.sleep(26 * MINUTE)
         await node_comes_back(small_shop, "web")
         assert await still_open(world, reply)
     small_shop.cluster.release()
@@ -32,20 +40,20 @@ async def test_an_upgrade_of_three_hours_succeeds_while_its_nodes_come_back(smal
 
 
 async def test_other_pools_nodes_and_nodes_that_fail_are_no_progress(small_shop):
-    world, reply = small_shop.world, await start_endless_upgrade(small_shop)
-    world.skip(hours=1)
+    reply = await start_endless_upgrade(small_shop)
+    await asyncio.sleep(HOUR)
     await node_comes_back(small_shop, "system")
     await node_comes_back(small_shop, "web", status="False")
 
-    world.skip(hours=1, minutes=1)
+    await asyncio.sleep(HOUR + MINUTE)
 
     assert (await reply.fails())["code"] == "DeadlineExceeded"
 
 
 async def test_without_kubernetes_the_deadline_still_holds(small_shop):
-    world, reply = small_shop.world, await start_endless_upgrade(small_shop)
+    reply = await start_endless_upgrade(small_shop)
     small_shop.kube.nodes.down = True
 
-    world.skip(hours=2)
+    await asyncio.sleep(2 * HOUR)
 
     assert (await reply.fails())["code"] == "DeadlineExceeded"

@@ -3,6 +3,9 @@ import asyncio
 import pytest
 
 from tests.engine.watching import followed, sizes_sent
+from tests.support.timing import MINUTE
+
+pytestmark = pytest.mark.virtual_time
 
 ID = {"x-ms-client-request-id": "first"}
 
@@ -92,7 +95,7 @@ async def test_what_only_resembles_a_repeat_is_a_new_operation(world, aks):
     replies += [await aks.scale("web", 3, headers=ID), await aks.scale("web", 4, headers=ID)]
     replies += [await aks.scale("web", 3, headers=ID)]  # After another write.
     await replies[-1].succeeds()
-    world.skip(minutes=5, seconds=1)
+    await asyncio.sleep(5 * MINUTE + 1)
     replies += [await aks.scale("web", 3, headers=ID)]
 
     assert len({reply.url for reply in replies}) == len(replies)

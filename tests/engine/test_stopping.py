@@ -1,11 +1,15 @@
 """Cancel, abort, DELETE and the deadline."""
 
+import asyncio
+
 import pytest
 
-from tests.engine.watching import followed, more_calls, sent, sizes_sent, still_open, write_of
+from tests.engine.watching import followed, more_calls, sizes_sent, still_open, write_of
 from tests.support.client import eventually
-from tests.support.world import LEASE_SECONDS
+from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_a_queued_write_is_canceled_at_once_and_never_sent(world, pools):
@@ -131,7 +135,7 @@ async def test_a_delete_outwaits_a_create_that_never_arrives(world, pools):
 
     deletion = await pools.delete("web")
     assert await still_open(world, deletion)
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(world.lease_seconds)
 
     await deletion.succeeds()
     assert (await creation.ended())["status"] == "Canceled"
@@ -139,14 +143,15 @@ async def test_a_delete_outwaits_a_create_that_never_arrives(world, pools):
 
 
 async def test_two_hours_without_progress_fail_an_operation_but_not_the_next(world, pools):
+    await world.start(poll_seconds=30)
     pools.add_existing("web", 2)
     pools.cluster.occupy("web")
     stuck, queued = await pools.scale("web", 3), await pools.scale("web", 4)
     await stuck.waits_for("busy")
 
-    world.skip(hours=1, minutes=58)
-    assert await still_open(world, stuck)
-    world.skip(minutes=2)
+    await asyncio.sleep(HOUR + 58 * MINUTE)
+    assert (await stuck.operation())["status"] == "InProgress"
+    await asyncio.sleep(2 * MINUTE)
 
     error = await stuck.fails()
     assert (error["code"], "busy" in error["message"]) == ("DeadlineExceeded", True)
@@ -156,15 +161,16 @@ async def test_two_hours_without_progress_fail_an_operation_but_not_the_next(wor
 
 
 async def test_progress_restarts_the_deadline(world, aro):
+    await world.start(poll_seconds=30)
     aro.add_existing("web", 2)
     aro.cluster.occupy("web", "pending_update")
     reply = await aro.scale("web", 3)
     await reply.waits_for("pending_update")
 
-    world.skip(hours=1.5)
+    await asyncio.sleep(1.5 * HOUR)
     aro.cluster.occupy("web", "updating")
     await reply.waits_for("updating")
-    world.skip(hours=1.5)
+    await asyncio.sleep(1.5 * HOUR)
     await more_calls(world)
     aro.cluster.vacate("web")
 
@@ -202,18 +208,17 @@ async def test_canceling_a_write_that_landed_despite_its_error_lets_it_finish(wo
 
 
 async def test_writes_that_are_never_answered_end_at_the_deadline(world, pools):
+    await world.start(poll_seconds=30, lease_seconds=50 * MINUTE)
     world.simulator.inject(Fault(write_of(pools, "create"), status=504, times=None))
     reply = await pools.create("web")
     await reply.waits_for("lost")
 
-    world.skip(hours=2)
-    await sent(world, 2)  # The first had lapsed long before the deadline.
-    await reply.waits_for("land or lapse")
-    world.skip(seconds=LEASE_SECONDS)
+    await asyncio.sleep(2 * HOUR)
+    await reply.waits_for("land or lapse")  # The third, sent after 100 minutes.
 
-    error = await reply.fails(seconds=10)
+    error = await reply.fails(world.lease_seconds)
     assert (error["code"], "never answered" in error["message"]) == ("DeadlineExceeded", True)
-    assert len(world.simulator.writes()) == 2
+    assert len(world.simulator.writes()) == 3
 
 
 @pytest.mark.parametrize(
@@ -228,9 +233,9 @@ async def test_an_abort_that_is_not_taken_says_why_and_is_not_hammered(world, ak
     world.simulator.inject(Fault("POST", "/abort$", body=error, times=None, **answer))
 
     await reply.order("cancel")
-    await reply.waits_for("No abort for you.", seconds=10)
+    await reply.waits_for("No abort for you.")
     aks.cluster.release()
-    world.skip(minutes=10)
+    await asyncio.sleep(10 * MINUTE)
 
     await reply.succeeds()
     assert len([call for call in world.simulator.writes() if call.method == "POST"]) == 1

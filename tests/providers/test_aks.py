@@ -3,6 +3,8 @@ import pytest
 from tests.engine.watching import followed
 from tools.simulator import Fault
 
+pytestmark = pytest.mark.virtual_time
+
 
 def backend(aks, name="web"):
     return aks.cluster.pool_body(name)["properties"]

@@ -1,7 +1,12 @@
+import asyncio
+
 import pytest
 
 from tests.engine.watching import followed
+from tests.support.timing import MINUTE
 from tools.simulator import SUBSCRIPTION, Fault
+
+pytestmark = pytest.mark.virtual_time
 
 SIZE = {"vmSize": "Standard_D4s_v5"}
 OTHER_NETWORK = "/subscriptions/s/resourceGroups/g/providers/Microsoft.Network/virtualNetworks/v"
@@ -225,7 +230,7 @@ async def test_a_change_made_between_our_read_and_our_write_survives(world, aro)
 async def test_tags_live_in_our_record_and_go_with_the_pool(world, aro):
     async def tags_after(method, body):
         await (await world.client.send(method, aro.path("web"), body)).succeeds()
-        world.skip(minutes=1)
+        await asyncio.sleep(MINUTE)
         return (await aro.get("web")).body.get("tags") or {}
 
     assert await tags_after("PUT", {"tags": {"a": "1"}, "properties": aro.required}) == {"a": "1"}
@@ -250,7 +255,7 @@ async def test_a_pool_that_someone_else_creates_first_is_changed_not_made_twice(
 async def test_a_cluster_that_is_being_installed_or_deleted_takes_no_pool(world, aro):
     for state in ("installing", "uninstalling"):
         aro.cluster.occupy(state=state)
-        world.skip(minutes=1)
+        await asyncio.sleep(MINUTE)
         assert (await aro.create("web")).status == 409
 
 
@@ -286,7 +291,7 @@ async def test_a_failed_pool_has_its_tags_and_a_later_one_of_that_name_does_not(
     assert (await aro.get("web")).body["tags"] == {"a": "1"}
 
     aro.cluster.remove_pool(aro.cluster.pools["web"])
-    world.skip(minutes=1)
+    await asyncio.sleep(MINUTE)
     assert await aro.names() == []
     aro.add_existing("web")
 
