@@ -1,6 +1,6 @@
 """The assembled application. Each part is built, and imported, when a function first uses it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,6 +15,7 @@ from shared.engine.procedures import WRITES, Procedure, delete
 from shared.engine.services import Services
 from shared.engine.step import Step
 from shared.engine.worker import Worker
+from shared.settings import Broken
 
 if TYPE_CHECKING:
     from shared.api.app import Api
@@ -26,6 +27,7 @@ class App:
     kubernetes: KubernetesAccess
     sign_in: Callable[[], SignIn]
     resources: AsyncExitStack = field(default_factory=AsyncExitStack)
+    broken_settings: Sequence[Broken] = ()
 
     @cached_property
     def api(self) -> "Api":
@@ -33,7 +35,8 @@ class App:
         from shared.api.call import Context
         from shared.engine.catalog import Catalog
 
-        return Api(Context(self.services, Catalog(self.services), self.sign_in(), self.kubernetes))
+        catalog, sign_in = Catalog(self.services), self.sign_in()
+        return Api(Context(self.services, catalog, sign_in, self.kubernetes, self.broken_settings))
 
     @cached_property
     def worker(self) -> Worker:

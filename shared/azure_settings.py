@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, SecretStr
 from pydantic_settings import SettingsConfigDict
 
 from shared.names import COSMOS_CONNECTION, SERVICE_BUS_CONNECTION
-from shared.settings import BaseUrl, EnvironmentSettings, is_loopback
+from shared.settings import BaseUrl, EnvironmentSettings, OrBroken, is_loopback
 
 COSMOS_ENDPOINT = f"{COSMOS_CONNECTION}__accountEndpoint"
 SERVICE_BUS_NAMESPACE = f"{SERVICE_BUS_CONNECTION}__fullyQualifiedNamespace"
@@ -50,8 +50,12 @@ class AzureSettings(EnvironmentSettings):
     model_config = SettingsConfigDict(populate_by_name=True)
 
     cosmos_endpoint: BaseUrl | None = Field(default=None, validation_alias=COSMOS_ENDPOINT)
-    service_bus_namespace: str | None = Field(default=None, validation_alias=SERVICE_BUS_NAMESPACE)
-    archive_endpoint: BaseUrl | None = Field(default=None, validation_alias=ARCHIVE_ENDPOINT)
+    service_bus_namespace: OrBroken[str | None] = Field(
+        default=None, validation_alias=SERVICE_BUS_NAMESPACE
+    )
+    archive_endpoint: OrBroken[BaseUrl | None] = Field(
+        default=None, validation_alias=ARCHIVE_ENDPOINT
+    )
     client_id: str | None = Field(default=None, validation_alias="AZURE_CLIENT_ID")
 
     # Each of these wins over its endpoint above, as it does for the triggers.

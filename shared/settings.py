@@ -1,17 +1,56 @@
-"""Every `POOLWRIGHT_*` setting that the engine and the providers read."""
+"""Every `POOLWRIGHT_*` setting that the engine and the providers read.
+
+A setting that only one feature needs is declared `OrBroken[...]`. A wrong value then stops nothing:
+the setting holds a `Broken`, which is logged at start and named by `doctor`. Its feature must look
+for that, as the type checker insists, and refuse rather than act as if nothing were set.
+"""
 
 import ipaddress
 import json
-from typing import Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from shared.domain.model import Json
+from shared.domain.pace import Pace
 from shared.timer_schedule import DEFAULT_POLL_SECONDS, MAX_POLL_SECONDS
 
 ARM_URL = "https://management.azure.com"
+DEFAULT_LEASE_SECONDS = 60
+VAULT_REFERENCE = "@microsoft.keyvault("
+UNRESOLVED = (
+    "its Key Vault reference was not resolved. See that the secret exists, that the app's identity "
+    "may read it and that the vault's firewall lets the app in, then restart the app"
+)
+
+T = TypeVar("T")
+
+
+class Broken(ValueError):
+    """The value of a setting that was given, but cannot be used. Its text says which and why."""
+
+    def __init__(self, setting: str, cause: str) -> None:
+        super().__init__(f"{setting}: {cause}")
+        self.setting = setting
+
+
+_MAY_BE_BROKEN = object()
+if TYPE_CHECKING:
+    OrBroken: TypeAlias = T | Broken
+else:
+    OrBroken = Annotated[T, _MAY_BE_BROKEN]
 
 
 def is_loopback(host: str | None) -> bool:
@@ -51,12 +90,19 @@ def complaints(error: ValueError) -> list[str]:
     """A line for each bad setting, with its name and the cause. No secret is repeated."""
     if not isinstance(error, ValidationError):
         return [str(error)]
-    found = []
-    for detail in error.errors():
-        field, *path = map(str, detail["loc"])
-        name = f"POOLWRIGHT_{field.upper()}" if field.islower() else field  # Or it is an alias.
-        found.append(f"{'.'.join([name, *path])}: {detail['msg'].removeprefix('Value error, ')}")
-    return found
+    return [
+        _complaint([_name_of(str(detail["loc"][0])), *detail["loc"][1:]], detail["msg"])
+        for detail in error.errors()
+    ]
+
+
+def _name_of(field: str) -> str:
+    return f"POOLWRIGHT_{field.upper()}" if field.islower() else field  # Or it is an alias.
+
+
+def _complaint(path: Sequence[object], message: str) -> str:
+    cause = message.removeprefix("Value error, ")
+    return f"{'.'.join(map(str, path))}: {cause}" if path else cause
 
 
 class EnvironmentSettings(BaseSettings):
@@ -64,12 +110,51 @@ class EnvironmentSettings(BaseSettings):
         env_prefix="POOLWRIGHT_", env_ignore_empty=True, hide_input_in_errors=True
     )
 
+    @property
+    def broken(self) -> list[Broken]:
+        return [value for _, value in self if isinstance(value, Broken)]
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _read(
+        cls, value: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> object:
+        assert info.field_name
+        field = cls.model_fields[info.field_name]
+        try:
+            # Azure hands over the reference itself, which would otherwise pass for a token.
+            if isinstance(value, str) and value.strip().lower().startswith(VAULT_REFERENCE):
+                raise ValueError(UNRESOLVED)
+            return validate(value)
+        except ValueError as error:
+            if _MAY_BE_BROKEN not in field.metadata:
+                raise
+            return Broken(_name_of(str(field.validation_alias or info.field_name)), _cause(error))
+
+
+def _cause(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    return "; ".join(_complaint(detail["loc"], detail["msg"]) for detail in error.errors())
+
+
+PollSeconds = Annotated[float, Field(ge=0.001, le=MAX_POLL_SECONDS)]
+LeaseSeconds = Annotated[float, Field(ge=0.1, le=3600)]
+
 
 class Settings(EnvironmentSettings):
-    aks_url: BaseUrl | None = None
-    cluster_service_url: BaseUrl | None = None
-    backend_token: SecretStr | None = None
-    cluster_service_token: SecretStr | None = None
-    kubeconfigs: Kubeconfigs = Field(default={}, repr=False)
-    poll_seconds: float = Field(default=DEFAULT_POLL_SECONDS, ge=0.001, le=MAX_POLL_SECONDS)
-    lease_seconds: float = Field(default=60, ge=0.1, le=3600)
+    aks_url: OrBroken[BaseUrl | None] = None
+    cluster_service_url: OrBroken[BaseUrl | None] = None
+    backend_token: OrBroken[SecretStr | None] = None
+    cluster_service_token: OrBroken[SecretStr | None] = None
+    kubeconfigs: OrBroken[Kubeconfigs] = Field(default={}, repr=False)
+    poll_seconds: OrBroken[PollSeconds] = DEFAULT_POLL_SECONDS
+    lease_seconds: OrBroken[LeaseSeconds] = DEFAULT_LEASE_SECONDS
+
+    @property
+    def pace(self) -> Pace:
+        poll, lease = self.poll_seconds, self.lease_seconds
+        return Pace(
+            DEFAULT_POLL_SECONDS if isinstance(poll, Broken) else poll,
+            DEFAULT_LEASE_SECONDS if isinstance(lease, Broken) else lease,
+        )

@@ -1,27 +1,29 @@
 """Where adapters meet the engine. The only module that knows every provider by name."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from random import Random, SystemRandom
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from pydantic import SecretStr
+
 from shared.app import App
 from shared.credentials import ARM_SCOPE, KUBERNETES_SCOPE, AzureIdentity, fixed_token
 from shared.domain.callers import SignIn
 from shared.domain.clock import Clock, system_clock
-from shared.domain.pace import Pace
 from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.logs import log
 from shared.engine.services import Services
 from shared.messaging.protocol import Archive, Topic, WorkQueue
 from shared.providers import aks, aro
 from shared.providers.client import Endpoint, Token
 from shared.providers.pacer import Pacer
 from shared.providers.protocol import Cluster
-from shared.providers.transport import HttpTransport, Transport
-from shared.settings import ARM_URL, Settings
+from shared.providers.transport import DisabledTransport, HttpTransport, Transport
+from shared.settings import ARM_URL, Broken, Settings
 from shared.store.protocol import Store
 
 if TYPE_CHECKING:
@@ -42,10 +44,12 @@ class Platform:
     random: Callable[[], Random] = SystemRandom
     transport: Callable[[], Transport] = HttpTransport
     kubernetes_transport: Callable[[Cluster], Any] = lambda cluster: None
+    broken_settings: Sequence[Broken] = ()
 
 
 def assemble(settings: Settings, platform: Platform) -> App:
-    pace = Pace(settings.poll_seconds, settings.lease_seconds)
+    pace = settings.pace
+    broken = [*settings.broken, *platform.broken_settings]
     identity = None if settings.backend_token else platform.identity
     resources = AsyncExitStack()
     for part in (
@@ -58,21 +62,35 @@ def assemble(settings: Settings, platform: Platform) -> App:
         if part:
             resources.push_async_callback(part.aclose)
 
-    def endpoint(setting: str, url: str | None, token: Token | None) -> Endpoint:
+    def endpoint(
+        setting: str, url: str | Broken | None, secret: SecretStr | Broken | Token | None
+    ) -> Endpoint:
+        if isinstance(url, Broken):
+            return disabled(setting, url)
+        if isinstance(secret, Broken):
+            return disabled(setting, secret) if url else endpoint(setting, None, None)
+        try:
+            token = fixed_token(secret, url) if isinstance(secret, SecretStr) else secret
+        except ValueError as error:
+            broken.append(Broken(setting, str(error)))
+            return disabled(setting, broken[-1])
         transport = platform.transport()
         resources.push_async_callback(transport.aclose)
         return Endpoint(setting, url, token, transport, pace.call_seconds)
 
+    def disabled(setting: str, cause: Broken) -> Endpoint:
+        return Endpoint(setting, "", None, DisabledTransport(str(cause)), pace.call_seconds)
+
     aks_url = settings.aks_url or (ARM_URL if identity else None)
-    aks_token = fixed_token(settings.backend_token, aks_url)
-    if identity and urlsplit(aks_url).scheme == "https":
-        aks_token = identity.token_for(ARM_SCOPE)
+    aks_secret: SecretStr | Broken | Token | None = settings.backend_token
+    if identity and isinstance(aks_url, str) and urlsplit(aks_url).scheme == "https":
+        aks_secret = identity.token_for(ARM_SCOPE)
     aro_url = settings.cluster_service_url
-    aro_token = fixed_token(settings.cluster_service_token or settings.backend_token, aro_url)
+    aro_secret = settings.cluster_service_token or settings.backend_token
     pacer = Pacer(platform.store, platform.clock, pace.speed)
     providers = [
-        aks.provider(endpoint("POOLWRIGHT_AKS_URL", aks_url, aks_token), pacer),
-        aro.provider(endpoint("POOLWRIGHT_CLUSTER_SERVICE_URL", aro_url, aro_token)),
+        aks.provider(endpoint("POOLWRIGHT_AKS_URL", aks_url, aks_secret), pacer),
+        aro.provider(endpoint("POOLWRIGHT_CLUSTER_SERVICE_URL", aro_url, aro_secret)),
     ]
 
     services = Services(
@@ -86,11 +104,12 @@ def assemble(settings: Settings, platform: Platform) -> App:
         random=platform.random(),
     )
     token = identity.token_for(KUBERNETES_SCOPE) if identity else None
-    kubernetes = KubernetesAccess(
-        services, settings.kubeconfigs, token, platform.kubernetes_transport
-    )
+    kubeconfigs = {} if isinstance(settings.kubeconfigs, Broken) else settings.kubeconfigs
+    kubernetes = KubernetesAccess(services, kubeconfigs, token, platform.kubernetes_transport)
     resources.push_async_callback(kubernetes.aclose)
-    return App(services, kubernetes, platform.sign_in, resources)
+    for each in broken:
+        log("bad-setting", str(each), logging.ERROR, setting=each.setting)
+    return App(services, kubernetes, platform.sign_in, resources, broken)
 
 
 def on_azure() -> App:
@@ -124,6 +143,7 @@ def on_azure() -> App:
         archive=BlobArchive(azure, identity.credential),
         sign_in=sign_in,
         identity=identity,
+        broken_settings=azure.broken,
     )
     app = assemble(Settings(), platform)
     return app

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services, cluster_of
 from shared.engine.views import View
 from shared.providers.protocol import Cluster, Provider
-from shared.settings import is_loopback
+from shared.settings import Broken, is_loopback
 
 NAMES = {
     "subscriptionId": (r"[A-Za-z0-9-]{1,64}", "up to 64 letters, digits or hyphens"),
@@ -35,6 +36,7 @@ class Context:
     catalog: Catalog
     sign_in: SignIn
     kubernetes: KubernetesAccess
+    broken_settings: Sequence[Broken] = ()
 
 
 @dataclass

@@ -37,7 +37,8 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 async def _checks(call: Call) -> Response:
     backend, cluster = await _backend(call)
-    checks = [*_caller(call), backend, *await _kubernetes(call, cluster), await _timer(call)]
+    checks = [*_caller(call), *_settings(call), backend, *await _kubernetes(call, cluster)]
+    checks.append(await _timer(call))
     return answers.page(call, [check.to_json() for check in checks], None)
 
 
@@ -53,6 +54,14 @@ def _caller(call: Call) -> Iterator[Check]:
             message="You are a Reader of this cluster, so you cannot change its pools.",
             fix=f"Give {caller.id} an Operator grant in the setting POOLWRIGHT_GRANTS.",
         )
+
+
+def _settings(call: Call) -> Iterator[Check]:
+    for broken in call.context.broken_settings:
+        fix = f"Correct {broken.setting}. Until then, only what needs it is refused."
+        yield Check(name="Settings", status="Failed", message=str(broken), fix=fix)
+    if not call.context.broken_settings:
+        yield Check(name="Settings", status="Passed", message="Every setting can be used.")
 
 
 async def _backend(call: Call) -> tuple[Check, Cluster | None]:
@@ -71,7 +80,9 @@ async def _backend(call: Call) -> tuple[Check, Cluster | None]:
         message = f"{title} gave no answer within {PATIENCE_SECONDS} s."
     except BackendError as error:
         message = str(error.problem)
-        if isinstance(error, Refused) or error.status in (401, 403):
+        if error.problem.code == "InvalidSetting":
+            fix = "Correct that setting."
+        elif isinstance(error, Refused) or error.status in (401, 403):
             fix = "Give Poolwright's identity or token access to the cluster: see docs/deploy.md."
     return Check(name="Backend", status="Failed", message=message, fix=fix), None
 

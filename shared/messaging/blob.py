@@ -12,6 +12,7 @@ from shared.azure_settings import ARCHIVE_ENDPOINT, AzureSettings
 from shared.domain.model import Json
 from shared.messaging.protocol import CALL_SECONDS, MessagingUnavailable
 from shared.names import ARCHIVE_CONTAINER
+from shared.settings import Broken
 
 if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
@@ -57,6 +58,8 @@ class BlobArchive:
         if self._settings.archive:
             secret = self._settings.archive.get_secret_value()
             return ContainerClient.from_connection_string(secret, ARCHIVE_CONTAINER, retry_total=0)
-        if endpoint := self._settings.archive_endpoint:
+        if isinstance(endpoint := self._settings.archive_endpoint, Broken):
+            raise MessagingUnavailable(str(endpoint))
+        if endpoint:
             return ContainerClient(endpoint, ARCHIVE_CONTAINER, self._credential(), retry_total=0)
         raise MessagingUnavailable(f"{ARCHIVE_ENDPOINT} is not set")

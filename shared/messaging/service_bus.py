@@ -14,6 +14,7 @@ from shared.domain.model import Json
 from shared.domain.operations import OperationKey
 from shared.messaging.protocol import CALL_SECONDS, MessagingUnavailable, encode_work
 from shared.names import REJECTED_QUEUE, TOPIC, WORK_QUEUE
+from shared.settings import Broken
 
 if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
@@ -163,7 +164,9 @@ class _Channel:
             return ServiceBusClient.from_connection_string(
                 secret, retry_total=1, retry_backoff_factor=0.05
             )
-        if namespace := self._settings.service_bus_namespace:
+        if isinstance(namespace := self._settings.service_bus_namespace, Broken):
+            raise MessagingUnavailable(str(namespace))
+        if namespace:
             return ServiceBusClient(
                 namespace, self._credential(), retry_total=1, retry_backoff_factor=0.05
             )

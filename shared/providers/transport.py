@@ -28,6 +28,21 @@ class Transport(Protocol):
     async def aclose(self) -> None: ...
 
 
+@dataclass(frozen=True, slots=True)
+class DisabledTransport:
+    """For a backend with a broken setting. Its operations wait, as someone can still correct it."""
+
+    cause: str
+
+    async def exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> RawReply:
+        raise Unreachable("InvalidSetting", self.cause)
+
+    async def aclose(self) -> None:
+        pass
+
+
 class HttpTransport:
     """One kept pool of connections."""
 

@@ -29,7 +29,7 @@ async def test_doctor_passes_on_a_healthy_cluster_and_writes_nothing(cli, world,
 
     ran = await cli.succeeds("doctor -c shop -o json")
 
-    assert [check["status"] for check in ran.json] == ["Passed"] * 6
+    assert [check["status"] for check in ran.json] == ["Passed"] * 7
     assert world.simulator.writes() == []
 
 

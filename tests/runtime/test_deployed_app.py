@@ -124,7 +124,11 @@ async def test_a_message_that_names_no_operation_is_dead_lettered_with_its_reaso
     ("name", "value", "complaint"),
     [
         ("GRANTS", '[{"principal": "me"}]', "POOLWRIGHT_GRANTS.0.principal: must be an id"),
-        ("KUBECONFIGS", "token: secret", "POOLWRIGHT_KUBECONFIGS: must be JSON"),
+        (
+            "GRANTS",
+            "@Microsoft.KeyVault(VaultName=v)",
+            "POOLWRIGHT_GRANTS: its Key Vault reference",
+        ),
         ("COSMOS__accountEndpoint", "secret", "POOLWRIGHT_COSMOS__accountEndpoint: must be an"),
         ("COSMOS", "", "Set POOLWRIGHT_COSMOS__accountEndpoint"),
     ],
@@ -141,4 +145,4 @@ async def test_a_bad_setting_is_a_503_and_the_log_names_it(tmp_path, name, value
 
     assert (status, body["error"]["code"]) == (503, "InvalidSetting")
     assert complaint in json.dumps(worker.log)
-    assert "secret" not in json.dumps([body, worker.log])
+    assert not value or value not in json.dumps([body, worker.log])

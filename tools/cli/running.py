@@ -49,14 +49,14 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
     from pydantic import ValidationError
 
     from shared.domain.documents import NewerFormat
-    from shared.settings import complaints
+    from shared.settings import Broken, complaints
 
     stop_on_signals()
     try:
         asyncio.run(main)
     except KeyboardInterrupt:
         return
-    except ValidationError as error:
+    except (ValidationError, Broken) as error:
         print(*complaints(error), sep="\n", file=sys.stderr)
         raise typer.Exit(2) from None
     except (OSError, ValueError, sqlite3.Error, NewerFormat) as error:

@@ -50,7 +50,7 @@ async def local_host(
     """`tick_seconds` overrides the timer's binding, which is fixed when it is first imported."""
     await asyncio.to_thread(data.mkdir, parents=True, exist_ok=True)
     store = SqliteStore(data / DATABASE, clock)
-    queue = SqliteQueue(store.database, clock, settings.lease_seconds)
+    queue = SqliteQueue(store.database, clock, settings.pace.lease_seconds)
     platform = Platform(
         store=store,
         queue=queue,

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from shared.credentials import AzureIdentity
 from shared.domain.clock import system_clock
-from shared.domain.pace import Pace
 from shared.engine.logs import log, logger
-from shared.settings import Settings
+from shared.settings import Broken, Settings
 from tools.local.data_folder import Backends, claimed
 from tools.local.fresh_start import forget_pools
 from tools.local.host import local_host
@@ -20,6 +19,9 @@ from tools.local.log_format import LogFormat
 
 async def serve_forever(port: int, data: Path, *, azure: bool) -> None:
     settings = Settings()
+    for value in (settings.aks_url, settings.poll_seconds, settings.lease_seconds):
+        if isinstance(value, Broken):  # Someone is at the terminal to correct how the host runs.
+            raise value
     _log_to_stdout()
     async with AsyncExitStack() as stack:
         backends = _backends(settings, azure=azure)
@@ -60,12 +62,13 @@ async def _start_simulator(stack: AsyncExitStack, settings: Settings) -> tuple[S
     from tools.simulator import Simulator
     from tools.simulator.samples import with_samples
 
-    simulator = Simulator(throttle_speed=Pace(settings.poll_seconds, settings.lease_seconds).speed)
+    simulator = Simulator(throttle_speed=settings.pace.speed)
     samples = await stack.enter_async_context(with_samples(simulator))
     url = await stack.enter_async_context(simulator.serve())
     ids = samples.cluster_ids
     log("simulating", f"Simulating {' and '.join(ids)}.", simulator=url, clusters=ids)
-    kubeconfigs = samples.kubeconfigs | settings.kubeconfigs
+    given = settings.kubeconfigs
+    kubeconfigs = given if isinstance(given, Broken) else samples.kubeconfigs | given
     backends = {"aks_url": url, "cluster_service_url": url, "kubeconfigs": kubeconfigs}
     return settings.model_copy(update=backends), list(ids)
 
