@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field, FiniteFloat
+from pydantic import BaseModel, Field
 
 from shared.domain.callers import Caller, CallerType, Grant
 from shared.domain.model import Json
@@ -22,16 +22,11 @@ log = logging.getLogger(__name__)
 class Claims(BaseModel):
     """What we read of an Entra access token, in both of its versions."""
 
-    iss: str
-    aud: str
-    exp: FiniteFloat
-    nbf: FiniteFloat = 0
     oid: str
     azp: str | None = None  # The client's id in version 2,
     appid: str | None = None  # and in version 1.
     scp: str | None = None  # Only a token that acts for a user has scopes.
     idtyp: str | None = None
-    xms_mirid: str | None = None  # A managed identity's resource id.
     preferred_username: str | None = None
     upn: str | None = None
     unique_name: str | None = None
@@ -45,9 +40,9 @@ class Claims(BaseModel):
 
     @property
     def caller_type(self) -> CallerType:
-        if self.scp is not None or self.idtyp not in (None, "app"):
-            return "User"
-        return "ManagedIdentity" if self.xms_mirid else "Application"
+        """No claim tells a managed identity apart: only tokens for Azure's own services do."""
+        is_user = self.scp is not None or self.idtyp not in (None, "app")
+        return "User" if is_user else "Application"
 
 
 def caller_of(claims: Claims, assignments: Sequence[Assignment]) -> Caller:

@@ -10,12 +10,13 @@ from tests.support.issuer import Issuer
 
 @pytest.fixture
 def time():
-    return SimpleNamespace(now=datetime(2020, 1, 1, tzinfo=UTC))
+    """The clock of the keys' cache. A token's own times are judged by the system's."""
+    return SimpleNamespace(now=datetime.now(UTC))
 
 
 @pytest.fixture
-async def issuer(time):
-    async with Issuer(lambda: time.now).serve() as issuer:
+async def issuer():
+    async with Issuer().serve() as issuer:
         yield issuer
 
 

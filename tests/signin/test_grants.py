@@ -37,13 +37,11 @@ async def test_a_user_holds_their_own_grants_and_their_groups(caller):
 
 
 @pytest.mark.parametrize("principal", [USER, CLIENT])
-@pytest.mark.parametrize(
-    ("claims", "type"), [({}, "Application"), ({"xms_mirid": "/identity"}, "ManagedIdentity")]
-)
-async def test_an_application_is_granted_by_object_id_or_client_id(caller, principal, claims, type):
+@pytest.mark.parametrize("claims", [{}, {"xms_mirid": "/identity"}])
+async def test_an_application_is_granted_by_object_id_or_client_id(caller, principal, claims):
     application = await caller([grant(principal)], **APP_ONLY, **claims)
 
-    assert (application.name, application.type) == (CLIENT, type)
+    assert (application.name, application.type) == (CLIENT, "Application")
     assert application.may("Operator", CLUSTER)
 
 

@@ -22,9 +22,12 @@ def with_another_payload(issuer):
 
 BAD_TOKENS = {
     "expired": (lambda i: i.token(exp=i.claims()["iat"] - 61), "has expired"),
-    "early": (lambda i: i.token(nbf=i.claims()["iat"] + 61), "not valid yet"),
+    "early": (lambda i: i.token(nbf=i.claims()["iat"] + 90), "not valid yet"),
     "no expiry": (lambda i: i.token(exp=None), "well-formed"),
     "endless": (lambda i: i.token(exp=float("nan")), "well-formed"),
+    "infinite": (lambda i: i.token(exp=float("inf")), "well-formed"),
+    "no audience": (lambda i: i.token(aud=None), "well-formed"),
+    "no issuer": (lambda i: i.token(iss=None), "well-formed"),
     "no subject": (lambda i: i.token(oid=None), "well-formed"),
     "foreign v2 issuer": (lambda i: i.token(iss=f"{i.url}/{STRANGER}/v2.0"), "not issued by"),
     "foreign v1 issuer": (
@@ -59,7 +62,7 @@ async def test_both_versions_of_token_name_the_same_caller(issuer, start):
     sign_in = start()
     version_1 = issuer.token(
         iss=f"https://sts.windows.net/{TENANT}/",
-        aud=f"api://{AUDIENCE}",
+        aud=f"api://{AUDIENCE.upper()}",
         azp=None,
         appid=CLIENT,
         preferred_username=None,
