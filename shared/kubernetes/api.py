@@ -43,7 +43,15 @@ class Api:
     async def send(
         self, method: str, path: str, body: Json | None = None, query: Json | None = None
     ) -> httpx2.Response:
-        """Any answer is returned, whatever its status."""
+        """Any answer of the API server's own is returned, whatever its status."""
+        response = await self._exchange(method, path, body, query)
+        if not _is_own(response):
+            raise _foreign(response)
+        return response
+
+    async def _exchange(
+        self, method: str, path: str, body: Json | None = None, query: Json | None = None
+    ) -> httpx2.Response:
         with self._reaching():
             async with asyncio.timeout(self._timeout):
                 headers = await self._headers()
@@ -59,12 +67,14 @@ class Api:
         query: Json = {"limit": PAGE} | ({"fieldSelector": fields} if fields else {})
         doing = f"list {resource.plural}"
         while True:
-            response = await self.send("GET", resource.path, query=query)
+            response = await self._exchange("GET", resource.path, query=query)
             page = read(response, doing, lambda body: body)
             with understanding(doing):
                 found.extend(resource.parse(item) for item in page["items"] or ())
                 if not page["metadata"].get("continue"):
                     return found, page["metadata"]["resourceVersion"]
+                if page["metadata"]["continue"] == query.get("continue"):
+                    raise _foreign(response)
                 query["continue"] = page["metadata"]["continue"]
 
     async def watch(self, resource: Resource[object], version: str) -> AsyncGenerator[Json]:
@@ -81,6 +91,8 @@ class Api:
                 if not response.is_success:
                     await response.aread()
                     raise failure(response, doing)
+                if "json" not in response.headers.get("content-type", ""):
+                    raise _foreign(response)  # An empty one would pass for "nothing has changed".
                 # Split as bytes: as text, some characters in an annotation would end a line too.
                 rest = b""
                 async for chunk in response.aiter_bytes():
@@ -142,7 +154,34 @@ def message_of(response: httpx2.Response) -> str:
     return " ".join(text.split())[:LONGEST_MESSAGE].rstrip(".")
 
 
+def _is_own(response: httpx2.Response) -> bool:
+    """Whether the API server gave this answer, and not a gateway or proxy before it."""
+    if response.status_code == 429:  # Its own rate limiter answers in plain text too.
+        return True
+    try:
+        body = response.json()
+    except ValueError:
+        return False
+    match response.status_code, body:
+        case 404, {"kind": "Status", "reason": "NotFound", "details": {"name": str()}}:
+            return True
+        case 404, _:  # One that names no object is about the route.
+            return False
+        case _, {"kind": str(kind)}:
+            return response.is_success or kind == "Status"
+    return False
+
+
+def _foreign(response: httpx2.Response) -> KubernetesUnavailable:
+    return KubernetesUnavailable(
+        f"The answer was a {response.status_code} that is not the Kubernetes API's; "
+        "check the kubeconfig's server, and any gateway or proxy on the way."
+    )
+
+
 def failure(response: httpx2.Response, doing: str) -> KubernetesUnavailable:
+    if not _is_own(response):
+        return _foreign(response)
     if response.status_code == 401:
         return KubernetesUnavailable(
             "The Kubernetes API does not accept Poolwright's credential (401).", refused=True

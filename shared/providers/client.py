@@ -1,6 +1,11 @@
-"""JSON calls to one backend: its token, its time limit, and its table of errors."""
+"""JSON calls to one backend: its token, its time limit, and its table of errors.
+
+Gateways and proxies answer too. So an error counts only in the backend's own words, and a success
+only in the shape that its caller expects. Anything else is `Foreign`, and is waited out.
+"""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -10,6 +15,7 @@ from pydantic_core import from_json, to_json
 from shared.domain.model import Json
 from shared.providers.errors import (
     BackendError,
+    Foreign,
     NotConfigured,
     Refused,
     Throttled,
@@ -55,9 +61,15 @@ def by_status(status: int) -> type[BackendError]:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, error_of: Callable[[Reply], BackendError]) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        error_of: Callable[[Reply], BackendError],
+        is_own_error: Callable[[Reply], bool] = lambda reply: bool(reply.body),
+    ) -> None:
         self._endpoint = endpoint
         self._error_of = error_of
+        self._is_own_error = is_own_error
 
     async def call(
         self,
@@ -86,29 +98,58 @@ class Client:
         except TimeoutError:
             raise timed_out("BackendTimeout", f"No answer within {endpoint.timeout:g} s.") from None
         reply = Reply(raw.status, raw.headers, _object_in(raw.body))
-        if reply.status == 404 and not reply.body:
-            # A gateway with no route says this too, and a delete would take it for success.
-            message = f"The answer was a 404 that is not the backend's. Check {endpoint.setting}."
-            raise Transient("BackendUnreadable", message, status=404)
         if not 200 <= reply.status < 300:
-            raise self._error_of(reply)
-        if method == "GET" and reply.status == 200 and not reply.body:
-            raise Transient("BackendUnreadable", "The backend's answer was not a JSON object.")
+            is_own = reply.status >= 400 and self._is_own_error(reply)
+            raise self._error_of(reply) if is_own else self._foreign_error(reply)
+        if method == "GET" and not reply.body:
+            raise self.unexpected("a JSON object")
         return reply
 
-    async def find(self, path: str) -> Json | None:
+    async def find(self, path: str, is_expected: Callable[[Json], bool] = bool) -> Json | None:
+        """None only when the backend itself says that there is no such resource."""
         try:
-            return (await self.call("GET", path)).body
+            body = (await self.call("GET", path)).body
         except Refused as error:
-            if error.status != 404:
+            if not self.is_absence(error):
                 raise
             return None
+        if not is_expected(body):
+            raise self.unexpected("the resource that was asked for")
+        return body
+
+    def is_absence(self, error: Refused) -> bool:
+        return error.status == 404
+
+    def unexpected(self, what: str) -> Foreign:
+        return Foreign("BackendUnreadable", f"The answer was not {what}. {self._advice}")
 
     def path_of(self, link: str) -> str:
         """A link from the backend, less its host: our token goes to the configured one alone."""
-        parts = urlsplit(link)
-        path = parts.path.removeprefix(urlsplit(self._endpoint.url or "").path)
-        return f"{path}?{parts.query}" if parts.query else path
+        parts = re.fullmatch(r"(?:https?://[^/?#]*)?(/[!-~]*)", link)
+        if parts is None:
+            raise self.unexpected("a link that can be followed")
+        path = parts[1].removeprefix(urlsplit(self._endpoint.url or "").path)
+        return path if path.startswith("/") else parts[1]
+
+    def _foreign_error(self, reply: Reply) -> BackendError:
+        """The body is not quoted, since a proxy may echo the request's headers in it."""
+        message = f"The answer was a {reply.status} that is not the backend's. {self._advice}"
+        if reply.status == 429:
+            return Throttled("Http429", message, status=429, retry_after=reply.retry_after)
+        return Foreign("BackendUnreadable", message, retry_after=reply.retry_after)
+
+    @property
+    def _advice(self) -> str:
+        return f"Check {self._endpoint.setting}, and any gateway or proxy on the way."
+
+
+def entries_of(value: object, key: str) -> list[Json] | None:
+    """A page's entries, provided that each is an object that has this member as text."""
+    if isinstance(value, list) and all(
+        isinstance(entry, dict) and isinstance(entry.get(key), str) for entry in value
+    ):
+        return value
+    return None
 
 
 def _object_in(body: bytes) -> Json:

@@ -46,6 +46,10 @@ class Unanswered(Transient):
     """A write may land even later."""
 
 
+class Foreign(Unanswered):
+    """Something else answered, such as a gateway. It says nothing of the resource or the write."""
+
+
 class Refused(BackendError):
     """No retry can help."""
 

@@ -133,18 +133,24 @@ class Simulator:
         if fault.before:
             fault.before()
         backend = self.aro if request.path.startswith("/api/") else self.aks
+        response = fault.foreign.response() if fault.foreign else None
         if fault.status is not None:
             response = _canned(fault.status, fault.body, backend)
-        elif self.token and request.header("authorization") != f"Bearer {self.token}":
-            response = backend.error(401, "The bearer token is missing or wrong.")
+        if response is None or fault.handled:
+            own = self._own_answer(request, backend)
+            call.status, response = own.status, response or own
         else:
-            try:
-                response = backend.answer(request)
-            except Refused as refusal:
-                response = refusal.response
+            call.status = response.status
         response.headers.update(fault.headers or {})
-        call.status = response.status
         return response
+
+    def _own_answer(self, request: Request, backend: Aks | Aro) -> Response:
+        if self.token and request.header("authorization") != f"Bearer {self.token}":
+            return backend.error(401, "The bearer token is missing or wrong.")
+        try:
+            return backend.answer(request)
+        except Refused as refusal:
+            return refusal.response
 
 
 def _canned(status: int, body: Any, backend: Aks | Aro) -> Response:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, with_config
 
+from tools.simulator.foreign import ForeignReply
 from tools.simulator.wire import Request
 
 
@@ -22,6 +23,10 @@ class Fault:
     """Answer with this status instead of handling the request."""
     body: Any = None
     """Goes with `status`: text or bytes as they are, anything else as JSON."""
+    foreign: ForeignReply | None = None
+    """Answer as a gateway or proxy would, instead of handling the request."""
+    handled: bool = False
+    """With `status` or `foreign`: handle the request all the same, and replace only its answer."""
     headers: Mapping[str, str] | None = None
     """Added to the answer."""
     delay: float = 0.0

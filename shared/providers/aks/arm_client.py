@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from shared.domain.model import Json
-from shared.providers.client import Client, Endpoint, Reply, by_status
-from shared.providers.errors import BackendError, Busy, Overtaken, Throttled
+from shared.providers.client import Client, Endpoint, Reply, by_status, entries_of
+from shared.providers.errors import BackendError, Busy, Overtaken, Refused, Throttled, Transient
 from shared.providers.pacer import Limit, Pacer
 
 API_VERSION = "2026-09-01"
@@ -29,10 +29,32 @@ ERRORS: list[tuple[str, str, type[BackendError]]] = [
 ]
 
 
-def error_of(reply: Reply) -> BackendError:
+# Other 404s, such as `SubscriptionNotFound` for a token of the wrong tenant, prove nothing gone.
+ABSENT = (
+    "NotFound",
+    "ResourceNotFound",
+    "ResourceGroupNotFound",
+    "ParentResourceNotFound",
+    "AgentPoolNotFound",
+)
+
+
+def _error_in(reply: Reply) -> Json:
     """AKS's error is sometimes the whole body, and sometimes under `error`."""
     nested = reply.body.get("error")
-    error = nested if isinstance(nested, dict) else reply.body
+    return nested if isinstance(nested, dict) else reply.body
+
+
+def is_own_error(reply: Reply) -> bool:
+    """ARM's codes are PascalCase words. Gateways have none, or a number, or `NOT_FOUND`."""
+    match _error_in(reply):
+        case {"code": str(code), "message": str()}:
+            return bool(re.fullmatch(r"[A-Z][\w.]*[a-z][\w.]*", code))
+    return False
+
+
+def error_of(reply: Reply) -> BackendError:
+    error = _error_in(reply)
     code = str(error.get("code") or f"Http{reply.status}")
     message = str(error.get("message") or f"AKS answered {reply.status}.")
     matches = (kind for c, words, kind in ERRORS if c == code and re.search(words, message, re.I))
@@ -49,7 +71,7 @@ def error_of(reply: Reply) -> BackendError:
 
 class ArmClient(Client):
     def __init__(self, endpoint: Endpoint, pacer: Pacer) -> None:
-        super().__init__(endpoint, error_of)
+        super().__init__(endpoint, error_of, is_own_error)
         self._pacer = pacer
 
     async def call(
@@ -72,13 +94,28 @@ class ArmClient(Client):
                 await self._pacer.back_off(subscription, limit, error.retry_after)
             raise
 
-    async def list(self, path: str) -> list[Json]:
+    def is_absence(self, error: Refused) -> bool:
+        return error.status == 404 and error.problem.code in ABSENT
+
+    async def list(self, path: str, key: str = "name") -> list[Json]:
+        """All of a list or none of it. Each entry has the member `key`."""
         items: list[Json] = []
-        while path:
-            page = (await self.call("GET", path)).body
-            items += page.get("value") or []
-            path = self.path_of(page.get("nextLink") or "")
-        return items
+        followed = set[str]()
+        while path not in followed:
+            try:
+                page = (await self.call("GET", path)).body
+            except Refused as error:
+                if not followed:
+                    raise
+                raise Transient("ListInterrupted", f"A later page failed ({error}).") from None
+            followed.add(path)
+            if (entries := entries_of(page.get("value"), key)) is None:
+                raise self.unexpected("a page of the list")
+            items += entries
+            if not page.get("nextLink"):
+                return items
+            path = self.path_of(str(page["nextLink"]))
+        raise self.unexpected("a list that ends")
 
 
 def _shared_limit(method: str, path: str) -> Limit | None:

@@ -2,6 +2,7 @@
 
 import base64
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 from shared.domain.edits import edited
@@ -16,7 +17,8 @@ from shared.providers.aks import observe
 from shared.providers.aks.arm_client import ArmClient, error_of
 from shared.providers.aks.schema import MACHINES, SURFACE, UPGRADE_PROFILE, VERSIONS
 from shared.providers.aks.writes import put_for
-from shared.providers.errors import Overtaken, Refused
+from shared.providers.client import entries_of
+from shared.providers.errors import Foreign, Overtaken, Refused
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
 
 UNTRACKED = "untracked"
@@ -28,7 +30,7 @@ class AksBackend:
         self._sizes: dict[tuple[str, str], dict[str, MachineSize | None]] = {}
 
     async def read_cluster(self, id: ClusterId) -> Observed | None:
-        answer = await self._arm.find(quote(str(id)))
+        answer = await self._arm.find(quote(str(id)), partial(_is_resource, id.name))
         return observe.cluster(answer) if answer else None
 
     async def list_clusters(self, subscription: str | None, group: str | None) -> list[Cluster]:
@@ -37,12 +39,16 @@ class AksBackend:
         scope = f"/subscriptions/{subscription}" + (f"/resourceGroups/{group}" if group else "")
         return [
             Cluster(ClusterId.parse(answer["id"]), observe.cluster(answer))
-            for answer in await self._arm.list(quote(f"{scope}/providers/{SURFACE.cluster_type}"))
+            for answer in await self._arm.list(
+                quote(f"{scope}/providers/{SURFACE.cluster_type}"), "id"
+            )
         ]
 
     async def _every_cluster(self) -> list[Cluster]:
         clusters, refusals = list[Cluster](), list[Refused]()
-        for entry in await self._arm.list("/subscriptions?api-version=2022-12-01"):
+        for entry in await self._arm.list(
+            "/subscriptions?api-version=2022-12-01", "subscriptionId"
+        ):
             try:
                 clusters += await self.list_clusters(entry["subscriptionId"], None)
             except Refused as error:  # One closed subscription must not hide the others.
@@ -52,11 +58,14 @@ class AksBackend:
         return clusters
 
     async def read_pool(self, cluster: Cluster, name: str) -> Observed | None:
-        answer = await self._arm.find(_path(cluster, name))
+        answer = await self._arm.find(_path(cluster, name), partial(_is_resource, name))
         return observe.pool(answer) if answer else None
 
     async def list_pools(self, cluster: Cluster) -> list[Observed]:
-        return [observe.pool(pool) for pool in await self._arm.list(f"{_path(cluster)}/agentPools")]
+        answers = await self._arm.list(f"{_path(cluster)}/agentPools")
+        if not all(map(_has_properties, answers)):
+            raise self._arm.unexpected("a list of pools")
+        return [observe.pool(answer) for answer in answers]
 
     async def look(
         self,
@@ -124,11 +133,19 @@ class AksBackend:
         try:
             reply = await self._arm.call(write.method, write.path, write.body, write.headers)
         except Refused as error:
-            too_late = (write.verb, error.status) in (("abort", 409), ("delete", 404))
-            if not too_late:
+            is_gone = write.verb == "delete" and self._arm.is_absence(error)
+            if not (is_gone or (write.verb, error.status) == ("abort", 409)):
                 raise
             return UNTRACKED
-        return reply.headers.get("azure-asyncoperation") or UNTRACKED
+        handle = reply.headers.get("azure-asyncoperation")
+        if not (handle or reply.status == 202 or _has_properties(reply.body)):
+            # Also a 204 for nothing to do, which anything could say. The next read will tell.
+            raise self._arm.unexpected(f"AKS's acceptance of the {write.verb}")
+        try:
+            self._arm.path_of(handle or "")
+        except Foreign:
+            return UNTRACKED
+        return handle or UNTRACKED
 
     async def track(self, cluster: Cluster, handle: str) -> Wait | Finish | Tracked:
         if handle == UNTRACKED:
@@ -137,9 +154,11 @@ class AksBackend:
             reply = await self._arm.call("GET", self._arm.path_of(handle))
         except Refused:  # Its signature has expired, or AKS has forgotten it.
             return Tracked.SILENT
-        status = str(reply.body.get("status"))
-        if status.lower() == "succeeded":
+        status = reply.body.get("status")
+        if isinstance(status, str) and status.lower() == "succeeded":  # The pool must show it too.
             return Tracked.SUCCEEDED
+        if not isinstance(status, str) or not reply.body.keys() & {"name", "id", "startTime"}:
+            raise self._arm.unexpected("an operation's status")
         if status.lower() not in ("failed", "canceled"):
             progress = f"{status} {reply.body.get('percentComplete')}"
             return Wait(f"AKS is working on it ({status}).", progress, reply.retry_after)
@@ -170,7 +189,7 @@ class AksBackend:
         path = f"{_path(cluster, pool)}/{lookup.path}"
         if lookup.item:
             return await self._arm.list(path)
-        answer = await self._arm.find(path)
+        answer = await self._arm.find(path, _has_properties)
         return [answer] if answer else []
 
     async def machines(self, cluster: Cluster, name: str) -> list[Machine] | None:
@@ -192,8 +211,17 @@ class AksBackend:
 
     async def kubeconfig(self, cluster: Cluster) -> str | None:
         reply = await self._arm.call("POST", f"{_path(cluster)}/listClusterUserCredential")
-        configs = reply.body.get("kubeconfigs") or ()
+        if (configs := entries_of(reply.body.get("kubeconfigs"), "value")) is None:
+            raise self._arm.unexpected("a list of kubeconfigs")
         return next((base64.b64decode(config["value"]).decode() for config in configs), None)
+
+
+def _has_properties(answer: Json) -> bool:
+    return isinstance(answer.get("properties"), dict)
+
+
+def _is_resource(name: str, answer: Json) -> bool:
+    return _has_properties(answer) and str(answer.get("name")).lower() == name.lower()
 
 
 def _path(cluster: Cluster, pool: str | None = None) -> str:

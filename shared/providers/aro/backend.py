@@ -1,7 +1,7 @@
 """The Cluster Service as a `Backend`. A handle is the href of the pool or of its upgrade policy."""
 
 from itertools import count
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode
 
 from shared.domain.edits import value_at
 from shared.domain.goals import Act, Apply, Goal, Remove
@@ -18,8 +18,8 @@ from shared.providers.aro import mapping
 from shared.providers.aro.errors import GoesWithCluster
 from shared.providers.aro.rules import AroRules
 from shared.providers.aro.validation import MAX_MINOR_SKEW
-from shared.providers.client import Client
-from shared.providers.errors import Busy, Overtaken, Refused
+from shared.providers.client import Client, entries_of
+from shared.providers.errors import Busy, Overtaken, Refused, Transient
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
 
 ROOT = "/api/aro_hcp/v1alpha1"
@@ -56,7 +56,7 @@ class AroBackend:
         ]
 
     async def read_pool(self, cluster: Cluster, name: str) -> Observed | None:
-        answer = await self._client.find(_pool_path(cluster, name))
+        answer = await self._find(_pool_path(cluster, name))
         return mapping.pool(answer, cluster) if answer else None
 
     async def list_pools(self, cluster: Cluster) -> list[Observed]:
@@ -142,15 +142,17 @@ class AroBackend:
             ):
                 return write.path
             # How the service words a duplicate is not known, so look.
-            if write.verb == "create" and await self._client.find(write.note):
+            if write.verb == "create" and await self._find(write.note):
                 raise Overtaken(error.problem.code, error.problem.message) from None
             raise
+        if not (reply.status == 202 or reply.body.keys() >= {"kind", "id"}):
+            raise self._client.unexpected(f"the Cluster Service's acceptance of the {write.verb}")
         if write.verb == UPGRADE and reply.body.get("id"):
             return f"{write.path}/{quote(reply.body['id'])}"
         return write.note or write.path
 
     async def track(self, cluster: Cluster, handle: str) -> Wait | Finish | Tracked:
-        policy = await self._client.find(handle) if f"{POLICIES}/" in handle else None
+        policy = await self._find(handle) if f"{POLICIES}/" in handle else None
         state = value_at(policy, ("state", "value"))
         if policy is None or state == "completed":
             return Tracked.SILENT
@@ -161,7 +163,7 @@ class AroBackend:
         return failed(Problem(code=code, message=clip(message)), Cause(code))
 
     async def obstacle(self, cluster: Cluster, target: BackendPool | None) -> str | None:
-        answer = await self._client.find(_cluster_path(cluster))
+        answer = await self._find(_cluster_path(cluster))
         live = mapping.cluster(answer).observed if answer else None
         if live and live.state is State.BUSY:
             return f"The cluster {live.name} is busy in the Cluster Service ({live.detail})."
@@ -191,17 +193,30 @@ class AroBackend:
     async def kubeconfig(self, cluster: Cluster) -> str | None:
         return None
 
+    async def _find(self, path: str) -> Json | None:
+        id = unquote(path.rpartition("/")[2])
+        return await self._client.find(path, lambda body: "kind" in body and body.get("id") == id)
+
     async def _list(self, path: str, query: dict[str, str] | None = None) -> list[Json]:
-        items: list[Json] = []
+        """All of a list or none of it. Pages go by offset, so a change between two may hide one."""
+        items: dict[str, Json] = {}
+        totals = set[int]()
         for page in count(1):
             parameters = urlencode(
                 {**(query or {}), "page": page, "size": PAGE_SIZE}, quote_via=quote
             )
             answer = (await self._client.call("GET", f"{path}?{parameters}")).body
-            items += answer.get("items") or []
-            if not answer.get("items") or len(items) >= answer.get("total", len(items) + 1):
+            entries, total = entries_of(answer.get("items") or [], "id"), answer.get("total")
+            if entries is None or not isinstance(total, int) or answer.get("page") != page:
+                raise self._client.unexpected("a page of the list")
+            before = len(items)
+            items |= {entry["id"]: entry for entry in entries}
+            totals.add(total)
+            if len(totals) > 1 or before == len(items) < total:
+                raise Transient("ListInterrupted", "The list changed between its pages.")
+            if len(items) >= total:
                 break
-        return items
+        return list(items.values())
 
 
 def _literal(text: str) -> str:

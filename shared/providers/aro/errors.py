@@ -21,6 +21,10 @@ ERRORS: list[tuple[tuple[str, ...], type[BackendError]]] = [
 ]
 
 
+def is_own_error(reply: Reply) -> bool:
+    return reply.body.get("kind") == "Error" and isinstance(reply.body.get("reason"), str)
+
+
 def error_of(reply: Reply) -> BackendError:
     reason = str(reply.body.get("reason") or f"The Cluster Service answered {reply.status}.")
     matches = (kind for words, kind in ERRORS if all(word in reason for word in words))
