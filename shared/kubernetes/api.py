@@ -99,6 +99,8 @@ class Api:
                     *lines, rest = (rest + chunk).split(b"\n")
                     for line in filter(None, lines):
                         yield json.loads(line)
+                if rest:
+                    yield json.loads(rest)
 
     async def _headers(self) -> dict[str, str]:
         headers = {"Accept": "application/json", "User-Agent": "poolwright"}

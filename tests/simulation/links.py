@@ -12,7 +12,8 @@ from tests.simulation.memory import MemoryStore
 from tests.simulation.weather import Fate, Service
 from tools.simulator.wire import Request
 
-APPLIED = (Fate.FINE, Fate.REPLY_LOST, Fate.ERROR_AFTER)
+APPLIED = (Fate.FINE, Fate.REPLY_LOST, Fate.ERROR_AFTER, Fate.FOREIGN_AFTER)
+FOREIGN = (Fate.FOREIGN, Fate.FOREIGN_AFTER)
 
 
 class Link:
@@ -92,8 +93,10 @@ class BackendLink(Link):
         async with self.instance.calling(Service.BACKEND, is_write=method != "GET") as fate:
             if fate in APPLIED:
                 response = await self.deployment.backend(request)
+            if fate in FOREIGN:
+                response = self.deployment.weather.foreign_reply()
             match fate:
-                case Fate.FINE:
+                case Fate.FINE | Fate.FOREIGN | Fate.FOREIGN_AFTER:
                     names = {name.lower(): value for name, value in response.headers.items()}
                     return RawReply(response.status, names, response.body)
                 case Fate.DOWN:
@@ -127,6 +130,9 @@ class KubernetesLink(Link, httpx2.AsyncBaseTransport):
                     )
             if fate is Fate.FINE:
                 return response
+            if fate in FOREIGN:
+                reply = self.deployment.weather.foreign_reply()
+                return httpx2.Response(reply.status, headers=reply.headers, content=reply.body)
             if fate is Fate.THROTTLED:
                 return httpx2.Response(429, json={"message": "Too many requests."})
             raise httpx2.ReadError("injected")

@@ -7,6 +7,7 @@ from collections import Counter
 
 from tests.simulation.virtual_time import seconds
 from tests.simulation.weather import Fate, Service, Weather
+from tools.simulator.foreign import ForeignReply
 
 POLL_SECONDS = 15
 LEASE_SECONDS = 60
@@ -14,13 +15,19 @@ LONGEST_FLIGHT = LEASE_SECONDS / 2
 
 READ_FATES = {
     Service.STORE: [Fate.DOWN],
-    Service.BACKEND: [Fate.DOWN, Fate.REPLY_LOST, Fate.THROTTLED],
-    Service.KUBERNETES: [Fate.DOWN, Fate.THROTTLED],
+    Service.BACKEND: [Fate.DOWN, Fate.REPLY_LOST, Fate.THROTTLED, Fate.FOREIGN],
+    Service.KUBERNETES: [Fate.DOWN, Fate.THROTTLED, Fate.FOREIGN],
 }
 WRITE_FATES = dict.fromkeys(Service, (Fate.DOWN, Fate.REPLY_LOST)) | {
     Service.STORE: [Fate.DOWN, Fate.REPLY_LOST, Fate.CONFLICT, Fate.CONFLICT],
     Service.BACKEND: [fate for fate in Fate if fate not in (Fate.FINE, Fate.CONFLICT)],
-    Service.KUBERNETES: [Fate.DOWN, Fate.REPLY_LOST, Fate.THROTTLED],
+    Service.KUBERNETES: [
+        Fate.DOWN,
+        Fate.REPLY_LOST,
+        Fate.THROTTLED,
+        Fate.FOREIGN,
+        Fate.FOREIGN_AFTER,
+    ],
 }
 
 
@@ -96,6 +103,9 @@ class Storm(Weather):
 
     def flight(self):
         return self._random.uniform(1, LONGEST_FLIGHT)
+
+    def foreign_reply(self):
+        return self._random.choice(list(ForeignReply)).response()
 
     def deliveries(self):
         prompt, late = self._random.uniform(0.01, 0.3), self._random.uniform(1, 90)

@@ -21,7 +21,8 @@ FAULTS = {
     *("stale read", "store conflict", "store reply lost", "store outage", "backend down"),
     *("backend reply lost", "backend late", "backend throttled", "kubernetes reply lost"),
     *("outside edit", "outside operation", "pods never start", "a pod comes back"),
-    *("backend cut off", "slow backend"),
+    *("backend cut off", "slow backend", "backend foreign", "backend foreign after"),
+    *("kubernetes foreign", "kubernetes foreign after"),
 }
 
 

@@ -2,6 +2,8 @@
 
 from enum import Enum, auto
 
+from tools.simulator.foreign import ForeignReply
+
 
 class Service(Enum):
     STORE = "store"
@@ -21,6 +23,8 @@ class Fate(Enum):
     LATE = auto()  # No answer, and applied some time afterwards.
     CUT_OFF = auto()  # The same, but the connection breaks at once.
     THROTTLED = auto()
+    FOREIGN = auto()  # Not applied, and answered by a gateway.
+    FOREIGN_AFTER = auto()  # Applied, and answered by a gateway.
     CONFLICT = auto()  # A 412 though nothing has changed.
 
 
@@ -40,6 +44,9 @@ class Weather:
     def flight(self):
         """The seconds that a late write is on its way."""
         return 0
+
+    def foreign_reply(self):
+        return ForeignReply.GATEWAY_404.response()
 
     def deliveries(self):
         """After how many seconds a trigger fires: once, never or several times."""
