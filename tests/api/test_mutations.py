@@ -4,6 +4,8 @@ import pytest
 
 from shared.domain.edits import leaves
 
+pytestmark = pytest.mark.virtual_time
+
 ODD_VALUES = [None, True, 0, 1.5, "", "x'\n", [], [None], [{}], {}, {"x": None}, {"x": {}}]
 EXISTING = {
     "aks": {"nodeLabels": {"a": "1"}, "nodeTaints": ["a=1:NoSchedule"], "tags": {"a": "1"}},

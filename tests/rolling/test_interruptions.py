@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from tests.support.world import LEASE_SECONDS
 from tools.simulator.faults import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 AUTOSCALER = ("enableAutoScaling", "minCount", "maxCount")
 SOAK = {"batchSoakSeconds": 600}
@@ -36,7 +37,7 @@ async def test_killed_between_a_write_and_its_record_it_does_not_write_twice(web
     await landed.wait()
 
     await web.world.start()
-    web.world.skip(seconds=LEASE_SECONDS + 1)
+    await asyncio.sleep(web.world.lease_seconds + 1)
     await update.succeeds()
 
     assert (web.counts_sent(), web.removals()) == ([4], [web.old[:1]])
@@ -111,7 +112,7 @@ async def test_a_surge_node_that_is_never_ready_is_removed_again(web):
     update = await web.roll(force=True, maxSurge=3)
     await update.waits_for("is not Ready")
 
-    web.world.skip(seconds=601)
+    await asyncio.sleep(601)
 
     assert (await update.fails())["code"] == "NodesNotReady"
     assert (web.counts_sent(), web.machines()) == ([4], web.old)
@@ -124,7 +125,7 @@ async def test_a_broken_node_that_is_not_being_replaced_holds_it_up_only_in_its_
     web.cluster.edit_machine("web", web.old[2], ready=False)
     update = await web.roll({"onFailure": "pause"}, instances=web.old[:1])
     await update.waits_for(f"{web.old[2]} is not Ready")
-    web.world.skip(seconds=601)
+    await asyncio.sleep(601)
     await update.until(is_paused)
     assert web.world.simulator.writes() == []
 
@@ -180,7 +181,7 @@ async def test_a_pause_lets_a_sent_write_end_and_starts_nothing_more(web):
 
 async def test_get_shows_the_size_without_the_surge_and_an_increase_survives_cancel(web):
     update = await held_in_first_batch(web)
-    web.world.skip(seconds=31)  # The record of the pool is no longer fresh.
+    await asyncio.sleep(31)  # The record of the pool is no longer fresh.
     assert (await web.pools.properties("web"))["count"] == 3
 
     await (await web.pools.scale("web", 4)).succeeds()
@@ -194,12 +195,12 @@ async def test_get_shows_the_size_without_the_surge_and_an_increase_survives_can
 async def test_higher_autoscaling_bounds_overtake_it_and_hold_at_its_end(scaling_web):
     web = scaling_web
     update = await held_in_first_batch(web, instances=web.old[:1])
-    web.world.skip(seconds=31)
+    await asyncio.sleep(31)
 
     await (await web.pools.patch("web", minCount=4, maxCount=9)).succeeds()
     assert len(web.machines()) == 5
 
-    web.world.skip(seconds=600)
+    await asyncio.sleep(600)
     await update.succeeds()
     assert [web.backend()[key] for key in AUTOSCALER] == [True, 4, 9]
     await web.assert_whole(4)
@@ -225,7 +226,7 @@ async def test_a_decrease_waits_for_its_end(web):
 
     decrease = await web.pools.scale("web", 2)
     assert (await decrease.operation())["phase"] == "Queued"
-    web.world.skip(seconds=600)
+    await asyncio.sleep(600)
 
     await update.succeeds()
     await decrease.succeeds()

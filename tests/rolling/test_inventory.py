@@ -1,10 +1,15 @@
 """A pool's and a cluster's instances, through the API."""
 
+import asyncio
+
 import pytest
 
 from tests.rolling.web import Web
+from tests.support.timing import MINUTE
 from tools.simulator.faults import Fault
 from tools.simulator.kubernetes.manifests import ref
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def pages(client, url):
@@ -76,6 +81,7 @@ async def test_an_instance_that_has_not_joined_can_have_any_status(web):
     await update.succeeds()
     web.cluster.edit_machine("web", web.old[1], joined=False)
     await (await web.replace()).succeeds()
+    await asyncio.sleep(MINUTE)  # The rollout has used up AKS's allowance of calls.
     assert await statuses_of_the_unjoined() == {web.old[1]: "NeedsUpdate"}
 
 
@@ -93,7 +99,7 @@ async def test_pages_hold_every_instance_of_every_revision_once(world, small_kub
     web = await Web.with_pool(world, small_kube, provider)
     await (await web.replace()).succeeds()
     await web.add_pool("web2", 2)
-    world.skip(seconds=31)  # A pool made elsewhere shows once the list is no longer fresh.
+    await asyncio.sleep(31)  # A pool made elsewhere shows once the list is no longer fresh.
     machines = [name for pool in web.cluster.pools.values() for name in pool.machines]
 
     of_pool = await pages(world.client, f"{web.pools.path('web')}/instances?$top=4")
@@ -103,6 +109,7 @@ async def test_pages_hold_every_instance_of_every_revision_once(world, small_kub
         ("web", 2, "UpToDate"),
     }
     for top in (2, 3, 100):
+        await asyncio.sleep(MINUTE)  # For AKS's allowance of calls.
         found = await pages(world.client, f"{web.cluster.id}/instances?$top={top}")
         assert sorted(id for page in found for id in page) == sorted(machines)
         assert all(len(page) == top for page in found[:-1])

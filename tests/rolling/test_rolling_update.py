@@ -6,6 +6,8 @@ from tests.rolling.web import Web
 from tests.support.client import eventually
 from tools.simulator.kubernetes.manifests import pod
 
+pytestmark = pytest.mark.virtual_time
+
 
 async def test_two_marked_machines_of_three_are_replaced_under_a_budget(real_kube, world):
     web = await Web.with_pool(world, real_kube)

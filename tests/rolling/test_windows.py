@@ -1,28 +1,34 @@
 """What waits for a maintenance window, and what does not."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from tests.rolling.web import Web
 from tests.support.client import eventually
 from tests.support.shop import BIGGER
+from tests.support.timing import DAY, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment
+
+pytestmark = pytest.mark.virtual_time
 
 NIGHTLY = {"window": {"cron": "0 2 * * *", "minutes": 60}}
 SOAKING = NIGHTLY | {"batchSoakSeconds": 1800}
 
 
-def skip_to(world, hour, minute=0):
-    """The next time that it is so late in UTC."""
-    now = world.clock().astimezone(UTC)
-    ahead = (now.replace(hour=hour, minute=minute, second=0) - now) % timedelta(days=1)
-    world.skip(seconds=ahead.total_seconds())
+def time_to(world, hour, minute=0):
+    """Until the next time that it is so late in UTC."""
+    now = world.clock()
+    return (now.replace(hour=hour, minute=minute, second=0) - now) % timedelta(days=1)
+
+
+async def sleep_to(world, hour, minute=0):
+    await asyncio.sleep(time_to(world, hour, minute).total_seconds())
 
 
 async def waits_for_tonight(world, operation):
-    day = (world.clock().astimezone(UTC) + timedelta(hours=22)).date()
+    day = (world.clock() + time_to(world, 2)).date()
     return await operation.waits_for(f"window opens at {day}T02:00:00.000Z")
 
 
@@ -32,17 +38,11 @@ async def start(web, kind, settings):
 
 async def closing_in_the_first_batch(web, kind, **request):
     await web.run_app(replicas=3)
-    skip_to(web.world, 2, 40)
+    await sleep_to(web.world, 2, 40)
     operation = await (web.roll(SOAKING, **request) if request else start(web, kind, SOAKING))
     await operation.waits_for("must stay healthy")
-    web.world.skip(minutes=31)
+    await asyncio.sleep(31 * MINUTE)
     return operation
-
-
-@pytest.fixture
-async def web(world, small_kube):
-    skip_to(world, 12)
-    return await Web.with_pool(world, small_kube)
 
 
 both_kinds = pytest.mark.parametrize("kind", ["rollout", "rolling update"])
@@ -52,28 +52,29 @@ both_kinds = pytest.mark.parametrize("kind", ["rollout", "rolling update"])
 async def test_nothing_is_created_before_the_window_and_the_deadline_does_not_run(web, kind):
     operation = await start(web, kind, NIGHTLY)
     await waits_for_tonight(web.world, operation)
-    web.world.skip(days=3)  # Three windows are missed, as in an outage.
+    await web.world.outage(3 * DAY)  # Three windows are missed.
     await waits_for_tonight(web.world, operation)
+    await sleep_to(web.world, 1, 59)
     assert web.world.simulator.writes() == await web.marked_nodes() == []
 
-    skip_to(web.world, 2)
+    await sleep_to(web.world, 2)
 
     await operation.succeeds()
 
 
 @both_kinds
 async def test_a_write_that_met_an_error_is_not_sent_again_once_the_window_has_closed(web, kind):
-    skip_to(web.world, 2, 40)
+    await sleep_to(web.world, 2, 40)
     web.world.simulator.inject(Fault("PUT", "agentPools/web", status=503, times=None))
     operation = await start(web, kind, NIGHTLY)
     await operation.waits_for("unavailable")
 
-    web.world.skip(minutes=31)
+    await asyncio.sleep(31 * MINUTE)
     await waits_for_tonight(web.world, operation)
     web.world.simulator.clear_faults()
     assert (web.backend_pools(), web.machines()) == (["web"], web.old)
 
-    skip_to(web.world, 2)
+    await sleep_to(web.world, 2)
     await operation.succeeds()
 
 
@@ -88,18 +89,18 @@ async def test_a_batch_outlasts_the_window_but_the_next_waits_and_gives_up_the_t
     await web.add_pool("other", 1, nodeLabels={})
     await (await web.pools.post("other", "rollingUpdate", {"force": True})).succeeds()
 
-    skip_to(web.world, 2)
+    await sleep_to(web.world, 2)
     await operation.waits_for("must stay healthy")
     still = [pod for pod in await web.kube.pods("web") if pod["spec"]["nodeName"] in web.old]
     assert len(still) == 1
 
 
 async def test_the_fit_is_checked_again_after_a_wait_for_the_next_window(web):
-    skip_to(web.world, 2, 40)
+    await sleep_to(web.world, 2, 40)
     web.cluster.hold("webr2")
     rollout = await web.replace(**NIGHTLY)
     await rollout.until(lambda operation: "accepted the create" in str(operation["events"]))
-    web.world.skip(minutes=31)
+    await asyncio.sleep(31 * MINUTE)
     web.cluster.release()
     await rollout.until(lambda operation: operation["phase"] == "Draining")
     await waits_for_tonight(web.world, rollout)
@@ -107,7 +108,7 @@ async def test_the_fit_is_checked_again_after_a_wait_for_the_next_window(web):
     await web.kube.until_ready("pinned")
 
     async with web.kube.watch() as seen:
-        skip_to(web.world, 2)
+        await sleep_to(web.world, 2)
         error = await rollout.fails()
 
     assert [detail["code"] for detail in error["details"]] == ["PodCannotMove"]
@@ -156,26 +157,26 @@ async def test_a_size_increase_and_delete_do_not_wait_for_the_window(web, kind):
 
 
 async def test_a_scheduled_prune_waits_for_the_next_window(web):
-    skip_to(web.world, 2, 30)
+    await sleep_to(web.world, 2, 30)
     await (await web.replace(**NIGHTLY)).succeeds()
     listed = await web.world.client.get(f"{web.cluster.id}/operations")
     (id,) = [op["id"] for op in listed.body["value"] if op["kind"] == "Prune"]
     listed.headers = {"Azure-AsyncOperation": id}
 
-    web.world.skip(minutes=61)
+    await asyncio.sleep(61 * MINUTE)
     await waits_for_tonight(web.world, listed)
     assert await web.states() == {"web": "Retained", "webr2": "Active"}
 
-    skip_to(web.world, 2)
+    await sleep_to(web.world, 2)
     await listed.succeeds()
     assert "web" not in web.cluster.pools
 
 
 async def test_rollback_and_a_prune_that_is_asked_for_do_not_wait(web):
     await web.run_app(replicas=2)
-    skip_to(web.world, 2, 30)
+    await sleep_to(web.world, 2, 30)
     await (await web.replace(**NIGHTLY)).succeeds()
-    web.world.skip(minutes=40)
+    await asyncio.sleep(40 * MINUTE)
 
     await (await web.pools.post("web", "rollback")).succeeds()
     await (await web.pools.post("web", "prune")).succeeds()
@@ -190,11 +191,11 @@ async def test_plan_shows_the_next_opening(web):
         shown = (await web.pools.post("web", "plan", body)).body.get("nextOpening")
         return shown and datetime.fromisoformat(shown)
 
-    noon = web.world.clock().replace(minute=0, second=0, microsecond=0)
+    midnight = web.world.clock().replace(minute=0, second=0, microsecond=0)
     in_tokyo = NIGHTLY["window"] | {"timeZone": "Asia/Tokyo"}
 
-    assert await opening(**NIGHTLY) == noon + timedelta(hours=14)
-    assert await opening(window=in_tokyo) == noon + timedelta(hours=5)
+    assert await opening(**NIGHTLY) == midnight + timedelta(hours=2)
+    assert await opening(window=in_tokyo) == midnight + timedelta(hours=17)
     assert await opening() is None
 
 
@@ -210,13 +211,12 @@ async def test_what_a_canceled_rollout_could_not_remove_is_pruned_without_a_wind
 
 
 async def test_a_rollout_follows_the_local_clock_on_the_night_that_it_changes(web):
-    noon = datetime(web.world.clock().year + 1, 3, 31, 12, tzinfo=UTC)
-    last_sunday = noon - timedelta(days=noon.isoweekday() % 7)
-    web.world.skip(seconds=(last_sunday - timedelta(days=1) - web.world.clock()).total_seconds())
+    last_evening_of_summer = datetime(2026, 10, 24, 22, tzinfo=UTC)
+    await web.world.outage((last_evening_of_summer - web.world.clock()).total_seconds())
     window = {"cron": "0 4 * * *", "minutes": 60, "timeZone": "Europe/Berlin"}
 
     operation = await web.replace(window=window)
 
-    await operation.waits_for(f"opens at {last_sunday.date()}T02:00")  # It was 03:00 in winter.
-    skip_to(web.world, 2)
+    await operation.waits_for("opens at 2026-10-25T03:00")  # It was 02:00 in summer.
+    await sleep_to(web.world, 3)
     await operation.succeeds()

@@ -1,10 +1,14 @@
 """A replacement that cannot go on: it undoes itself, or pauses and says why."""
 
+import asyncio
+
 import pytest
 
-from tests.support.client import eventually
 from tests.support.shop import Shop
+from tests.support.timing import HOUR, MINUTE
 from tools.simulator.kubernetes.manifests import budget
+
+pytestmark = pytest.mark.virtual_time
 
 
 @pytest.mark.parametrize(("provider", "late"), [("aks", False), ("aks", True), ("aro", False)])
@@ -46,9 +50,8 @@ async def test_pods_that_do_not_start_stop_it_at_the_canary_and_it_rolls_back(sh
     old = await shop.node_names("web")
 
     async with shop.kube.watch() as seen:
-        rollout = await shop.replace(batchSize="100%")
+        rollout = await shop.replace(batchSize="100%", healthTimeoutSeconds=6)
         await rollout.waits_for("that it had before its move")
-        shop.world.skip(seconds=600)
         error = await rollout.fails(60)
 
     assert error["code"] == "WorkloadUnhealthy"
@@ -79,20 +82,13 @@ async def test_on_failure_pause_leaves_the_choice_to_a_person(small_shop):
 
 async def test_a_budget_that_closes_in_mid_drain_pauses_it_until_resume(shop):
     await shop.run_app(replicas=3)
-    rollout = await shop.pause_at_canary()
+    rollout = await shop.pause_at_canary(drainTimeoutSeconds=6)
     await shop.kube.apply(budget("web", max_unavailable=0))
     await shop.kube.until_ready("web")
-
-    async def second_batch_is_noted():
-        notes = [node["metadata"].get("annotations", {}) for node in await shop.nodes_of("web")]
-        return sum("poolwright/drain" in each for each in notes) == 2
 
     async with shop.kube.watch() as seen:
         await rollout.order("resume")
         await rollout.waits_for("is held by")
-        # A skip ends the lease, and a batch that no node bears yet would start again.
-        await eventually(second_batch_is_noted)
-        shop.world.skip(seconds=1800)
         paused = await rollout.until(lambda operation: operation["paused"])
     assert "Pod default/web-" in paused["waitingFor"]
     assert "PodDisruptionBudget default/web" in paused["waitingFor"]
@@ -111,7 +107,7 @@ async def test_after_a_cordon_the_deadline_pauses_it_instead_of_failing_it(small
     await rollout.order("resume")
     await rollout.waits_for("Kubernetes")
 
-    shop.world.skip(hours=2, minutes=1)
+    await asyncio.sleep(2 * HOUR + MINUTE)
 
     paused = await rollout.until(lambda operation: operation["paused"])
     assert "No progress for 2 hours" in paused["waitingFor"]
@@ -146,7 +142,7 @@ async def test_if_someone_deletes_either_pool_it_ends_on_the_other(small_shop, l
     await rollout.order("resume")
     if lost == "webr2":
         await rollout.waits_for("0 of 1 nodes of webr2 are Ready")
-        shop.world.skip(seconds=600)
+        await asyncio.sleep(600)
 
     assert (await rollout.ended())["status"] == status
     await shop.kube.until_ready("web")

@@ -1,11 +1,16 @@
 """One pool under its own name: `keepName`, hidden and foreign pools, `release` and DELETE."""
 
+import asyncio
+
 import pytest
 
 from tests.support.client import eventually
 from tests.support.shop import BIGGER, QUICK, TIER, Shop
+from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_keep_name_ends_on_the_original_backend_name(shop):
@@ -75,7 +80,7 @@ async def test_once_the_original_has_gone_a_rollback_does_not_claim_success(smal
 async def test_a_revision_s_own_name_is_hidden_and_takes_no_writes(either_small_shop):
     shop, pools = either_small_shop, either_small_shop.pools
     await (await shop.replace()).succeeds()
-    shop.world.skip(minutes=1)  # So that lists come from the backend.
+    await asyncio.sleep(MINUTE)  # So that lists come from the backend.
 
     refused = [await pools.create("WebR2"), await pools.scale("webr2", 1)]
     refused += [await pools.delete("webr2")]
@@ -163,7 +168,7 @@ async def test_release_leaves_ordinary_pools(either_small_shop, when):
         await rollout.succeeds()
 
     await (await shop.pools.post("web", "release")).succeeds()
-    shop.world.skip(hours=2)
+    await asyncio.sleep(2 * HOUR)
 
     assert set(await shop.pools.names()) - {"system"} == {"web", "webr2"}
     assert shop.bounds("webr2") == (1, 8)

@@ -1,5 +1,6 @@
 """Pause, resume, cancel and a crash, in each phase of a replacement."""
 
+import asyncio
 from contextlib import aclosing
 from datetime import timedelta
 
@@ -8,8 +9,11 @@ import pytest
 from tests.support.client import AksPools, Client, eventually
 from tests.support.process import running
 from tests.support.shop import Shop
-from tests.support.world import BACKEND_TOKEN, LEASE_SECONDS
+from tests.support.timing import HOUR
+from tests.support.world import BACKEND_TOKEN
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 PHASES = ["Preflight", "Provisioning", "AwaitingNodes", "Draining", "Finishing"]
 
@@ -69,7 +73,7 @@ async def test_a_pause_holds_it_however_long_until_resume(small_shop, phase):
     assert (await rollout.order("pause")).status == 409
     await eventually(lambda: has_stood_aside(shop.world))
     await let_go()
-    shop.world.skip(hours=3)
+    await asyncio.sleep(3 * HOUR)
     await eventually(lambda: has_stood_aside(shop.world))
 
     paused = await rollout.operation()
@@ -88,7 +92,7 @@ async def test_a_drain_that_is_watching_evicts_nothing_more_after_a_pause(small_
         rollout = await shop.replace()
         await eventually(lambda: seen.removed("web"))
         await rollout.order("pause")
-        shop.world.skip(seconds=0.5)
+        await asyncio.sleep(0.5)
         shop.kube.never_ready_on = None
         await shop.kube.until_ready("web")
         await eventually(lambda: has_stood_aside(shop.world))
@@ -108,7 +112,7 @@ async def test_after_a_crash_it_finishes_with_exactly_one_new_pool(small_shop, p
         rollout, let_go = await held_in(shop, phase)
         await shop.world.stop()
         await let_go()
-        shop.world.skip(seconds=LEASE_SECONDS)
+        await asyncio.sleep(shop.world.lease_seconds)
         await shop.world.start()
         await rollout.succeeds()
 

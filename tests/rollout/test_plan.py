@@ -1,9 +1,14 @@
 """What a request would do, and what stops a replacement before it starts."""
 
+import asyncio
+
 import pytest
 
 from tests.support.shop import BIGGER, QUICK, TIER, Shop
+from tests.support.timing import MINUTE
 from tools.simulator.kubernetes.manifests import budget, deployment, pod
+
+pytestmark = pytest.mark.virtual_time
 
 SUBNET = (
     "/subscriptions/00000000-0000-0000-0000-000000000001/resourceGroups/Net"
@@ -139,9 +144,11 @@ async def test_a_seventh_revision_is_blocked_until_one_is_pruned(world, small_ku
     await shop.add_pool(size=1)
     for _ in range(5):
         await (await shop.pools.patch("web", rollout=QUICK | {"force": True})).succeeds()
+    await asyncio.sleep(MINUTE)  # The rollouts have used up AKS's allowance of calls.
 
     assert found((await plan(shop, maxPods=77))["blockers"]) == {"TooManyRevisions": "Pool web"}
     await (await shop.pools.post("web", "prune")).succeeds()
+    await asyncio.sleep(MINUTE)
     assert (await plan(shop, maxPods=77))["blockers"] == []
 
 

@@ -5,8 +5,11 @@ import asyncio
 import pytest
 
 from tests.support.client import eventually
+from tests.support.timing import DAY, HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment, pod, ref
+
+pytestmark = pytest.mark.virtual_time
 
 
 async def test_the_prune_is_scheduled_holds_up_nothing_and_runs_when_it_is_due(either_small_shop):
@@ -16,11 +19,11 @@ async def test_the_prune_is_scheduled_holds_up_nothing_and_runs_when_it_is_due(e
     (prune,) = await shop.operations("Prune")
     assert (await shop.pools.revisions("web"))[0]["pruneAt"] in prune["waitingFor"]
     assert (await client.get(f"{shop.cluster.id}/operations?open=true")).body["value"] == []
-    shop.world.skip(minutes=58)
+    await asyncio.sleep(58 * MINUTE)
     await (await shop.pools.scale("web", 3)).succeeds()
     assert shop.backend_pools() == ["web", "webr2"]
 
-    shop.world.skip(minutes=2)
+    await asyncio.sleep(2 * MINUTE)
 
     async def has_succeeded():
         return (await client.get(prune["id"])).body["status"] == "Succeeded"
@@ -36,7 +39,7 @@ async def test_a_revision_can_be_kept_until_someone_asks(small_shop, how):
     for prune in await shop.operations("Prune"):
         assert (await shop.world.client.send("POST", f"{prune['id']}/cancel")).status == 200
 
-    shop.world.skip(days=3)
+    await asyncio.sleep(DAY)
     await (await shop.pools.scale("web", 3)).succeeds()
 
     retained = (await shop.pools.revisions("web"))[0]
@@ -72,7 +75,7 @@ async def test_the_prune_waits_for_kubernetes_however_long(small_shop):
 
     prune = await shop.pools.post("web", "prune")
     await prune.waits_for("Kubernetes")
-    shop.world.skip(hours=3)
+    await asyncio.sleep(3 * HOUR)
     await (await shop.pools.scale("web", 3)).succeeds()
     assert shop.backend_pools() == ["web", "webr2"]
 
@@ -139,7 +142,7 @@ async def test_a_delete_that_did_not_land_needs_fresh_proof_to_be_sent_again(sma
     await prune.waits_for("Pod default/stray")
     simulator.clear_faults()
     await shop.kube.delete(stray)
-    shop.world.skip(minutes=2)
+    await asyncio.sleep(2 * MINUTE)
 
     await prune.succeeds()
 

@@ -1,5 +1,7 @@
 """A replacement that goes well, watched from outside."""
 
+import asyncio
+
 import pytest
 
 from tests.support.client import eventually
@@ -13,9 +15,12 @@ from tools.simulator.kubernetes.manifests import (
     stateful_set,
 )
 
+pytestmark = pytest.mark.virtual_time
+
 EVERYTHING = [{"operator": "Exists"}]
 
 
+@pytest.mark.real_time
 @pytest.mark.parametrize(
     ("kube", "provider"), [("small_kube", "aks"), ("real_kube", "aks"), ("real_kube", "aro")]
 )
@@ -231,7 +236,7 @@ async def test_a_soak_holds_the_next_batch_for_its_time(small_shop):
     await rollout.waits_for("must stay healthy until")
     assert await small_shop.pools_running() == {"web", "webr2"}
 
-    small_shop.world.skip(seconds=600)
+    await asyncio.sleep(600)
 
     await rollout.until(lambda operation: operation["progress"]["nodesDone"] == 2)
 

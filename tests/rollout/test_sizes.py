@@ -1,8 +1,15 @@
 """Autoscaled pools, and sizes that are asked for while a rollout runs."""
 
+import asyncio
+
+import pytest
+
 from tests.support.client import eventually
 from tests.support.shop import BIGGER, Shop
+from tests.support.timing import MINUTE
 from tools.simulator import Fault
+
+pytestmark = pytest.mark.virtual_time
 
 
 def machines(shop, pool):
@@ -60,7 +67,7 @@ async def test_stopping_the_autoscaler_after_an_error_keeps_a_node_added_since(s
 
     shop.cluster.add_machine("web")
     world.simulator.clear_faults()
-    world.skip(minutes=2)
+    await asyncio.sleep(2 * MINUTE)
     await rollout.order("resume")
     await rollout.succeeds()
 

@@ -115,7 +115,10 @@ class Deployment:
         self._tasks = set()
 
     def start(self):
-        self.later(0, self._keep_ticking)
+        self._timer = asyncio.create_task(self._keep_ticking())
+
+    def stop(self):
+        self._timer.cancel()
 
     def note(self, text):
         self.trace.append(f"{seconds():9.3f}  {text}")

@@ -64,12 +64,20 @@ class VirtualWorld:
         self.deployment.settings = Settings(**self.settings)
         self.deployment.instances = [instance := Instance(self.deployment, "worker")]
         self.host = Host(URL, instance.app)
+        self.deployment.start()
 
     async def stop(self):
         for instance in self.deployment.instances:
             if not instance.is_dead:
                 instance.is_dead = True
+                self.deployment.stop()
                 await instance.app.aclose()
+
+    async def outage(self, seconds):
+        """Poolwright is down for that long, which costs no polls."""
+        await self.stop()
+        await asyncio.sleep(seconds)
+        await self.start()
 
     def _add(self, backend, name, options):
         cluster = backend.add_cluster(name, **options)
@@ -87,7 +95,6 @@ class VirtualWorld:
 async def virtual_world(**settings):
     world = VirtualWorld()
     await world.start(**settings)
-    world.deployment.start()
     try:
         yield world
     finally:
