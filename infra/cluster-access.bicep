@@ -70,6 +70,20 @@ module statusRole 'modules/custom-role.bicep' = {
   params: { title: 'Poolwright status reader', principalId: principalId, actions: statusActions }
 }
 
+// ARM refuses to list a resource group's clusters to one who may read only some of them.
+module listRole 'modules/custom-role.bicep' = {
+  name: '${deployment().name}-lists'
+  params: { title: 'Poolwright cluster lister', principalId: principalId, actions: ['${aks}/managedClusters/read'] }
+}
+
+module onClusterGroups 'modules/group-assignment.bicep' = [
+  for group in union(map(clusters, cluster => toLower(cluster.resourceGroup)), []): {
+    name: 'poolwright-lists-${uniqueString(principalId)}'
+    scope: resourceGroup(group)
+    params: { principalId: principalId, roleId: listRole.outputs.id }
+  }
+]
+
 module onClusters 'modules/cluster-assignment.bicep' = [
   for cluster in clusters: {
     name: 'poolwright-${uniqueString(principalId, cluster.name)}'

@@ -26,13 +26,13 @@ param clusterServiceUrl string = ''
 @description('Where the secret settings are, if any is needed.')
 param vault Vault?
 
-@description('A subnet delegated to Microsoft.App/environments, from which private clusters can be reached.')
+@description('A subnet delegated to Microsoft.App/environments, from which private clusters can be reached. All outbound traffic then leaves through it.')
 param subnetId string = ''
 
 @description('Subscriptions to make on the topic. Without one, announcements are not kept.')
 param subscribers string[] = []
 
-@description('The period of the timer.')
+@description('Seconds between the first looks at an open operation.')
 @allowed([5, 10, 15, 20, 30])
 param pollSeconds int = 5
 
@@ -46,6 +46,17 @@ param httpConcurrency int = 32
 @description('API instances that are kept warm, and paid for while idle.')
 @minValue(0)
 param alwaysReady int = 0
+
+@description('Instances of dispatch, and as many of advance, that are kept warm. Without any, a write may wait for both to start.')
+@minValue(0)
+param alwaysReadyWorkers int = 0
+
+@description('The memory of each instance, by which execution is billed. 512 comes with a quarter of a core.')
+@allowed([512, 2048, 4096])
+param instanceMemoryMB int = 2048
+
+@description('Spread Cosmos DB over availability zones. It costs more, and a region may have no capacity for it. Fixed once deployed.')
+param cosmosZoneRedundant bool = false
 
 @description('Who is sent the alerts. With no one, they show only in the portal.')
 param alertEmails string[] = []
@@ -76,7 +87,13 @@ module storage 'modules/storage.bicep' = {
 
 module cosmos 'modules/cosmos.bicep' = {
   name: '${name}-cosmos'
-  params: { name: uniqueName, location: location, tags: tags, principalId: identity.properties.principalId }
+  params: {
+    name: uniqueName
+    location: location
+    tags: tags
+    principalId: identity.properties.principalId
+    isZoneRedundant: cosmosZoneRedundant
+  }
 }
 
 module serviceBus 'modules/service-bus.bicep' = {
@@ -111,6 +128,8 @@ module app 'modules/function-app.bicep' = {
     pythonVersion: pythonVersion
     httpConcurrency: httpConcurrency
     alwaysReady: alwaysReady
+    alwaysReadyWorkers: alwaysReadyWorkers
+    instanceMemoryMB: instanceMemoryMB
     // The app takes an empty setting for one that is not set.
     settings: {
       AZURE_CLIENT_ID: identity.properties.clientId
@@ -141,6 +160,7 @@ module app 'modules/function-app.bicep' = {
       POOLWRIGHT_GRANTS: string(grants)
 
       POOLWRIGHT_POLL_SECONDS: string(pollSeconds)
+      POOLWRIGHT_SUBNET_ID: subnetId
       POOLWRIGHT_AKS_URL: environment().resourceManager
       POOLWRIGHT_CLUSTER_SERVICE_URL: clusterServiceUrl
       POOLWRIGHT_CLUSTER_SERVICE_TOKEN: vaultReference(vault.?name, vault.?clusterServiceToken)

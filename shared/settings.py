@@ -148,6 +148,7 @@ class Settings(EnvironmentSettings):
     backend_token: OrBroken[SecretStr | None] = None
     cluster_service_token: OrBroken[SecretStr | None] = None
     kubeconfigs: OrBroken[Kubeconfigs] = Field(default={}, repr=False)
+    subnet_id: OrBroken[str | None] = None
     poll_seconds: OrBroken[PollSeconds] = DEFAULT_POLL_SECONDS
     lease_seconds: OrBroken[LeaseSeconds] = DEFAULT_LEASE_SECONDS
 

@@ -39,6 +39,7 @@ resource logAlerts 'Microsoft.Insights/scheduledQueryRules@2023-12-01' = [
       evaluationFrequency: 'PT5M'
       windowSize: alert.window
       autoMitigate: true
+      skipQueryValidation: true // A new workspace does not have its tables yet.
       criteria: {
         allOf: [
           {
@@ -55,6 +56,46 @@ resource logAlerts 'Microsoft.Insights/scheduledQueryRules@2023-12-01' = [
     }
   }
 ]
+
+// It needs no record of ours, so it fires even if the timer is silent too. A message counts as
+// active while it is handled, which in a long drain is always: hence the second criterion.
+resource unreceived 'Microsoft.Insights/metricAlerts@2018-03-01' = {
+  name: '${name}-unreceived'
+  location: 'global'
+  tags: tags
+  properties: {
+    description: 'Work messages wait, and nothing receives them. What to do: ${runbookUrl}#queue-silent'
+    enabled: true
+    severity: 2
+    scopes: [serviceBusId]
+    evaluationFrequency: 'PT5M'
+    windowSize: 'PT15M'
+    criteria: {
+      'odata.type': 'Microsoft.Azure.Monitor.SingleResourceMultipleMetricCriteria'
+      allOf: [
+        {
+          criterionType: 'StaticThresholdCriterion'
+          name: 'waiting'
+          metricName: 'ActiveMessages'
+          dimensions: [{ name: 'EntityName', operator: 'Include', values: ['work'] }]
+          timeAggregation: 'Minimum'
+          operator: 'GreaterThan'
+          threshold: 0
+        }
+        {
+          criterionType: 'StaticThresholdCriterion'
+          name: 'received'
+          metricName: 'OutgoingMessages'
+          dimensions: [{ name: 'EntityName', operator: 'Include', values: ['work'] }]
+          timeAggregation: 'Total'
+          operator: 'LessThan'
+          threshold: 1
+        }
+      ]
+    }
+    actions: map(actionGroups, id => { actionGroupId: id })
+  }
+}
 
 // Service Bus gives up on these itself, so no record of ours tells of them.
 resource undeliverable 'Microsoft.Insights/metricAlerts@2018-03-01' = {

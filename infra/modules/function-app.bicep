@@ -7,7 +7,16 @@ param subnetId string
 param pythonVersion string
 param httpConcurrency int
 param alwaysReady int
+param alwaysReadyWorkers int
+param instanceMemoryMB int
 param settings object
+
+// HTTP functions scale together, and every other function by itself.
+var warm = [
+  { name: 'http', instanceCount: alwaysReady }
+  { name: 'function:dispatch', instanceCount: alwaysReadyWorkers }
+  { name: 'function:advance', instanceCount: alwaysReadyWorkers }
+]
 
 resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
   name: name
@@ -46,9 +55,9 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
         }
       }
       scaleAndConcurrency: {
-        instanceMemoryMB: 2048
+        instanceMemoryMB: instanceMemoryMB
         maximumInstanceCount: 40
-        alwaysReady: alwaysReady == 0 ? [] : [{ name: 'http', instanceCount: alwaysReady }]
+        alwaysReady: filter(warm, group => group.instanceCount > 0)
         triggers: { http: { perInstanceConcurrency: httpConcurrency } }
       }
     }

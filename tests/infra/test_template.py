@@ -14,6 +14,7 @@ from shared.signin.settings import SignInSettings
 from tests.infra.queries import ALERTS, PANELS, RECORDS, runbook_entries
 from tests.support.bicep import INFRA, build
 from tests.support.programs import ROOT
+from tools.local.bindings import functions
 
 CONTAINERS = "Microsoft.DocumentDB/databaseAccounts/sqlDatabases/containers"
 QUEUES = "Microsoft.ServiceBus/namespaces/queues"
@@ -188,8 +189,63 @@ def test_the_template_holds_each_query_and_points_each_alert_to_the_runbook(main
 
     [log_alerts] = main.resources("Microsoft.Insights/scheduledQueryRules")
     assert re.search(r"#.*runbookUrl.*\.name\)]$", log_alerts["properties"]["description"])
-    [metric_alert] = main.resources("Microsoft.Insights/metricAlerts")
-    [anchor] = re.findall(r"#([\w-]+)", metric_alert["properties"]["description"])
-    assert anchor in runbook_entries()
-    [criterion] = metric_alert["properties"]["criteria"]["allOf"]
-    assert criterion["dimensions"][0]["values"] == [names.WORK_QUEUE]
+    metrics = set()
+    for alert in main.resources("Microsoft.Insights/metricAlerts"):
+        [anchor] = re.findall(r"#([\w-]+)", alert["properties"]["description"])
+        assert anchor in runbook_entries()
+        for criterion in alert["properties"]["criteria"]["allOf"]:
+            assert criterion["dimensions"][0]["values"] == [names.WORK_QUEUE]
+            metrics.add(criterion["metricName"])
+    assert {"ActiveMessages", "DeadletteredMessages"} <= metrics
+
+
+def passed_on(main, module, parameter):
+    """The parameter of main.bicep that a module's own parameter is given."""
+    value = main.template["resources"][module]["properties"]["parameters"][parameter]["value"]
+    return main.template["parameters"][re.fullmatch(r"\[parameters\('(\w+)'\)]", value)[1]]
+
+
+def test_log_alerts_follow_application_insights_and_need_no_table_to_exist(main):
+    [log_alerts] = main.resources("Microsoft.Insights/scheduledQueryRules")
+
+    assert log_alerts["properties"]["skipQueryValidation"] is True
+    assert "monitoring" in main.template["resources"]["alerts"]["dependsOn"]
+
+
+def test_cosmos_asks_for_no_zones_unless_told_to(main):
+    [account] = main.resources("Microsoft.DocumentDB/databaseAccounts")
+    [location] = account["properties"]["locations"]
+
+    assert location["isZoneRedundant"] == "[parameters('isZoneRedundant')]"
+    assert passed_on(main, "cosmos", "isZoneRedundant")["defaultValue"] is False
+
+
+def test_each_function_that_a_write_waits_for_can_be_kept_ready_and_none_is_by_default(main):
+    [app] = main.resources("Microsoft.Web/sites")
+    scale = app["properties"]["functionAppConfig"]["scaleAndConcurrency"]
+    groups = main.template["resources"]["app"]["properties"]["template"]["variables"]["warm"]
+    workers = [functions()[trigger].code.__name__ for trigger in ADDRESS_OF_TRIGGER]
+
+    assert "variables('warm')" in scale["alwaysReady"]
+    assert [group["name"] for group in groups] == ["http", *(f"function:{w}" for w in workers)]
+    for parameter in ("alwaysReady", "alwaysReadyWorkers"):
+        assert passed_on(main, "app", parameter)["defaultValue"] == 0
+    assert scale["instanceMemoryMB"] == "[parameters('instanceMemoryMB')]"
+    assert 512 in passed_on(main, "app", "instanceMemoryMB")["allowedValues"]
+
+
+def test_the_host_logs_no_record_for_an_invocation_that_succeeds():
+    levels = json.loads((ROOT / "host.json").read_text())["logging"]["logLevel"]
+
+    assert levels["Host.Results"] == "Error"
+    assert not any("requests" in each["query"].split() for each in ALERTS + PANELS)
+
+
+def test_the_clusters_of_each_group_may_be_listed(access):
+    modules = access.template["resources"]
+    role, assignment = modules["listRole"], modules["onClusterGroups"]
+
+    [action] = role["properties"]["parameters"]["actions"]["value"]
+    assert "/managedClusters/read'" in action
+    assert "listRole" in assignment["properties"]["parameters"]["roleId"]["value"]
+    assert "parameters('clusters')" in assignment["resourceGroup"]
