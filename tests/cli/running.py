@@ -7,9 +7,9 @@ import shlex
 import sys
 from asyncio.subprocess import PIPE
 from dataclasses import dataclass
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.support.programs import ROOT
+
 STEERS_OUTPUT = ("POOLWRIGHT_", "FORCE_COLOR", "TTY_", "NO_COLOR", "COLUMNS", "GITHUB_ACTIONS")
 
 

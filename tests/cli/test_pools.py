@@ -103,6 +103,7 @@ async def test_wrong_usage_exits_2_and_no_server_exits_1(cli, world):
 
 
 async def test_ctrl_c_stops_watching_and_says_how_to_go_on(cli, world, aks):
+    await world.start(lease_seconds=2)  # The restart below waits one out.
     aks.add_existing("web")
     aks.cluster.hold("web")
     scaling = await cli.start("pools scale web --count 4 -c shop")
@@ -117,7 +118,6 @@ async def test_ctrl_c_stops_watching_and_says_how_to_go_on(cli, world, aks):
     watching = await cli.start(hints["Watch it"])
     await watching.says("Applying")
     await world.start()  # Watching survives a restart of the host.
-    world.skip(minutes=1)
     aks.cluster.release()
     assert (await watching.ended()).code == 0
     assert aks.backend_size("web") == 4

@@ -3,7 +3,7 @@ import signal
 
 from rich.text import Text
 
-from tests.cli.running import ROOT
+from tests.support.programs import ROOT
 from tools.picture import AS_TERMINAL, left_on_screen
 
 

@@ -3,9 +3,12 @@
 import asyncio
 import re
 
+import pytest
+
 from shared.domain.coordination import Pulse
-from tests.cli.running import ROOT
 from tests.support.client import eventually
+from tests.support.programs import ROOT
+from tests.support.timing import MINUTE
 from tools.cli.assumptions import PROBES
 from tools.simulator import Fault
 from tools.simulator.aks import properties
@@ -60,17 +63,15 @@ async def test_a_fresh_record_does_not_hide_an_outage(world, samples, shop):
     assert having(await checks(shop), "Failed") == ["Backend"]
 
 
-async def test_a_silent_timer_is_found(world, shop, monkeypatch):
-    await pulse(world)
+@pytest.mark.virtual_time
+async def test_a_silent_timer_is_found(world, small_shop):
+    await world.host.app.worker.on_tick()
+    assert having(await checks(small_shop.pools), "Failed") == []
 
-    async def never():
-        pass
+    world.deployment.stop()  # Its timer.
+    await asyncio.sleep(4 * MINUTE)
 
-    monkeypatch.setattr(world.host.app.worker, "on_tick", never)
-    await asyncio.sleep(0.2)  # For a tick that had begun.
-    world.skip(minutes=4)
-
-    assert having(await checks(shop), "Failed") == ["Timer"]
+    assert having(await checks(small_shop.pools), "Failed") == ["Timer"]
 
 
 async def test_every_assumption_holds_on_the_simulator(cli, shop, bank):

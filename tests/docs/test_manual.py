@@ -12,7 +12,8 @@ from shared.azure_settings import AzureSettings
 from shared.domain.rollout_settings import RolloutSettings
 from shared.settings import Settings
 from shared.signin.settings import SignInSettings
-from tests.support.process import ROOT, running
+from tests.support.process import running
+from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNABLE = ["README.md", "docs/api.md", "docs/cli.md", "docs/instances.md", "docs/rollouts.md"]

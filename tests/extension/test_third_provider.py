@@ -1,7 +1,7 @@
 import re
 
 from tests.extension import toy_provider
-from tests.support.process import ROOT
+from tests.support.programs import ROOT
 from tests.support.shop import QUICK
 from tools.simulator.kubernetes.manifests import deployment
 

@@ -1,5 +1,6 @@
 """The alerts, the workbook and the runbook, against what the code logs when things go wrong."""
 
+import asyncio
 import json
 import os
 import re
@@ -15,23 +16,23 @@ from tests.infra import queries
 from tests.infra.queries import ALERTS, RECORDS, RUNBOOK
 from tests.support import programs
 from tests.support.client import eventually
-from tests.support.world import running_world
+from tests.support.shop import Shop
+from tests.support.timing import HOUR, MINUTE
+from tests.support.virtual_world import virtual_world
 from tools.cli.main import app as command_line
 from tools.simulator import Fault
-from tools.simulator.samples import with_samples
-
-QUICKLY = {"batchSize": "100%", "batchSoakSeconds": 0}
 
 
+@pytest.mark.virtual_time
 async def test_every_field_and_value_that_a_query_names_is_really_logged(
-    tmp_path, logs, caplog, monkeypatch
+    small_kube, logs, caplog, monkeypatch
 ):
     async def logged(event):
         await eventually(lambda: any(record["event"] == event for record in logs.records()))
 
-    async with running_world(tmp_path) as world, with_samples(world.simulator) as samples:
+    async with virtual_world() as world:
         failure = await fail_after_throttling(world)
-        await stall_a_rollout_and_its_prune(world, samples, logged)
+        await stall_a_rollout_and_its_prune(world, small_kube, logged)
         await break_the_messaging(world, monkeypatch, logged)
 
     records = logs.records()
@@ -61,20 +62,18 @@ async def fail_after_throttling(world):
     return await (await world.add_aks("lab").create("jobs")).ended()
 
 
-async def stall_a_rollout_and_its_prune(world, samples, logged):
-    pool = f"{samples.shop.id}/agentPools/web"
-    change = {"properties": {"vmSize": "Standard_D8s_v5"}}
-    rollout = await world.client.send(
-        "PATCH", pool, change | {"rollout": QUICKLY | {"pauseAfterCanary": True}}
-    )
-    await rollout.until(lambda operation: operation["paused"])
-    world.skip(minutes=31)
+async def stall_a_rollout_and_its_prune(world, small_kube, logged):
+    shop = await Shop.open(world, small_kube)
+    await shop.add_pool()
+    await shop.run_app()
+    rollout = await shop.pause_at_canary()
+    await asyncio.sleep(31 * MINUTE)
     await logged("stuck")
     await rollout.order("resume")
     await rollout.succeeds()
 
-    samples.shop_kubernetes.down = True
-    world.skip(hours=2, minutes=15)
+    small_kube.nodes.down = True
+    await asyncio.sleep(2 * HOUR + 15 * MINUTE)
     await logged("prune-overdue")
 
 
@@ -86,6 +85,7 @@ async def break_the_messaging(world, monkeypatch, logged):
         raise RuntimeError("A fault of our own.")
 
     services = world.host.app.services
+    monkeypatch.setattr(services.queue, "reject", lambda *_: asyncio.sleep(0))
     await world.host.app.worker.on_message("m1", b"not work")
     monkeypatch.setattr(services.queue, "send", unavailable)
     monkeypatch.setattr(services.topic, "publish", unavailable)

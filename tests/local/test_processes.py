@@ -10,7 +10,8 @@ from itertools import count
 import aiohttp
 
 from tests.support.client import AksPools, AroPools, Client, eventually
-from tests.support.process import ROOT, launched, running
+from tests.support.process import launched, running
+from tests.support.programs import ROOT
 from tools.simulator import Simulator
 
 

@@ -16,7 +16,7 @@ from shared.domain.model import timestamp
 from tests.release.backends import describe, with_app
 from tests.release.scenes import SCENES
 from tests.release.stored_words import stored_words
-from tests.support.shop import TIER
+from tests.support.shop import TIER, Shop
 from tests.support.world import running_world
 from tools.local.host import DATABASE
 from tools.simulator import Fault
@@ -38,7 +38,7 @@ async def capture(folder, data):
             kubernetes = await stack.enter_async_context(with_app())
             pools = world.add_aks(scene.__name__, nodes=kubernetes)
             pools.add_existing("web", 2, nodeLabels=TIER)
-            await scene(world, pools)
+            await scene(Shop(world, None, pools))
             clusters.append(pools.cluster)
         await world.stop()
         backends = {"time": timestamp(world.clock()), "aks": dict(map(describe, clusters))}

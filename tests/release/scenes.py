@@ -1,9 +1,9 @@
 """Each scene leaves operations where the fixtures are to catch them.
 
-It gets an AKS cluster of its own name, whose pool `web` runs an app on two nodes.
+It gets a `Shop` on an AKS cluster of its own name, whose pool `web` runs an app on two nodes.
 """
 
-from tests.support.shop import BIGGER, QUICK
+from tests.support.shop import QUICK
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import pod
 
@@ -11,120 +11,110 @@ ALWAYS_OPEN = {"cron": "0 * * * *", "minutes": 180, "timeZone": "Europe/Berlin"}
 AUTOSCALED = {"enableAutoScaling": True, "minCount": 1, "maxCount": 4}
 
 
-def replace(pools, **settings):
-    return pools.patch("web", vmSize=BIGGER, rollout=QUICK | settings)
-
-
-def refuse(world, method, path):
-    world.simulator.inject(Fault(method, path, times=None, status=503))
+def refuse(shop, method, path):
+    shop.world.simulator.inject(Fault(method, path, times=None, status=503))
 
 
 def reach(reply, phase):
     return reply.until(lambda operation: operation["phase"] == phase)
 
 
-async def pause_at_canary(pools, **settings):
-    rollout = await replace(pools, pauseAfterCanary=True, **settings)
-    await rollout.until(lambda operation: operation["paused"])
-    return rollout
+async def applying(shop):
+    shop.cluster.hold()
+    await (await shop.pools.scale("web", 3)).waits_for("working")
+    await shop.pools.scale("web", 4)
 
 
-async def applying(world, pools):
-    pools.cluster.hold()
-    await (await pools.scale("web", 3)).waits_for("working")
-    await pools.scale("web", 4)
+async def preflight(shop):
+    await shop.pools.names()
+    refuse(shop, "GET", "/preflight/agentPools$")
+    await (await shop.replace()).waits_for("unavailable")
 
 
-async def preflight(world, pools):
-    await pools.names()
-    refuse(world, "GET", "/preflight/agentPools$")
-    await (await replace(pools)).waits_for("unavailable")
+async def provisioning(shop):
+    shop.cluster.hold()
+    await (await shop.replace()).waits_for("working")
 
 
-async def provisioning(world, pools):
-    pools.cluster.hold()
-    await (await replace(pools)).waits_for("working")
+async def awaiting(shop):
+    shop.cluster.nodes_become_ready = False
+    await (await shop.replace()).waits_for("are Ready")
 
 
-async def awaiting(world, pools):
-    pools.cluster.nodes_become_ready = False
-    await (await replace(pools)).waits_for("are Ready")
+async def draining(shop):
+    await shop.pause_at_canary(window=ALWAYS_OPEN)
 
 
-async def draining(world, pools):
-    await pause_at_canary(pools, window=ALWAYS_OPEN)
+async def removing(shop):
+    shop.cluster.hold("web")
+    refuse(shop, "DELETE", "/removing/")
+    await reach(await shop.replace(keepName=True), "Removing")
 
 
-async def removing(world, pools):
-    pools.cluster.hold("web")
-    refuse(world, "DELETE", "/removing/")
-    await reach(await replace(pools, keepName=True), "Removing")
+async def scheduled(shop):
+    await (await shop.replace()).succeeds()
 
 
-async def scheduled(world, pools):
-    await (await replace(pools)).succeeds()
+async def finishing(shop):
+    shop.cluster.edit_pool("web", **AUTOSCALED)
+    await (await shop.replace()).succeeds()
+    shop.cluster.hold("web")
+    await reach(await shop.pools.post("web", "rollback"), "Finishing")
 
 
-async def finishing(world, pools):
-    pools.cluster.edit_pool("web", **AUTOSCALED)
-    await (await replace(pools)).succeeds()
-    pools.cluster.hold("web")
-    await reach(await pools.post("web", "rollback"), "Finishing")
-
-
-async def rolling(world, pools):
-    pools.cluster.hold()
-    update = await pools.post("web", "rollingUpdate", {"force": True, "rollout": QUICK})
+async def rolling(shop):
+    shop.cluster.hold()
+    update = await shop.pools.post("web", "rollingUpdate", {"force": True, "rollout": QUICK})
     await update.waits_for("working")
 
 
-async def queued(world, pools):
-    pools.cluster.edit_pool("web", orchestratorVersion="1.34.1")
-    refuse(world, "POST", "/queued/.*/deleteMachines$")
-    refuse(world, "PATCH", "/queued$")
-    machines = {"machineNames": list(pools.cluster.pools["web"].machines)[:1]}
-    await (await pools.post("web", "deleteMachines", machines)).waits_for("unavailable")
-    await pools.patch("web", orchestratorVersion="1.34.2")
-    await pools.post("web", "upgradeNodeImageVersion")
-    tagging = await world.client.send("PATCH", pools.cluster.id, {"tags": {"team": "shop"}})
+async def queued(shop):
+    shop.cluster.edit_pool("web", orchestratorVersion="1.34.1")
+    refuse(shop, "POST", "/queued/.*/deleteMachines$")
+    refuse(shop, "PATCH", "/queued$")
+    machines = {"machineNames": list(shop.cluster.pools["web"].machines)[:1]}
+    await (await shop.pools.post("web", "deleteMachines", machines)).waits_for("unavailable")
+    await shop.pools.patch("web", orchestratorVersion="1.34.2")
+    await shop.pools.post("web", "upgradeNodeImageVersion")
+    tagging = await shop.world.client.send("PATCH", shop.cluster.id, {"tags": {"team": "shop"}})
     await tagging.waits_for("unavailable")
 
 
-async def deleting(world, pools):
-    refuse(world, "DELETE", "/deleting/")
-    path = f"{pools.path('web')}?ignore-pod-disruption-budget=true"
-    await (await world.client.send("DELETE", path)).waits_for("unavailable")
+async def deleting(shop):
+    refuse(shop, "DELETE", "/deleting/")
+    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
+    await (await shop.world.client.send("DELETE", path)).waits_for("unavailable")
 
 
-async def aborting(world, pools):
-    pools.cluster.occupy("web")
-    refuse(world, "POST", "/aborting/.*/abort$")
-    await (await pools.post("web", "abort")).waits_for("unavailable")
+async def aborting(shop):
+    shop.cluster.occupy("web")
+    refuse(shop, "POST", "/aborting/.*/abort$")
+    await (await shop.pools.post("web", "abort")).waits_for("unavailable")
 
 
-async def blocked(world, pools):
-    node = next(iter(pools.cluster.pools["web"].machines))
-    pools.cluster.nodes.apply(pod("bare", node=node))
-    assert (await (await replace(pools)).fails())["details"]
+async def blocked(shop):
+    node = next(iter(shop.cluster.pools["web"].machines))
+    shop.cluster.nodes.apply(pod("bare", node=node))
+    assert (await (await shop.replace()).fails())["details"]
 
 
-async def releasing(world, pools):
-    await pause_at_canary(pools)
-    refuse(world, "PUT", "/releasing/")
-    await (await pools.post("web", "release")).waits_for("unavailable")
+async def releasing(shop):
+    await shop.pause_at_canary()
+    refuse(shop, "PUT", "/releasing/")
+    await (await shop.pools.post("web", "release")).waits_for("unavailable")
 
 
-async def undoing(world, pools):
-    rollout = await pause_at_canary(pools)
-    await (await pools.scale("web", 3)).succeeds()
-    refuse(world, "PUT", "/undoing/")
+async def undoing(shop):
+    rollout = await shop.pause_at_canary()
+    await (await shop.pools.scale("web", 3)).succeeds()
+    refuse(shop, "PUT", "/undoing/")
     await rollout.order("cancel")
     await rollout.waits_for("unavailable")
 
 
-async def soaking(world, pools):
+async def soaking(shop):
     # Short, since the test that opens the fixtures waits it out.
-    await (await replace(pools, batchSoakSeconds=2)).waits_for("must stay healthy")
+    await (await shop.replace(batchSoakSeconds=2)).waits_for("must stay healthy")
 
 
 SCENES = (

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import MAX_AMOUNT, RolloutSettings
 from tests.release.api_losses import losses
-from tests.support.process import ROOT
+from tests.support.programs import ROOT
 
 
 def released():

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from zipfile import ZipFile
 
-from tests.support.process import ROOT
+from tests.support.programs import ROOT
 from tools.package import package
 
 

@@ -9,7 +9,6 @@ import json
 import math
 from collections import Counter
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from aiohttp import web
 from azure.cosmos.aio import CosmosClient
@@ -18,8 +17,9 @@ from shared.domain.clock import system_clock
 from shared.names import CONTAINER, DATABASE
 from tests.support.cosmos_data import MAX_REQUEST_BYTES, RANGES, Refusal, Replica, range_of
 from tests.support.cosmos_sql import Statement
+from tests.support.programs import ROOT
 
-INDEXING_POLICY = json.loads((Path(__file__).parents[2] / "infra/cosmos-index.json").read_text())
+INDEXING_POLICY = json.loads((ROOT / "infra/cosmos-index.json").read_text())
 PARTITION_KEY = {"paths": ["/partition"], "kind": "Hash", "version": 2}
 CONTAINER_PATH = f"/dbs/{DATABASE}/colls/{CONTAINER}"
 CONTAINER_RID = "AAAAAIAAAAA="

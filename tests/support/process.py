@@ -9,11 +9,10 @@ import json
 import os
 import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from tests.support.client import eventually
+from tests.support.programs import ROOT
 
-ROOT = Path(__file__).parents[2]
 START_SECONDS = 90
 MAX_LINE_BYTES = 2**22
 
