@@ -1,3 +1,5 @@
+"""toy_provider.py is as the first release had it, and is never edited: it must go on working."""
+
 import re
 
 from tests.extension import toy_provider
@@ -32,7 +34,7 @@ async def test_one_folder_and_one_line_of_wiring_give_a_provider_queues_and_roll
 def test_the_engine_and_the_rollouts_name_no_provider():
     names = re.compile(r"\b(aks|aro|hcp|openshift|hypershift|cluster service)\b", re.I)
     folders = ("domain", "engine", "rollout", "workloads")
-    files = [file for name in folders for file in (ROOT / "shared" / name).glob("*.py")]
+    files = [file for name in folders for file in (ROOT / "shared" / name).rglob("*.py")]
 
     assert files
     assert [file.name for file in files if names.search(file.read_text())] == []

@@ -5,7 +5,7 @@ import json
 from shared.domain.edits import Edit, edited, stated
 from shared.domain.goals import Apply
 from shared.domain.model import Input
-from shared.domain.next_move import Comparison, Write
+from shared.domain.next_move import Sight, Write
 from shared.domain.nodes import NodeTemplate
 from shared.domain.pools import Effect, Mark, Observed, Size, State
 from shared.domain.problems import parse, reject_fields
@@ -93,15 +93,13 @@ class ToyBackend:
 
     async def look(self, cluster, target, live, goal, attempt):
         if not isinstance(goal, Apply):
-            return Comparison(live, live and Write("delete", "DELETE", target.name))
+            return Sight(live, live and Write("delete", "DELETE", target.name))
         wanted = ToyRules().lay_over(live and live.body, goal.edits, cluster)
         mark = goal.mark_for(target, live)
         if live and (live.body, live.mark) == (wanted, mark):
-            return Comparison(live, None)
+            return Sight(live, None)
         pairs = mark.pairs() if mark else {}
-        return Comparison(
-            live, Write("update" if live else "create", "PUT", target.name, wanted, pairs)
-        )
+        return Sight(live, Write("update" if live else "create", "PUT", target.name, wanted, pairs))
 
     async def send(self, cluster, write):
         name, before = write.path, self.pools.pop(write.path, None)
