@@ -1,10 +1,10 @@
-"""What a provider is: a `Surface` of routes, pure `Rules` for its pools, and a `Backend`.
+"""What a provider is: a `Surface` of routes, pure `Rules` for its pools, a `Backend`, and `Checks`.
 
 A pool is always JSON in ARM's shape, `{"properties": {...}}`. Only its provider looks inside.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, Protocol
 
@@ -15,10 +15,11 @@ from shared.domain.goals import Apply, Goal
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
 from shared.domain.next_move import Attempt, Comparison, Write
-from shared.domain.nodes import MachineSize, NodeTemplate
+from shared.domain.nodes import Finding, MachineSize, NodeTemplate
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import Finish, Wait
 from shared.domain.pools import BackendPool, Change, Observed, Size
+from shared.domain.rollout_settings import RolloutSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Machine:
     provider_id: str  # As in its Node's `spec.providerID`, in any letter case.
     zone: str | None = None
     private_ip: str | None = None
+    deallocated: bool = False  # Switched off, and not in its pool's count. Its Node may stay.
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +181,55 @@ class Backend(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class PoolChange:
+    """A create, a change in place or a replacement, for a provider's `Checks` to judge."""
+
+    cluster: Cluster
+    name: str  # As callers know it.
+    before: Json | None
+    after: Json
+    edits: Sequence[Edit]
+    replacement: RolloutSettings | None = None  # Set when a new pool is to take its place.
+    live: Observed | None = None  # The backend's pool, as last seen.
+
+    def finding(self, code: str, message: str) -> Finding:
+        return Finding(code=code, object=f"Pool {self.name}", message=message)
+
+
+class Checks:
+    """What only the provider knows to be in a change's way. Override whichever apply.
+
+    `plan` shows the blockers and warnings. The operation asks again before its first write: a
+    blocker fails it, and each warning becomes an event.
+    """
+
+    name_warning = ""  # Added to `BackendNameChanges`: what else knows a pool by its name.
+
+    async def blockers(self, change: PoolChange) -> list[Finding]:
+        return []
+
+    async def warnings(self, change: PoolChange) -> list[Finding]:
+        return []
+
+    def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
+        """Why the cluster needs this pool, given the `others` that will stay. Pure.
+
+        More pools must never give a reason where fewer gave none.
+        """
+        return None
+
+    def running_machines(self, pool: Json) -> int | None:
+        """How many run, if the pool can hold deallocated machines too. None if it cannot."""
+        return None
+
+    async def versions(self, cluster: Cluster, pool: Json) -> list[str] | None:
+        """The versions that a new pool like this can have, if they depend on its settings."""
+        return None
+
+
+@dataclass(frozen=True, slots=True)
 class Provider:
     surface: Surface
     rules: Rules
     backend: Backend
+    checks: Checks = field(default_factory=Checks)

@@ -32,6 +32,9 @@ class Instance:
     image: str
     ready: bool
     joined: bool
+    deallocated: bool = False
+    made_with: Json = field(default_factory=dict)
+    """Its pool's fields when it was made."""
 
 
 @dataclass(kw_only=True)
@@ -66,9 +69,13 @@ class Pool(ABC):
         return self.working or self.occupied is not None
 
     @property
+    def running(self) -> list[str]:
+        return [name for name, instance in self.machines.items() if not instance.deallocated]
+
+    @property
     def vcpus(self) -> int:
         """What the pool takes from the quota, with the machines that are on order."""
-        return self.size.cpu * max(len(self.machines), self.wanted if self.working else 0)
+        return self.size.cpu * max(len(self.running), self.wanted if self.working else 0)
 
 
 P = TypeVar("P", bound=Pool)
@@ -186,6 +193,7 @@ class Cluster(ABC, Generic[P]):
                 image=pool.image,
                 ready=self.nodes_become_ready,
                 joined=self.nodes_join,
+                made_with=dict(pool.fields),
             )
             pool.machines_made += 1
             self._addresses_used += 1
@@ -197,7 +205,7 @@ class Cluster(ABC, Generic[P]):
             self._remove_node(name)
 
     def remove_pool(self, pool: P) -> None:
-        self.resize(pool, 0)
+        self.remove_machines(pool, list(pool.machines))
         del self.pools[pool.name]
 
     def mirror(self, pool: P) -> None:

@@ -13,23 +13,25 @@ class Size:
     cpu: int
     memory_gib: int
     architecture: str = "amd64"
+    local_disk_gib: int = 0
 
 
-# The name, with a gap for the number of CPUs; GiB for each CPU; the architecture.
+# The name, with a gap for the number of CPUs; GiB for each CPU; the architecture; and GiB of
+# local disk for each CPU.
 _FAMILIES = (
-    ("Standard_D{}s_v3", 4, "amd64"),
-    ("Standard_D{}s_v5", 4, "amd64"),
-    ("Standard_D{}as_v5", 4, "amd64"),
-    ("Standard_D{}ds_v5", 4, "amd64"),
-    ("Standard_D{}ps_v5", 4, "arm64"),
-    ("Standard_D{}pds_v5", 4, "arm64"),
-    ("Standard_E{}s_v5", 8, "amd64"),
-    ("Standard_F{}s_v2", 2, "amd64"),
+    ("Standard_D{}s_v3", 4, "amd64", 25),
+    ("Standard_D{}s_v5", 4, "amd64", 0),
+    ("Standard_D{}as_v5", 4, "amd64", 0),
+    ("Standard_D{}ds_v5", 4, "amd64", 37.5),
+    ("Standard_D{}ps_v5", 4, "arm64", 0),
+    ("Standard_D{}pds_v5", 4, "arm64", 37.5),
+    ("Standard_E{}s_v5", 8, "amd64", 0),
+    ("Standard_F{}s_v2", 2, "amd64", 16),
 )
 _ALL = [
     *(
-        Size(name.format(cpu), cpu, cpu * memory, architecture)
-        for name, memory, architecture in _FAMILIES
+        Size(name.format(cpu), cpu, cpu * memory, architecture, int(cpu * disk))
+        for name, memory, architecture, disk in _FAMILIES
         for cpu in (2, 4, 8, 16, 32)
     ),
     Size("Standard_B4ms", 4, 16),

@@ -2,6 +2,7 @@
 
 from shared.providers.aks.arm_client import ArmClient
 from shared.providers.aks.backend import AksBackend
+from shared.providers.aks.checks import AksChecks
 from shared.providers.aks.rules import AksRules
 from shared.providers.aks.schema import SURFACE
 from shared.providers.client import Endpoint
@@ -10,4 +11,5 @@ from shared.providers.protocol import Provider
 
 
 def provider(endpoint: Endpoint, pacer: Pacer) -> Provider:
-    return Provider(SURFACE, AksRules(), AksBackend(ArmClient(endpoint, pacer)))
+    backend = AksBackend(ArmClient(endpoint, pacer))
+    return Provider(SURFACE, AksRules(), backend, AksChecks(backend))

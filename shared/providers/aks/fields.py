@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from shared.domain.edits import Path, is_under
+from shared.domain.edits import Path, is_under, value_at
 from shared.domain.model import Json
 from shared.domain.pools import Change, Effect
+from shared.domain.versions import numbers
 from shared.providers.arm_rules import differences
 
 
@@ -13,11 +14,28 @@ def paths(names: str) -> frozenset[Path]:
 
 
 READ_ONLY = paths(
-    "eTag provisioningState currentOrchestratorVersion status virtualMachineNodesStatus"
+    """
+    eTag provisioningState currentOrchestratorVersion status virtualMachineNodesStatus
+    localDNSProfile.state
+    """
 )
 COLLECTIONS = paths("tags nodeLabels nodeTaints")  # A value that is sent replaces the whole set.
 SIZE = paths("count enableAutoScaling minCount maxCount")
 VERSIONS = paths("orchestratorVersion nodeImageVersion")
+# AKS takes these in place, and reimages every node for them, as it does for a version.
+REIMAGING = paths(
+    """
+    osSKU enableFIPS securityProfile.enableSecureBoot securityProfile.enableVTPM localDNSProfile
+    creationData artifactStreamingProfile
+    """
+)
+SSH_ACCESS = ("properties", "securityProfile", "sshAccess")
+SSH_REIMAGES_FROM = (1, 37)  # Before this version, it waits for the next reimage.
+# What a snapshot fixes: its image is of one version and OS, and for one family of VM sizes.
+FIXED_BY_SNAPSHOT = paths("orchestratorVersion nodeImageVersion osType osSKU enableFIPS vmSize")
+SNAPSHOT = ("properties", "creationData")
+COUNT = ("properties", "count")
+POWER = ("properties", "powerState")
 IMMUTABLE = paths(
     """
     vmSize osDiskSizeGB osDiskType kubeletDiskType vnetSubnetID podSubnetID maxPods
@@ -29,17 +47,21 @@ IMMUTABLE = paths(
     networkProfile.dranet
     """
 )
-IMMUTABLE_ON_WINDOWS = IMMUTABLE | paths("osSKU")
+IMMUTABLE_ON_WINDOWS = IMMUTABLE | paths("osSKU enableFIPS")
 ANY_CASE = paths(
     """
     vmSize vnetSubnetID podSubnetID nodePublicIPPrefixID proximityPlacementGroupID hostGroupID
     capacityReservationGroupID creationData.sourceResourceId osType osSKU osDiskType
     kubeletDiskType mode type scaleSetPriority scaleSetEvictionPolicy scaleDownMode
+    powerState.code localDNSProfile.mode securityProfile.sshAccess
     """
 )
 ANY_ORDER = paths("availabilityZones nodeTaints")
 OFF_WHEN_ABSENT = paths(
-    "enableAutoScaling enableNodePublicIP enableEncryptionAtHost enableUltraSSD enableFIPS"
+    """
+    enableAutoScaling enableNodePublicIP enableEncryptionAtHost enableUltraSSD enableFIPS
+    securityProfile.enableSecureBoot securityProfile.enableVTPM artifactStreamingProfile.enabled
+    """
 )
 # What AKS means when it shows no value.
 IMPLIED: dict[Path, Any] = {
@@ -57,10 +79,17 @@ def has(properties: Json, name: str, value: str) -> bool:
     return str(properties.get(name)).lower() == value
 
 
+def is_stopped(pool: Json | None) -> bool:
+    return str(value_at(pool, (*POWER, "code"))).lower() == "stopped"
+
+
 def effect_of(path: Path, properties: Json) -> Effect:
     if is_under(path, IMMUTABLE_ON_WINDOWS if has(properties, "osType", "windows") else IMMUTABLE):
         return Effect.REPLACE
-    if path in VERSIONS:
+    if path in VERSIONS or is_under(path, REIMAGING):
+        return Effect.UPGRADE
+    version = properties.get("orchestratorVersion") or ""
+    if path == SSH_ACCESS and numbers(version) >= SSH_REIMAGES_FROM:
         return Effect.UPGRADE
     return Effect.RESIZE if path in SIZE else Effect.UPDATE
 

@@ -1,5 +1,7 @@
 """AKS's answers in Poolwright's terms. Pure."""
 
+from dataclasses import dataclass
+
 from shared.domain.model import Json
 from shared.domain.nodes import MachineSize
 from shared.domain.pools import Mark, Observed, State
@@ -27,6 +29,13 @@ CLUSTER_PROPERTIES = (
     "maxAgentPools",
     "supportPlan",
 )
+# The capabilities that give a local disk's size, each with its unit in bytes.
+LOCAL_DISKS = {"CachedDiskBytes": 1, "MaxResourceVolumeMB": 2**20, "NvmeDiskSizeInMiB": 2**20}
+
+
+@dataclass(frozen=True, slots=True)
+class VmSize(MachineSize):
+    ephemeral_disk_gib: int | None = None  # The largest that fits; None if the list does not say.
 
 
 def cluster(answer: Json) -> Observed:
@@ -39,6 +48,11 @@ def cluster(answer: Json) -> Observed:
         body=body,
         state=STATES.get(detail.lower(), State.BUSY),
         detail=detail,
+        native={
+            name: str(channel)
+            for name, channel in (properties.get("autoUpgradeProfile") or {}).items()
+            if channel
+        },
     )
 
 
@@ -81,8 +95,16 @@ def machine_size(sku: Json) -> MachineSize | None:
     values = {entry["name"]: entry["value"] for entry in sku.get("capabilities") or []}
     if "vCPUs" not in values or "MemoryGB" not in values:
         return None
-    return MachineSize(
+    return VmSize(
         cpus=float(values.get("vCPUsAvailable") or values["vCPUs"]),
         memory_bytes=int(float(values["MemoryGB"]) * 2**30),
         architecture="arm64" if values.get("CpuArchitectureType") == "Arm64" else "amd64",
+        ephemeral_disk_gib=_ephemeral_disk_gib(values),
     )
+
+
+def _ephemeral_disk_gib(capabilities: dict[str, str]) -> int | None:
+    if str(capabilities.get("EphemeralOSDiskSupported")).lower() == "false":
+        return 0
+    largest = max(float(capabilities.get(name) or 0) * unit for name, unit in LOCAL_DISKS.items())
+    return int(largest / 2**30) or None

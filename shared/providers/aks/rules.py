@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from shared.domain.edits import Edit, edited, stated, value_at, without
+from shared.domain.edits import Edit, Path, edited, is_under, stated, value_at, without
 from shared.domain.model import Json
 from shared.domain.nodes import NodeTemplate, Taint
 from shared.domain.operations import Kind, Operation
@@ -12,7 +12,15 @@ from shared.domain.problems import Rejected, field_error, parse, reject_fields
 from shared.domain.versions import satisfies
 from shared.providers import arm_rules
 from shared.providers.aks import fields
-from shared.providers.aks.fields import SPOT_LABEL, SPOT_TAINT, has
+from shared.providers.aks.fields import (
+    COUNT,
+    POWER,
+    SNAPSHOT,
+    SPOT_LABEL,
+    SPOT_TAINT,
+    has,
+    is_stopped,
+)
 from shared.providers.aks.schema import AgentPool, AgentPoolProperties
 from shared.providers.protocol import Cluster
 
@@ -64,7 +72,7 @@ class AksRules:
                 fields.effect_of(path, shown["properties"]) in (Effect.REPLACE, Effect.UPGRADE)
             ),
         )
-        return edits
+        return _without_stale_count(edits, shown)
 
     def lay_over(self, pool: Json | None, edits: Sequence[Edit], cluster: Cluster) -> Json:
         if pool is None:
@@ -78,10 +86,13 @@ class AksRules:
                 properties.pop(bound, None)
         elif pool and "count" in pool["properties"]:
             properties["count"] = pool["properties"]["count"]  # The autoscaler owns it.
-        if pool:
-            _keep_spot_marks(
-                properties, was_spot=has(pool["properties"], "scaleSetPriority", "spot")
-            )
+        if pool is None:
+            return after
+        _keep_spot_marks(properties, was_spot=has(pool["properties"], "scaleSetPriority", "spot"))
+        if is_stopped(after) and _states(edits, POWER) and "count" in pool["properties"]:
+            properties["count"] = pool["properties"]["count"]  # AKS shows 0 once it has stopped.
+        if "creationData" in properties and _outgrows_snapshot(pool, after, edits):
+            del properties["creationData"]
         return after
 
     def check(self, name: str, before: Json | None, after: Json, cluster: Cluster) -> None:
@@ -193,6 +204,27 @@ def _stated(request: Json, shown: Json | None, *, merge: bool) -> list[Edit]:
         edits = [edit for edit in edits if edit.path != LABELS]
         edits += [Edit(path=(*LABELS, key), value=value) for key, value in labels.items()]
     return edits
+
+
+def _states(edits: Sequence[Edit], path: Path) -> bool:
+    return any(is_under(edit.path, [path]) for edit in edits)
+
+
+def _without_stale_count(edits: list[Edit], shown: Json) -> list[Edit]:
+    """A stop or a start changes `count`, so the one that GET showed before it asks for nothing."""
+    count = next((edit for edit in edits if edit.path == COUNT), None)
+    if count is None or count.value != value_at(shown, COUNT) or not _states(edits, POWER):
+        return edits
+    if is_stopped(shown) != is_stopped(edited(shown, edits)):
+        return [edit for edit in edits if edit is not count]
+    count.restated = count.value == 0  # GET goes on showing 0 while a start is queued.
+    return edits
+
+
+def _outgrows_snapshot(pool: Json, after: Json, edits: Sequence[Edit]) -> bool:
+    """As in AKS's own upgrade, a change that names no snapshot leaves the old one behind."""
+    changed = (change.path for change in fields.compare(pool, after))
+    return not _states(edits, SNAPSHOT) and not fields.FIXED_BY_SNAPSHOT.isdisjoint(changed)
 
 
 def _respelled(body: Json) -> Json:

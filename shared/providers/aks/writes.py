@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from shared.domain.edits import edited, without
+from shared.domain.edits import edited, is_under, without
 from shared.domain.goals import Apply
 from shared.domain.model import Json
 from shared.domain.next_move import REPAIR, Attempt, Write, needs_repair
@@ -13,7 +13,7 @@ from shared.providers.arm_rules import describe
 from shared.providers.protocol import Cluster
 
 RULES = AksRules()
-SCALE = "scale"
+SCALE, START = "scale", "start"  # Each goes ahead of the rest of a change, in a PUT of its own.
 
 
 def put_for(
@@ -27,24 +27,32 @@ def put_for(
     desired = RULES.lay_over(live.body if live else None, goal.edits, cluster)
     mark = goal.mark_for(target, live)
     if live is None:
-        body = _wire(desired, mark, [])
+        body = _wire(without(desired, [fields.POWER]), mark, [])  # Every pool begins Running.
         return Write("create", "PUT", path, body, {"If-None-Match": "*"}, lacking="the pool")
 
     etag = live.body["properties"].get("eTag") or ""
     changes = fields.compare(live.body, desired)
-    accepted = attempt if attempt and attempt.handle and attempt.verb != SCALE else None
+    accepted = (
+        attempt if attempt and attempt.handle and attempt.verb not in (SCALE, START) else None
+    )
     if (accepted and etag != accepted.note) or (attempt and attempt.verb == "create"):
         changes = [change for change in changes if not fields.is_honoured(change)]
     if not changes and mark == live.mark and not needs_repair(live, attempt):
         return None
 
+    if accepted and accepted.verb == "create" and fields.is_stopped(desired):
+        accepted = None  # The stop is a second write.
     verb = "update" if changes or mark != live.mark else REPAIR
     resizes = [change for change in changes if change.effect is Effect.RESIZE]
     if accepted:
         verb = accepted.verb
     else:
         RULES.refuse_immutable(changes)
-        if resizes and any(change.effect is Effect.UPGRADE for change in changes):
+        if fields.is_stopped(live.body) and not fields.is_stopped(desired):
+            # A start brings back the count that AKS remembers, whatever its PUT says.
+            verb, changes = START, [c for c in changes if is_under(c.path, [fields.POWER])]
+            desired = edited(live.body, (change.as_edit() for change in changes))
+        elif resizes and any(change.effect is Effect.UPGRADE for change in changes):
             # AKS refuses to scale and upgrade in one request.
             verb, changes = SCALE, resizes
             desired = edited(live.body, (change.as_edit() for change in resizes))

@@ -116,13 +116,19 @@ def pool(answer: Json, owner: Cluster) -> Observed:
         state = State.LAGGING
     failure = Problem(code="ProvisioningFailed", message=clip(status.get("message") or detail))
     return Observed(
-        name=value_at(answer, ("azure_node_pool", "resource_name")) or answer["id"],
+        name=pool_name(answer),
         body={"location": owner.observed.body["location"], "properties": properties},
         state=state,
         detail=f"{detail}, with {nodes} of {low if low == high else f'{low} to {high}'} nodes",
         error=failure if state is State.FAILED else None,
         mark=mark,
+        native={"id": answer["id"]},
     )
+
+
+def pool_name(answer: Json) -> str:
+    """A pool that was made outside ARM may have an `id` other than this."""
+    return str(value_at(answer, ("azure_node_pool", "resource_name")) or answer["id"])
 
 
 def creation(name: str, desired: Json, mark: Mark | None) -> Json:

@@ -55,6 +55,8 @@ def skus() -> list[Json]:
             "capabilities": [
                 {"name": "vCPUs", "value": str(size.cpu)},
                 {"name": "MemoryGB", "value": str(size.memory_gib)},
+                {"name": "EphemeralOSDiskSupported", "value": str(size.local_disk_gib > 0)},
+                {"name": "MaxResourceVolumeMB", "value": str(size.local_disk_gib * 1024)},
                 {
                     "name": "CpuArchitectureType",
                     "value": "Arm64" if size.architecture == "arm64" else "x64",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from tools.simulator.aks import properties, rules, versions
+from tools.simulator.aks import properties, rules, snapshots, versions
 from tools.simulator.aks.cluster import AksCluster, AksPool
 from tools.simulator.aks.errors import invalid, not_allowed, refusal
 from tools.simulator.aks.operations import Operation, Operations
@@ -13,7 +13,6 @@ from tools.simulator.timeline import Timeline
 from tools.simulator.wire import Json
 
 MOST_POOLS = 100
-_REIMAGING = ("osSKU", "enableFIPS")
 _PREEMPTED = Failure("AKSOperationPreemptedByDelete", "The operation was preempted by a delete.")
 _ABORTED = Failure("OperationCanceled", "The operation was aborted.")
 
@@ -34,14 +33,18 @@ class Changes:
         if "nodeImageVersion" in asked:
             raise invalid("nodeImageVersion", "nodeImageVersion cannot be set on a new pool.")
         fields = cluster.with_defaults(asked)
+        if properties.is_stopped(fields):
+            raise invalid("powerState", "A pool cannot be created in the Stopped state.")
         rules.check(name, fields)
         wanted = fields["orchestratorVersion"]
         version = versions.resolve(wanted, cluster.versions, cluster.version, None)
         if len(cluster.pools) >= MOST_POOLS:
             message = f"A cluster can have at most {MOST_POOLS} agent pools."
             raise refusal(400, "MaxAgentPoolCountReached", message)
+        image = snapshots.image_for(cluster.snapshots, fields, version)
         failure = self._check_quota(cluster, fields, 0)
         pool = cluster.pools[name] = cluster.new_pool(name, fields, version)
+        pool.image = image or pool.image
         cluster.created.append(name)
         return self._run(
             cluster, pool, "Creating", lambda: cluster.resize(pool, pool.wanted), failure
@@ -51,7 +54,11 @@ class Changes:
         _require_idle(cluster, pool)
         properties.refuse_immutable_changes(pool.fields, asked)
         asked_image = asked.pop("nodeImageVersion", pool.image)
+        if properties.is_stopped(pool.fields) or properties.is_stopped(pool.fields | asked):
+            asked.pop("count", None)  # AKS remembers the size, and a start brings it back.
         fields = properties.overlay(pool.fields, asked)
+        if "creationData" not in asked:
+            fields.pop("creationData", None)
         rules.check(pool.name, fields)
         if fields["mode"] != "System" and _is_last_system_pool(cluster, pool):
             message = "A cluster must have at least one System pool."
@@ -61,7 +68,7 @@ class Changes:
         if scales and release:
             message = "Upgrading and scaling an agent pool are mutually exclusive operations."
             raise refusal(400, "OperationNotAllowed", message)
-        failure = self._check_quota(cluster, fields, len(pool.machines))
+        failure = self._check_quota(cluster, fields, len(pool.running))
         pool.fields = fields
 
         def settle() -> None:
@@ -91,7 +98,7 @@ class Changes:
 
         def remove() -> None:
             cluster.remove_machines(pool, doomed)
-            pool.fields["count"] = len(pool.machines)
+            pool.fields["count"] = len(pool.running)
 
         return self._run(cluster, pool, "DeletingMachines", remove)
 
@@ -228,6 +235,7 @@ def _release_after(
     if numbers(version) < numbers(pool.version):
         message = f"Downgrading from {pool.version} to {version} is not allowed."
         raise invalid("orchestratorVersion", message)
-    if version != pool.version or any(fields[name] != pool.fields[name] for name in _REIMAGING):
-        return version, cluster.latest_image(fields)
+    if version != pool.version or properties.needs_reimage(pool.fields, fields):
+        image = snapshots.image_for(cluster.snapshots, fields, version)
+        return version, image or cluster.latest_image(fields)
     return None

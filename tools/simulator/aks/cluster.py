@@ -6,6 +6,7 @@ from typing import Any
 
 from tools.simulator.aks import properties, versions
 from tools.simulator.aks.operations import Operation
+from tools.simulator.aks.snapshots import Snapshot
 from tools.simulator.fleet import Cluster, Failure, Instance, Pool, standard_labels
 from tools.simulator.nodes import Machine, Nodes
 from tools.simulator.sizes import LOCATION, SIZES, Size
@@ -31,7 +32,7 @@ class AksPool(Pool):
 
     @property
     def wanted(self) -> int:
-        return 0 if self.fields["powerState"].get("code") == "Stopped" else self.fields["count"]
+        return 0 if properties.is_stopped(self.fields) else self.fields["count"]
 
     def zone_of(self, instance: Instance) -> str | None:
         zones = sorted(self.fields.get("availabilityZones", []))
@@ -55,6 +56,10 @@ class AksCluster(Cluster[AksPool]):
         self.versions = list(versions.VERSIONS)
         """The versions on offer; take one out to retire it."""
         self.tags: dict[str, str] = {}
+        self.auto_upgrade: dict[str, str] = {}
+        """Its `autoUpgradeProfile`. See `run_node_image_channel`."""
+        self.snapshots: dict[str, Snapshot] = {}
+        """By lower-case id."""
         self.stopped = False
         self.state = "Succeeded"
         self.etag = timeline.guid()
@@ -89,9 +94,36 @@ class AksCluster(Cluster[AksPool]):
         """Grow a pool by one machine, as the autoscaler would, and give the machine's name."""
         owner = self.pools[pool.lower()]
         owner.fields["count"] += 1
-        self.resize(owner, len(owner.machines) + 1)
+        self.resize(owner, len(owner.running) + 1)
         self.touch(owner)
-        return next(reversed(owner.machines))
+        return owner.running[-1]
+
+    def resize(self, pool: AksPool, count: int) -> None:
+        """With `Deallocate`, spare machines are switched off, and are the first to start."""
+        if pool.fields.get("scaleDownMode") == "Deallocate":
+            order = sorted(pool.machines.values(), key=lambda instance: instance.deallocated)
+            for place, instance in enumerate(order):
+                pool.machines[instance.name] = replace(instance, deallocated=place >= count)
+            count = max(count, len(order))
+        else:
+            self.remove_machines(pool, sorted(pool.machines.keys() - pool.running))
+        super().resize(pool, count)
+
+    def add_snapshot(self, pool: str) -> str:
+        """Take a snapshot of a pool, and give its id."""
+        source, group = self.pools[pool.lower()], self.id.partition("/managedClusters/")[0]
+        id = f"{group}/snapshots/snapshot{self.timeline.serial()}"
+        self.snapshots[id.lower()] = Snapshot.of(source.fields, source.version, source.image)
+        return id
+
+    def run_node_image_channel(self) -> None:
+        """The weekly upgrade: every pool gets a new image, and so Nodes that bear no cordon."""
+        self.publish_node_image()
+        for pool in self.pools.values():
+            for name in pool.machines:
+                self._remove_node(name)
+            self.reimage(pool, pool.version, self.latest_image(pool.fields))
+            self.touch(pool)
 
     def publish_node_image(self) -> None:
         self._image_release += 1
@@ -153,6 +185,7 @@ class AksCluster(Cluster[AksPool]):
                 "dnsPrefix": self.name,
                 "nodeResourceGroup": self.node_group,
                 "maxAgentPools": 100,
+                **({"autoUpgradeProfile": dict(self.auto_upgrade)} if self.auto_upgrade else {}),
                 "agentPoolProfiles": [
                     {"name": pool.name, **self.render(pool)["properties"]}
                     for pool in self.pools.values()
@@ -167,6 +200,8 @@ class AksCluster(Cluster[AksPool]):
             "nodeImageVersion": pool.image,
             "eTag": pool.etag,
         }
+        if properties.is_stopped(pool.fields):
+            shown["count"] = 0
         if pool.failure:
             shown["status"] = {"provisioningError": pool.failure._asdict()}
         return {
@@ -215,7 +250,7 @@ class AksCluster(Cluster[AksPool]):
             max_pods=fields["maxPods"],
             version=instance.version,
             private_ip=instance.private_ip,
-            ready=instance.ready,
+            ready=instance.ready and not instance.deallocated,
         )
 
     def _vm_id(self, group: str, pool: AksPool, instance: Instance) -> str:

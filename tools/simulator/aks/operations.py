@@ -21,12 +21,15 @@ class Operation:
     status: str = "InProgress"
     ended: str | None = None
     failure: Failure | None = None
+    step: str | None = None
+    """Shown in place of `InProgress`, such as `ReconcilingAddons`."""
 
     def end(self, status: str, time: str, failure: Failure | None = None) -> None:
         self.status, self.ended, self.failure = status, time, failure
 
     def body(self) -> Json:
-        body: Json = {"name": self.id, "status": self.status, "startTime": self.started}
+        status = self.status if self.ended else self.step or self.status
+        body: Json = {"name": self.id, "status": status, "startTime": self.started}
         if self.ended:
             body["endTime"] = self.ended
         if self.failure:

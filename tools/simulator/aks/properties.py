@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from tools.simulator.aks.errors import invalid, refusal
-from tools.simulator.sizes import DEFAULT_SIZE
+from tools.simulator.sizes import DEFAULT_SIZE, SIZES
 from tools.simulator.wire import Json
 
 SPOT_LABEL = "kubernetes.azure.com/scalesetpriority"
@@ -27,9 +27,16 @@ _TYPES: dict[type, tuple[str, ...]] = {
     int: ("count", "minCount", "maxCount", "maxPods", "osDiskSizeGB"),
     bool: ("enableAutoScaling",),
     str: ("vmSize", "mode", "osType", "osSKU", "orchestratorVersion", "nodeImageVersion"),
-    dict: ("tags", "nodeLabels", "upgradeSettings", "networkProfile", "powerState"),
+    dict: (
+        *("tags", "nodeLabels", "upgradeSettings", "networkProfile", "powerState"),
+        *("creationData", "localDNSProfile", "securityProfile", "artifactStreamingProfile"),
+    ),
     list: ("nodeTaints", "availabilityZones"),
 }
+_REIMAGING = (
+    *("osSKU", "enableFIPS", "securityProfile.enableSecureBoot", "securityProfile.enableVTPM"),
+    *("localDNSProfile", "creationData", "artifactStreamingProfile.enabled"),
+)
 
 
 def stated(properties: Json) -> Json:
@@ -69,6 +76,10 @@ def defaults(asked: Json) -> Json:
         "upgradeSettings": {"maxSurge": "10%", "maxUnavailable": "0"},
         "enableFIPS": False,
     }
+    size = SIZES.get(asked.get("vmSize", DEFAULT_SIZE).lower())
+    room = size.local_disk_gib if size and asked.get("scaleDownMode") != "Deallocate" else 0
+    if asked.get("osDiskType") != "Managed" and room >= asked.get("osDiskSizeGB", 128):
+        filled |= {"osDiskType": "Ephemeral", "osDiskSizeGB": room}
     if asked.get("scaleSetPriority") == "Spot":
         filled |= {"upgradeSettings": {}, "scaleSetEvictionPolicy": "Delete", "spotMaxPrice": -1}
     return filled
@@ -86,6 +97,9 @@ def overlay(live: Json, asked: Json) -> Json:
         fields.pop("maxCount", None)
     elif "minCount" in fields and "maxCount" in fields:
         fields["count"] = min(max(fields["count"], fields["minCount"]), fields["maxCount"])
+    if dns := fields.get("localDNSProfile"):
+        state = "Enabled" if dns.get("mode") == "Required" else "Disabled"
+        fields["localDNSProfile"] = dns | {"state": state}
     for name in ("tags", "nodeLabels", "nodeTaints", "availabilityZones"):
         if not fields.get(name):
             fields.pop(name, None)
@@ -101,6 +115,16 @@ def refuse_immutable_changes(live: Json, asked: Json) -> None:
         if new is not None and _comparable(new) != _comparable(old):
             message = f"Changing property 'properties.{path}' is not allowed."
             raise refusal(400, "PropertyChangeNotAllowed", message, f"properties.{path}")
+
+
+def is_stopped(fields: Json) -> bool:
+    return bool(fields["powerState"].get("code") == "Stopped")
+
+
+def needs_reimage(live: Json, fields: Json) -> bool:
+    return any(
+        _comparable(_at(live, path)) != _comparable(_at(fields, path)) for path in _REIMAGING
+    )
 
 
 def _at(fields: Json, path: str) -> Any:

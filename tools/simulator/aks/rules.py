@@ -11,7 +11,7 @@ from tools.simulator.wire import Json
 MOST_NODES = 1000
 _RESERVED_PREFIXES = ("kubernetes.azure.com/", "kubernetes.io/")
 _CHOICES = {
-    "mode": ("System", "User"),
+    "mode": ("System", "User", "Gateway"),
     "osType": ("Linux", "Windows"),
     "osDiskType": ("Managed", "Ephemeral"),
     "scaleSetPriority": ("Regular", "Spot"),
@@ -21,6 +21,7 @@ _CHOICES = {
 def check(name: str, fields: Json) -> None:
     _check_name(name, fields)
     _check_machines(fields)
+    _check_disk(fields)
     _check_counts(fields)
     _check_labels_and_taints(fields)
     if fields["mode"] == "System":
@@ -53,6 +54,20 @@ def _check_machines(fields: Json) -> None:
         raise invalid("maxPods", "maxPods must be from 10 to 250.")
     if fields.get("scaleSetPriority") == "Spot" and fields["upgradeSettings"].get("maxSurge"):
         raise invalid("upgradeSettings.maxSurge", "A Spot pool cannot set maxSurge.")
+
+
+def _check_disk(fields: Json) -> None:
+    size = SIZES[fields["vmSize"].lower()]
+    if fields["osDiskType"] != "Ephemeral":
+        return
+    if not size.local_disk_gib:
+        message = f"{size.name} has no local disk, so it cannot have an ephemeral OS disk."
+        raise refusal(400, "VMSizeDoesNotSupportEphemeralOS", message)
+    if fields["osDiskSizeGB"] > size.local_disk_gib:
+        message = f"The local disk of {size.name} holds only {size.local_disk_gib} GiB."
+        raise refusal(400, "VMCannotFitEphemeralOSDisk", message)
+    if fields["scaleDownMode"] == "Deallocate":
+        raise invalid("scaleDownMode", "A machine with an ephemeral OS disk cannot be deallocated.")
 
 
 def _check_counts(fields: Json) -> None:

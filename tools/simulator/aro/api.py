@@ -89,11 +89,15 @@ class Aro(Changes):
         items: Iterable[Json],
         searchable: tuple[str, ...],
         expand: Callable[[Json], Json] = dict,
+        *,
+        is_sortable: bool = True,
     ) -> Response:
         if text := request.query.get("search", "").strip():
             items = filter(search.parse(text, searchable), items)
         found = _ordered(list(items), request.query.get("order", ""), searchable)
         number = max(_number(request, "page", 1), 1)
+        if not request.query.get("order") and is_sortable and number % 2 == 0:
+            found.reverse()  # With no order, one page's need not be the next one's.
         size = min(_number(request, "size", 100), self.page_size)
         shown = [expand(item) for item in found[(number - 1) * size : number * size]]
         body = {"page": number, "size": len(shown), "total": len(found), "items": shown}
@@ -150,7 +154,7 @@ class Aro(Changes):
 
     def _list_policies(self, request: Request, *where: str) -> Response:
         searchable = ("id", "version", "creation_timestamp")
-        return self._page(request, self._pool(*where)[1].policies, searchable)
+        return self._page(request, self._pool(*where)[1].policies, searchable, is_sortable=False)
 
     def _get_policy(self, request: Request, service_id: str, name: str, policy_id: str) -> Response:
         for policy in self._pool(service_id, name)[1].policies:
@@ -163,6 +167,7 @@ class Aro(Changes):
             versions.body(version, group, self.versions)
             for group in versions.CHANNEL_GROUPS
             for version in self.versions
+            if group != "stable" or version not in self.only_fast
         )
         return self._page(request, items, ("id", "raw_id", "channel_group", "enabled"))
 

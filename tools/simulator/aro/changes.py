@@ -23,6 +23,8 @@ class Changes:
         """By the Cluster Service's own id."""
         self.versions = list(versions.VERSIONS)
         """The versions on offer; take one out to retire it."""
+        self.only_fast: list[str] = []
+        """Those of them that have not reached the stable channel group."""
         self.vcpu_quota: int | None = None
         """For each subscription. A write that is over it is accepted, and then fails."""
 
@@ -60,8 +62,6 @@ class Changes:
         def take_fields() -> None:
             pool.fields = pool_fields.overlay(pool.fields, asked)
 
-        if pool.state != "ready":
-            cluster.show(pool, "pending_update")
         stages: list[Stage] = [
             # New fields beside a stale `ready`, where `current_replicas` can give it away.
             (STALE_SHARE / 2 if resizes else STALE_SHARE, take_fields),
@@ -121,6 +121,8 @@ class Changes:
         if pool.state == "uninstalling":
             return
         failure = cluster.take_failure(pool)
+        if list(cluster.pools) == [pool.name] and cluster.last_pool_sticks:
+            failure = Failure("DeletionStuck", "The cluster's last node pool could not be drained.")
         pool.occupied = None
         cluster.show(pool, "uninstalling")
         if failure:
@@ -131,7 +133,9 @@ class Changes:
     def _check_version(self, cluster: AroCluster, version_id: str) -> None:
         if not versions.is_offered(version_id, [*self.versions, cluster.version]):
             raise refusal(f"Version '{version_id}' is not supported")
-        version = versions.split_id(version_id)[0]
+        version, group = versions.split_id(version_id)
+        if group == "stable" and version in self.only_fast:
+            raise refusal(f"Version '{version_id}' is not supported")
         behind = numbers(cluster.version)[1] - numbers(version)[1]
         if not 0 <= behind <= versions.MOST_MINORS_BEHIND:
             raise refusal(
@@ -155,6 +159,9 @@ def _words(failure: Failure) -> str:
 def _settle(cluster: AroCluster, pool: AroPool, failure: Failure | None, failed: str) -> None:
     if failure:
         cluster.show(pool, failed, _words(failure))
+        cluster.timeline.start(
+            lambda: cluster.recovers_after, [(1, partial(cluster.recover, pool.name))]
+        )
     else:
         cluster.resize(pool, pool.wanted)
         cluster.show(pool, "ready")
@@ -170,7 +177,7 @@ def _require_ready_cluster(cluster: AroCluster, verb: str) -> None:
 
 def _require_ready_pool(pool: AroPool) -> None:
     state = pool.occupied or pool.state
-    if pool.busy or state not in ("ready", "recoverable_error"):
+    if pool.busy or state != "ready":
         raise refusal(
             "Node pool can only be updated in 'ready' state, the node pool requested is in "
             f"'{'pending_update' if state == 'ready' else state}' state."

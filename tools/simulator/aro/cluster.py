@@ -56,6 +56,11 @@ class AroCluster(Cluster[AroPool]):
             f"/providers/Microsoft.Network/virtualNetworks/{name}-vnet/subnets/workers"
         )
         self.drain_minutes = 0.0
+        self.channel_group = "stable"
+        self.recovers_after: float | None = 120
+        """The seconds after which a pool leaves `recoverable_error`; None is never."""
+        self.last_pool_sticks = False
+        """Accept the delete of the last pool and let it fail, as ARO HCP is known to."""
         self.version_as_link = False
         """Show a pool's version as a bare link, which takes a second GET to read."""
         self._created_at = timeline.timestamp()
@@ -113,6 +118,13 @@ class AroCluster(Cluster[AroPool]):
     def show(self, pool: AroPool, state: str, message: str = "") -> None:
         pool.state, pool.message, pool.state_since = state, message, self.timeline.timestamp()
 
+    def recover(self, name: str) -> None:
+        """End a pool's `recoverable_error`, as when the service's own retry works."""
+        pool = self.pools.get(name.lower())
+        if pool and pool.state == "recoverable_error":
+            self.resize(pool, pool.wanted)
+            self.show(pool, "ready")
+
     def replace_machines(self, pool: AroPool, version: str) -> None:
         """Move a pool to a version. New machines come before the old ones go."""
         old = list(pool.machines)
@@ -145,7 +157,7 @@ class AroCluster(Cluster[AroPool]):
             "domain_prefix": self.domain_prefix,
             "region": {"kind": "CloudRegionLink", "id": LOCATION},
             "hypershift": {"enabled": True},
-            "version": versions.body(self.version, "stable", offered),
+            "version": versions.body(self.version, self.channel_group, offered),
             "node_drain_grace_period": {"value": self.drain_minutes, "unit": "minutes"},
             "status": self.status(),
         }
@@ -200,14 +212,15 @@ class AroCluster(Cluster[AroPool]):
                 f"/providers/Microsoft.Compute/virtualMachines/{instance.name}"
             ),
             labels={
-                **pool.fields.get("labels", {}),
+                # A change of labels or taints reaches only the machines that are made after it.
+                **instance.made_with.get("labels", {}),
                 **standard_labels(instance.name, pool.size, "linux", zone),
                 "node-role.kubernetes.io/worker": "",
                 "hypershift.openshift.io/nodePool": f"{self.domain_prefix}-{pool.name}",
             },
             taints=[
                 {key: value for key, value in taint.items() if value}
-                for taint in pool.fields.get("taints", [])
+                for taint in instance.made_with.get("taints", [])
             ],
             cpu=pool.size.cpu,
             memory_gib=pool.size.memory_gib,

@@ -1,0 +1,162 @@
+"""What AKS would refuse, or would do unasked, that a pool's settings tell beforehand."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from shared.domain.edits import value_at
+from shared.domain.model import Json
+from shared.domain.nodes import Finding
+from shared.domain.pools import Effect, Observed
+from shared.providers.aks import fields
+from shared.providers.aks.fields import COUNT, SNAPSHOT, has, is_stopped
+from shared.providers.aks.observe import VmSize
+from shared.providers.errors import BackendError
+from shared.providers.protocol import Backend, Checks, PoolChange
+
+LET_AKS_CHOOSE = 'PATCH with "osDiskType": null and "osDiskSizeGB": null to let AKS choose'
+GATEWAY = "It is a Gateway pool, which a StaticGatewayConfiguration knows by its name"
+# The members of `autoUpgradeProfile`, each with the values under which AKS reimages nothing.
+CHANNELS = {"nodeOSUpgradeChannel": ("none", "unmanaged"), "upgradeChannel": ("none",)}
+
+
+class AksChecks(Checks):
+    name_warning = (
+        "If the cluster has several load balancers, one may name it as its primary pool: point "
+        "that at the new pool before the prune."
+    )
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    async def blockers(self, change: PoolChange) -> list[Finding]:
+        if change.before is None or change.replacement is None:
+            return []
+        return [*_unfit_to_replace(change, change.before), *await self._disk_blockers(change)]
+
+    async def warnings(self, change: PoolChange) -> list[Finding]:
+        if (before := change.before) is None:
+            return []
+        found = list(_snapshot(change, before))
+        if change.replacement is None:
+            return [*found, *_reimaging(change, before), *_ignored_count(change)]
+        if _carries_disk_over(before, change.after) and not await self._disk_blockers(change):
+            properties = change.after["properties"]
+            message = (
+                f"The new pool copies an ephemeral OS disk of {properties.get('osDiskSizeGB')} GB "
+                f"that AKS may have chosen for the old VM size, and refuses if it does not fit; "
+                f"{LET_AKS_CHOOSE}."
+            )
+            found.append(change.finding("EphemeralDiskCopied", message))
+        return [*found, *_automatic_upgrades(change)]
+
+    def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
+        def is_of_mode(live: Observed, mode: str) -> bool:
+            return has(live.body["properties"], "mode", mode)
+
+        if is_of_mode(pool, "gateway"):
+            code, message = "GatewayPool", f"{GATEWAY}; egress through it stops when it goes."
+        elif is_of_mode(pool, "system") and not any(is_of_mode(o, "system") for o in others):
+            code = "LastSystemPool"
+            message = "AKS refuses to delete a cluster's last System pool; add another first."
+        else:
+            return None
+        return Finding(code=code, object=f"Pool {pool.name}", message=message)
+
+    def running_machines(self, pool: Json) -> int | None:
+        if is_stopped(pool):
+            return 0
+        deallocates = has(pool["properties"], "scaleDownMode", "deallocate")
+        return (value_at(pool, COUNT) or 0) if deallocates else None
+
+    async def _disk_blockers(self, change: PoolChange) -> list[Finding]:
+        properties, size = change.after["properties"], None
+        name, wanted = properties.get("vmSize"), properties.get("osDiskSizeGB") or 1
+        if name and has(properties, "osDiskType", "ephemeral"):
+            with suppress(BackendError):  # AKS judges the create itself, before any pod moves.
+                size = await self._backend.machine_size(change.cluster, name)
+        room = size.ephemeral_disk_gib if isinstance(size, VmSize) else None
+        if room is None or room >= wanted or _keeps_size_and_disk(change.before, change.after):
+            return []
+        why = f"room for {room} GB, not {wanted}, in an" if room else "no local disk for an"
+        message = f"{name} has {why} ephemeral OS disk; {LET_AKS_CHOOSE}."
+        return [change.finding("EphemeralDiskDoesNotFit", message)]
+
+
+def _unfit_to_replace(change: PoolChange, before: Json) -> Iterator[Finding]:
+    if is_stopped(before):
+        message = "It is stopped, and only AKS remembers its size; start it first."
+        yield change.finding("PoolStopped", message)
+    elif is_stopped(change.after):
+        message = "A stopped pool could not take the pods; replace it first, and stop it after."
+        yield change.finding("PoolStopped", message)
+    if has(before["properties"], "mode", "gateway"):
+        message = f"{GATEWAY}; create another, point the configuration at it, and delete this one."
+        yield change.finding("GatewayPool", message)
+
+
+def _changed(before: Json | None, after: Json) -> set[str]:
+    return {change.path[1] for change in fields.compare(before or after, after)}
+
+
+def _keeps_size_and_disk(before: Json | None, after: Json) -> bool:
+    """A pool that runs proves that its disk fits, whatever the catalogue says."""
+    return _changed(before, after).isdisjoint(("vmSize", "osDiskType", "osDiskSizeGB"))
+
+
+def _carries_disk_over(before: Json, after: Json) -> bool:
+    changed = _changed(before, after) & {"vmSize", "osDiskType", "osDiskSizeGB"}
+    return changed == {"vmSize"} and has(after["properties"], "osDiskType", "ephemeral")
+
+
+def _snapshot(change: PoolChange, before: Json) -> Iterator[Finding]:
+    old, new = (value_at(pool, (*SNAPSHOT, "sourceResourceId")) for pool in (before, change.after))
+    if old and not new:
+        message = (
+            f"The nodes get the newest image, and not that of the snapshot {old}, which fixes a "
+            "version, an OS and a VM family; name another in creationData to choose the image."
+        )
+        yield change.finding("SnapshotDropped", message)
+    elif old and change.replacement and "creationData" not in _changed(before, change.after):
+        message = (
+            f"The new pool is made from the snapshot {old}, which AKS refuses once it is deleted "
+            'or too old; PATCH with "creationData": null for the newest image.'
+        )
+        yield change.finding("SnapshotCopied", message)
+
+
+def _reimaging(change: PoolChange, before: Json) -> Iterator[Finding]:
+    upgrades = [c for c in fields.compare(before, change.after) if c.effect is Effect.UPGRADE]
+    # Whoever asks for a version knows that the nodes are reimaged.
+    if upgrades and not any(c.path in fields.VERSIONS for c in upgrades):
+        names = ", ".join(dict.fromkeys(c.path[1] for c in upgrades))
+        message = (
+            f"AKS reimages every node in place for {names}, with no canary and no rollback; with "
+            '"rollout": {} the pool is replaced instead.'
+        )
+        yield change.finding("NodesReimaged", message)
+
+
+def _ignored_count(change: PoolChange) -> Iterator[Finding]:
+    asked = next((edit.value for edit in change.edits if edit.path == COUNT), None)
+    if asked and is_stopped(change.after) and asked != value_at(change.after, COUNT):
+        message = (
+            f"count {asked} is not sent: a stopped pool shows 0, and starts at the size that it "
+            "had. State the count when you start it."
+        )
+        yield change.finding("CountIgnored", message)
+
+
+def _automatic_upgrades(change: PoolChange) -> Iterator[Finding]:
+    settings, profile = change.replacement, change.cluster.observed.native
+    active = [
+        f"{name} is {profile[name]}"
+        for name, idle in CHANNELS.items()
+        if profile.get(name, "none").lower() not in idle
+    ]
+    if active and settings and not settings.keep_name and settings.retain_seconds != 0:
+        message = (
+            f"The cluster's {' and '.join(active)}, so AKS may reimage the retained revision: its "
+            "nodes would take pods again, and a rollback would not return to today's image. Keep "
+            "retainSeconds clear of the maintenance window."
+        )
+        yield change.finding("AutoUpgradeChannel", message)
