@@ -9,8 +9,10 @@ from pydantic import SecretStr
 
 from shared.domain.clock import Clock
 from shared.providers.client import Token
+from shared.providers.client_credentials import OAuthClient, RenewedToken
 from shared.providers.errors import Unreachable
-from shared.settings import ARM_URL, is_loopback
+from shared.providers.transport import Transport
+from shared.settings import ARM_URL, Broken, Settings, is_loopback
 
 if TYPE_CHECKING:
     from azure.core.credentials import AccessToken
@@ -52,12 +54,48 @@ class AzureIdentity:
             await self._credential.close()
 
 
-def fixed_token(secret: SecretStr | None, url: str | None) -> Token | None:
-    if secret is None or url is None:
-        return None
+def require_private(url: str) -> None:
     parts = urlsplit(url)
     if parts.scheme != "https" and not is_loopback(parts.hostname):
         raise ValueError(f"A token is sent over plain http only on loopback, so not to {url}.")
+
+
+def client_credentials(settings: Settings) -> OAuthClient | Broken | None:
+    """The Cluster Service's OAuth client, if any of its three settings is made."""
+    names = [f"cluster_service_{name}" for name in ("token_url", "client_id", "client_secret")]
+    url, id, secret = values = [getattr(settings, name) for name in names]
+    if not any(values):
+        return None
+    for name, value in zip(names, values, strict=True):
+        if isinstance(value, Broken):
+            return value
+        if value is None:
+            cause = "is needed too: a client has a token URL, an id and a secret"
+            return Broken(f"POOLWRIGHT_{name.upper()}", cause)
+    try:
+        require_private(url)
+    except ValueError as error:
+        return Broken("POOLWRIGHT_CLUSTER_SERVICE_TOKEN_URL", str(error))
+    return OAuthClient(url, id.strip(), secret)
+
+
+def token_of(
+    secret: SecretStr | OAuthClient | Token | None,
+    url: str | None,
+    transport: Transport,
+    clock: Clock,
+) -> Token | None:
+    if not isinstance(secret, OAuthClient):
+        return fixed_token(secret, url) if isinstance(secret, SecretStr) else secret
+    if url:
+        require_private(url)
+    return RenewedToken(secret, transport, clock)
+
+
+def fixed_token(secret: SecretStr | None, url: str | None) -> Token | None:
+    if secret is None or url is None:
+        return None
+    require_private(url)
 
     async def token() -> str:
         return secret.get_secret_value().strip()

@@ -147,6 +147,9 @@ class Settings(EnvironmentSettings):
     cluster_service_url: OrBroken[BaseUrl | None] = None
     backend_token: OrBroken[SecretStr | None] = None
     cluster_service_token: OrBroken[SecretStr | None] = None
+    cluster_service_token_url: OrBroken[BaseUrl | None] = None
+    cluster_service_client_id: OrBroken[str | None] = None
+    cluster_service_client_secret: OrBroken[SecretStr | None] = None
     kubeconfigs: OrBroken[Kubeconfigs] = Field(default={}, repr=False)
     subnet_id: OrBroken[str | None] = None
     poll_seconds: OrBroken[PollSeconds] = DEFAULT_POLL_SECONDS

@@ -11,7 +11,13 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from shared.app import App
-from shared.credentials import ARM_SCOPE, KUBERNETES_SCOPE, AzureIdentity, fixed_token
+from shared.credentials import (
+    ARM_SCOPE,
+    KUBERNETES_SCOPE,
+    AzureIdentity,
+    client_credentials,
+    token_of,
+)
 from shared.domain.callers import SignIn
 from shared.domain.clock import Clock, system_clock
 from shared.engine.kubernetes_access import KubernetesAccess
@@ -20,6 +26,7 @@ from shared.engine.services import Services
 from shared.messaging.protocol import Archive, Topic, WorkQueue
 from shared.providers import aks, aro
 from shared.providers.client import Endpoint, Token
+from shared.providers.client_credentials import OAuthClient
 from shared.providers.pacer import Pacer
 from shared.providers.protocol import Cluster
 from shared.providers.transport import DisabledTransport, HttpTransport, Transport
@@ -63,19 +70,21 @@ def assemble(settings: Settings, platform: Platform) -> App:
             resources.push_async_callback(part.aclose)
 
     def endpoint(
-        setting: str, url: str | Broken | None, secret: SecretStr | Broken | Token | None
+        setting: str,
+        url: str | Broken | None,
+        secret: SecretStr | OAuthClient | Broken | Token | None,
     ) -> Endpoint:
         if isinstance(url, Broken):
             return disabled(setting, url)
         if isinstance(secret, Broken):
             return disabled(setting, secret) if url else endpoint(setting, None, None)
+        transport = platform.transport()
+        resources.push_async_callback(transport.aclose)
         try:
-            token = fixed_token(secret, url) if isinstance(secret, SecretStr) else secret
+            token = token_of(secret, url, transport, platform.clock)
         except ValueError as error:
             broken.append(Broken(setting, str(error)))
             return disabled(setting, broken[-1])
-        transport = platform.transport()
-        resources.push_async_callback(transport.aclose)
         return Endpoint(setting, url, token, transport, pace.call_seconds)
 
     def disabled(setting: str, cause: Broken) -> Endpoint:
@@ -86,7 +95,9 @@ def assemble(settings: Settings, platform: Platform) -> App:
     if identity and isinstance(aks_url, str) and urlsplit(aks_url).scheme == "https":
         aks_secret = identity.token_for(ARM_SCOPE)
     aro_url = settings.cluster_service_url
-    aro_secret = settings.cluster_service_token or settings.backend_token
+    aro_client = client_credentials(settings)
+    broken += [aro_client] if isinstance(aro_client, Broken) and aro_client not in broken else []
+    aro_secret = aro_client or settings.cluster_service_token or settings.backend_token
     pacer = Pacer(platform.store, platform.clock, pace.speed)
     providers = [
         aks.provider(endpoint("POOLWRIGHT_AKS_URL", aks_url, aks_secret), pacer),

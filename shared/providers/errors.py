@@ -26,6 +26,10 @@ class Busy(BackendError):
     """Other work is in the way. Wait by reading, not by repeating the write."""
 
 
+class PoolInError(Busy):
+    """The pool takes no write until the backend has mended it, so the wait is a short one."""
+
+
 class Throttled(BackendError):
     """Come back after `retry_after`."""
 

@@ -68,7 +68,8 @@ async def test_an_unchanged_put_succeeds_without_a_backend_write(world, pools):
     assert world.simulator.writes() == []
 
 
-async def test_an_unchanged_put_repairs_a_failed_pool(world, pools):
+async def test_an_unchanged_put_repairs_a_failed_pool(world, aks):
+    pools = aks  # The Cluster Service takes no write to a pool in error.
     pools.add_existing("web", 2)
     pools.cluster.fail_next("web", "AllocationFailed", "No capacity.")
     assert "No capacity." in (await (await pools.scale("web", 3)).fails())["message"]

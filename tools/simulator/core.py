@@ -16,6 +16,7 @@ from tools.simulator.aks.api import Aks
 from tools.simulator.aro.api import Aro
 from tools.simulator.faults import Fault, Faults
 from tools.simulator.fleet import Cluster
+from tools.simulator.sso import Sso
 from tools.simulator.timeline import Timeline
 from tools.simulator.wire import Dropped, Refused, Request, Response
 
@@ -50,6 +51,7 @@ class Simulator:
         self._control = control.router(self)
         self.aks = Aks(self._timeline, throttle=throttle, throttle_speed=throttle_speed)
         self.aro = Aro(self._timeline)
+        self.sso = Sso(self._timeline)
         self.token = token
         self.down = False
         self.calls: list[Call] = []
@@ -95,6 +97,8 @@ class Simulator:
         """Answer one request, or raise `Dropped`."""
         if request.path.startswith(control.PREFIX):
             return self._control.answer(request)
+        if request.path == Sso.PATH:
+            return self.sso.answer(request)
         call = self._record(request)
         if self.down:
             raise Dropped
@@ -145,7 +149,9 @@ class Simulator:
         return response
 
     def _own_answer(self, request: Request, backend: Aks | Aro) -> Response:
-        if self.token and request.header("authorization") != f"Bearer {self.token}":
+        sent = request.header("authorization") or ""
+        was_granted = backend is self.aro and self.sso.is_valid(sent.removeprefix("Bearer "))
+        if self.token and sent != f"Bearer {self.token}" and not was_granted:
             return backend.error(401, "The bearer token is missing or wrong.")
         try:
             return backend.answer(request)

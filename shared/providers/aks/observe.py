@@ -43,16 +43,13 @@ def cluster(answer: Json) -> Observed:
     body: Json = {key: answer[key] for key in ("location", "sku", "kind", "tags") if key in answer}
     body["properties"] = {key: properties[key] for key in CLUSTER_PROPERTIES if key in properties}
     detail = properties.get("provisioningState") or "Unknown"
+    native = (properties.get("autoUpgradeProfile") or {}) | {"id": properties.get("resourceUID")}
     return Observed(
         name=answer["name"],
         body=body,
         state=STATES.get(detail.lower(), State.BUSY),
         detail=detail,
-        native={
-            name: str(channel)
-            for name, channel in (properties.get("autoUpgradeProfile") or {}).items()
-            if channel
-        },
+        native={name: str(value) for name, value in native.items() if value},
     )
 
 

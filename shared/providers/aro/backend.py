@@ -15,11 +15,11 @@ from shared.domain.problems import Problem, clip
 from shared.domain.versions import numbers
 from shared.providers.arm_rules import describe
 from shared.providers.aro import mapping
-from shared.providers.aro.errors import GoesWithCluster
+from shared.providers.aro.errors import GoesWithCluster, PoolFailed, with_status
 from shared.providers.aro.rules import AroRules
 from shared.providers.aro.validation import MAX_MINOR_SKEW
 from shared.providers.client import Client, entries_of
-from shared.providers.errors import Busy, Overtaken, Refused, Transient
+from shared.providers.errors import Busy, Overtaken, PoolInError, Refused, Transient
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
 
 ROOT = "/api/aro_hcp/v1alpha1"
@@ -56,8 +56,20 @@ class AroBackend:
         ]
 
     async def read_pool(self, cluster: Cluster, name: str) -> Observed | None:
-        answer = await self._find(_pool_path(cluster, name))
-        return mapping.pool(answer, cluster) if answer else None
+        """ARM makes a pool's id of its name. One that was made elsewhere may have any id."""
+        answer = await self._find(_pool_path(cluster, name.lower()))
+        if answer and mapping.pool_name(answer).lower() == name.lower():
+            return mapping.pool(answer, cluster)
+        try:
+            named = [p for p in await self.list_pools(cluster) if p.name.lower() == name.lower()]
+        except Refused as error:
+            if self._client.is_absence(error):  # The cluster has gone, and its pools with it.
+                return None
+            raise
+        if len(named) > 1:
+            message = f"The Cluster Service has {len(named)} pools named {name}."
+            raise Refused("AmbiguousPool", message)
+        return named[0] if named else None
 
     async def list_pools(self, cluster: Cluster) -> list[Observed]:
         answers = await self._list(f"{_cluster_path(cluster)}/node_pools")
@@ -71,7 +83,7 @@ class AroBackend:
         goal: Goal,
         attempt: Attempt | None,
     ) -> Comparison:
-        path = _pool_path(cluster, target.name)
+        path = _pool_path(cluster, live.native["id"] if live else target.name.lower())
         assert not isinstance(goal, Act), "the Cluster Service has no actions"
         if isinstance(goal, Remove):
             write = Write("delete", "DELETE", path, lacking="it to go", preempts=True)
@@ -118,7 +130,7 @@ class AroBackend:
         version = RULES.version_of(desired)
         write = Write(UPGRADE, "POST", path + POLICIES, {"version": version}, lacking=str(version))
         if not (attempt and attempt.verb == UPGRADE and attempt.handle):
-            for policy in await self._list(path + POLICIES):
+            for policy in await self._list(path + POLICIES, is_sortable=False):
                 if value_at(policy, ("state", "value")) in POLICY_ENDS:
                     continue
                 if policy.get("version") != version:
@@ -136,13 +148,17 @@ class AroBackend:
     async def send(self, cluster: Cluster, write: Write) -> str:
         try:
             reply = await self._client.call(write.method, write.path, write.body)
+        except (PoolInError, PoolFailed) as error:
+            pool = await self._find(write.path.removesuffix(POLICIES))
+            raise with_status(error, value_at(pool, ("status", "message"))) from None
         except Refused as error:
             if write.verb == "delete" and (
                 error.status == 404 or isinstance(error, GoesWithCluster)
             ):
                 return write.path
             # How the service words a duplicate is not known, so look.
-            if write.verb == "create" and await self._find(write.note):
+            holder = await self._find(write.note) if write.verb == "create" else None
+            if holder and mapping.pool_name(holder).lower() == holder["id"]:
                 raise Overtaken(error.problem.code, error.problem.message) from None
             raise
         if not (reply.status == 202 or reply.body.keys() >= {"kind", "id"}):
@@ -169,7 +185,8 @@ class AroBackend:
             return f"The cluster {live.name} is busy in the Cluster Service ({live.detail})."
         return None
 
-    async def versions(self, cluster: Cluster) -> list[str]:
+    async def versions(self, cluster: Cluster, channel_group: str = "stable") -> list[str]:
+        """A pool has a channel group of its own, which need not be its cluster's."""
         major, minor = numbers(RULES.control_plane_version(cluster))[:2]
         offered = [
             answer for answer in await self._list(f"{ROOT}/versions") if answer.get("enabled")
@@ -177,7 +194,7 @@ class AroBackend:
         return [
             release["id"]
             for release in map(mapping.version, offered)
-            if release["channelGroup"] in ("stable", cluster.observed.native["channelGroup"])
+            if release["channelGroup"] == channel_group
             and (major, minor - MAX_MINOR_SKEW) <= numbers(release["id"])[:2] <= (major, minor)
         ]
 
@@ -197,14 +214,15 @@ class AroBackend:
         id = unquote(path.rpartition("/")[2])
         return await self._client.find(path, lambda body: "kind" in body and body.get("id") == id)
 
-    async def _list(self, path: str, query: dict[str, str] | None = None) -> list[Json]:
+    async def _list(
+        self, path: str, query: dict[str, str] | None = None, *, is_sortable: bool = True
+    ) -> list[Json]:
         """All of a list or none of it. Pages go by offset, so a change between two may hide one."""
         items: dict[str, Json] = {}
         totals = set[int]()
+        query = (query or {}) | ({"order": "id asc"} if is_sortable else {})
         for page in count(1):
-            parameters = urlencode(
-                {**(query or {}), "page": page, "size": PAGE_SIZE}, quote_via=quote
-            )
+            parameters = urlencode({**query, "page": page, "size": PAGE_SIZE}, quote_via=quote)
             answer = (await self._client.call("GET", f"{path}?{parameters}")).body
             entries, total = entries_of(answer.get("items") or [], "id"), answer.get("total")
             if entries is None or not isinstance(total, int) or answer.get("page") != page:
@@ -227,5 +245,5 @@ def _cluster_path(cluster: Cluster) -> str:
     return f"{ROOT}/clusters/{quote(cluster.observed.native['id'], safe='')}"
 
 
-def _pool_path(cluster: Cluster, name: str) -> str:
-    return f"{_cluster_path(cluster)}/node_pools/{quote(name.lower(), safe='')}"
+def _pool_path(cluster: Cluster, id: str) -> str:
+    return f"{_cluster_path(cluster)}/node_pools/{quote(id, safe='')}"

@@ -80,7 +80,6 @@ def cluster(answer: Json) -> Cluster:
             native={
                 "id": answer["id"],
                 "version": release["id"],
-                "channelGroup": release["channelGroup"],
                 "domainPrefix": answer.get("domain_prefix") or "",
                 "subnet": subnet,
             },

@@ -63,6 +63,8 @@ class AksCluster(Cluster[AksPool]):
         self.stopped = False
         self.state = "Succeeded"
         self.etag = timeline.guid()
+        self.uid = self.etag.replace("-", "")[:24]
+        """A cluster that is made again under the same name has another."""
         self.node_group = f"MC_{group}_{name}_{LOCATION}"
         self.shown_id = self.id.replace("/resourceGroups/", "/resourcegroups/", 1)
         self._image_release = 1
@@ -185,6 +187,7 @@ class AksCluster(Cluster[AksPool]):
                 "dnsPrefix": self.name,
                 "nodeResourceGroup": self.node_group,
                 "maxAgentPools": 100,
+                "resourceUID": self.uid,
                 **({"autoUpgradeProfile": dict(self.auto_upgrade)} if self.auto_upgrade else {}),
                 "agentPoolProfiles": [
                     {"name": pool.name, **self.render(pool)["properties"]}

@@ -1,0 +1,73 @@
+"""What ARO HCP's frontend would have refused, and what its Cluster Service leaves undone."""
+
+from collections.abc import Iterator, Sequence
+
+from shared.domain.edits import value_at
+from shared.domain.model import Json
+from shared.domain.nodes import Finding
+from shared.domain.pools import Observed
+from shared.domain.versions import numbers
+from shared.providers.aro.backend import RULES, AroBackend
+from shared.providers.aro.rules import LABELS, TAINTS
+from shared.providers.protocol import Checks, Cluster, PoolChange
+
+OLDEST_VERSION = "4.20.8"
+
+
+class AroChecks(Checks):
+    def __init__(self, backend: AroBackend) -> None:
+        self._backend = backend
+
+    async def blockers(self, change: PoolChange) -> list[Finding]:
+        live = change.live
+        if change.replacement is None or live is None:
+            return []
+        if (id := live.native.get("id", live.name).lower()) == live.name.lower():
+            return []
+        message = (
+            f"It was made with the id {id}, which its Nodes bear in place of its name, so they "
+            "could not be found to drain; create another pool, and drain and delete this one."
+        )
+        return [change.finding("UnsupportedPool", message)]
+
+    async def warnings(self, change: PoolChange) -> list[Finding]:
+        return [*_only_new_nodes(change), *_too_old(change)]
+
+    def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
+        message = (
+            "It is the cluster's last pool. ARO HCP's own API refuses to delete that, since the "
+            "deletion is known not to work; add another pool first."
+        )
+        return (
+            None
+            if others
+            else Finding(code="LastPool", object=f"Pool {pool.name}", message=message)
+        )
+
+    async def versions(self, cluster: Cluster, pool: Json) -> list[str]:
+        return await self._backend.versions(cluster, pool["properties"]["version"]["channelGroup"])
+
+
+def _only_new_nodes(change: PoolChange) -> Iterator[Finding]:
+    before = change.before
+    if before is None or change.replacement:
+        return
+    size = RULES.size_of(before)
+    names = [c.path[-1] for c in RULES.compare(before, change.after) if c.path in (LABELS, TAINTS)]
+    if names and (size.count or size.bounds):
+        message = (
+            f"Only new nodes get the changed {' and '.join(names)}; today's nodes keep the old "
+            'ones. With "rollout": {"force": true} every node is replaced.'
+        )
+        yield change.finding("ExistingNodesUnchanged", message)
+
+
+def _too_old(change: PoolChange) -> Iterator[Finding]:
+    version = RULES.version_of(change.after)
+    is_asked_for = version != value_at(change.before, ("properties", "version", "id"))
+    if version and is_asked_for and numbers(version) < numbers(OLDEST_VERSION):
+        message = (
+            f"ARO HCP's own API takes no version below {OLDEST_VERSION}, though its Cluster "
+            f"Service may take {version}; ask for a later one."
+        )
+        yield change.finding("VersionBelowFloor", message)
