@@ -80,6 +80,7 @@ def page_request(call: Call) -> tuple[int, str | None]:
 
 
 def page(call: Call, entries: list[Json], last_key: str | None, **more: object) -> Response:
+    """`last_key` is shown to the caller, so it must be that of an entry which they may read."""
     body: Json = {"value": entries, **more}
     if last_key is not None:
         token = base64.urlsafe_b64encode(last_key.encode()).decode()

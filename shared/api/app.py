@@ -15,7 +15,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from shared.api import answers, checks, clusters, instances, openapi, operations, pools, rollouts
+from shared.api import (
+    answers,
+    checks,
+    clusters,
+    history,
+    instances,
+    openapi,
+    operations,
+    pools,
+    rollouts,
+)
 from shared.api.bodies import too_large
 from shared.api.call import Call, Context
 from shared.api.guard import serve
@@ -61,7 +71,7 @@ class Api:
 
     def _all_routes(self, context: Context) -> Iterator[Route]:
         for provider in context.services.providers.values():
-            for module in (operations, pools, rollouts, instances, clusters, checks):
+            for module in (operations, history, pools, rollouts, instances, clusters, checks):
                 yield from module.routes(provider)
         yield from operations.routes(None)
         yield clusters.route_for_all()

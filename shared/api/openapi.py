@@ -11,6 +11,7 @@ from shared.api.call import NAMES
 from shared.api.routes import Route
 from shared.api.schemas import ErrorResponse, model_of
 from shared.domain.model import Json
+from shared.domain.outcomes import Status
 
 API_VERSION = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(-[A-Za-z]+)?$"
 TEXT = {"type": "string"}
@@ -18,6 +19,9 @@ QUERY: dict[str, Json] = {
     "api-version": TEXT | {"pattern": API_VERSION},
     "$top": {"type": "integer", "minimum": 1},
     "open": {"type": "boolean"},
+    "since": TEXT | {"format": "date-time"},
+    "until": TEXT | {"format": "date-time"},
+    "status": TEXT | {"enum": [status.value for status in Status]},
     "ignore-pod-disruption-budget": {"type": "boolean"},
 }
 WRITE_HEADERS = ("If-Match", "If-None-Match", "x-ms-client-request-id", "Repeatability-Request-ID")

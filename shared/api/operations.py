@@ -1,13 +1,14 @@
 """The routes of operations: status, result, lists, and the orders that a caller can give."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from starlette.responses import Response
 
-from shared.api import answers
+from shared.api import answers, filters
 from shared.api.call import Call
-from shared.api.routes import PAGING, Route, cluster_path
+from shared.api.routes import Route, cluster_path
 from shared.api.schemas import PageOf
 from shared.domain.operation_view import OperationView, view_of
 from shared.domain.operations import Kind, Operation, OperationKey
@@ -16,9 +17,8 @@ from shared.domain.problems import not_found
 from shared.engine import controls
 from shared.providers.arm_rules import AnyResource
 from shared.providers.protocol import Provider
-from shared.store.protocol import OperationQuery
+from shared.store.protocol import Skipped
 
-FILTERS = ("open", "pool", *PAGING)
 CONTROLS = {"cancel": controls.cancel, "pause": controls.pause, "resume": controls.resume}
 ENDS_IN_POOL = (Kind.CREATE, Kind.UPDATE, Kind.UPGRADE, Kind.REPLACE)
 
@@ -33,7 +33,7 @@ def routes(provider: Provider | None) -> Iterator[Route]:
         "List operations, newest first",
         _list,
         {200: PageOf(OperationView)},
-        query=FILTERS,
+        query=filters.FILTERS,
     )
     if provider is None:
         return
@@ -52,19 +52,21 @@ def routes(provider: Provider | None) -> Iterator[Route]:
 
 
 async def _list(call: Call) -> Response:
-    size, before = answers.page_request(call)
-    query = OperationQuery(
-        partition=call.cluster_id.key if call.serving else None,
-        pool=call.http.query_params.get("pool", "").lower() or None,
-        only_open=call.flag("open"),
-        before=before,
-        limit=size + 1,
-    )
-    found = await call.services.store.operations(query)
-    if call.serving and not found:
+    """The store applies the caller's rights, so that no `nextLink` tells of a hidden operation."""
+    query, skipped = filters.query_of(call), list[Skipped]()
+    size, store = query.limit, call.services.store
+    found = await store.operations(replace(query, limit=size + 1), skipped)
+    if call.serving and not (found or skipped):
         await call.cluster()  # Only now: a backend's trouble must not hide what it made fail.
-    readable = [view_of(op) for op in found[:size] if call.caller.may("Reader", op.cluster_id)]
-    return answers.page(call, readable, found[size - 1].position if found[size:] else None)
+    positions = [*(op.position for op in found), *(other.position or "" for other in skipped)]
+    positions.sort(reverse=True)
+    shown = set(positions[:size])
+    warnings = filters.unknown_parameters(call) + [
+        other.warning for other in skipped if other.position in shown
+    ]
+    views = [view_of(operation) for operation in found if operation.position in shown]
+    last_key = positions[size - 1] if positions[size:] else None
+    return answers.page(call, views, last_key, warnings=warnings)
 
 
 async def _find(call: Call) -> Operation:

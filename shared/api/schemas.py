@@ -48,6 +48,7 @@ def model_of(schema: Schema) -> type[BaseModel]:
     match schema:
         case PageOf(entry):
             fields: dict[str, Any] = {"value": (list[entry], ...), "next_link": (str | None, None)}  # type: ignore[valid-type]
+            fields["warnings"] = (list[Finding], [])
             return create_model(f"{entry.__name__}Page", __base__=Model, **fields)
         case ChangeOf(pool):
             rollout: Any = (RolloutSettings | None, None)

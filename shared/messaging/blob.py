@@ -5,7 +5,8 @@ The SDK is imported on first use: a function that archives nothing does not pay 
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from shared.azure_settings import ARCHIVE_ENDPOINT, AzureSettings
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
     from azure.storage.blob.aio import ContainerClient
 
+LIST_SECONDS = 30.0  # Only a caller waits for it, never a step.
+
 
 class BlobArchive:
     def __init__(
@@ -28,24 +31,43 @@ class BlobArchive:
         self._container: ContainerClient | None = None
 
     async def keep(self, path: str, document: Json) -> None:
-        from azure.core.exceptions import AzureError
+        from azure.core.exceptions import ResourceExistsError
         from azure.storage.blob import ContentSettings
 
-        container = self._container = self._container or self._new_client()
-        try:
-            async with asyncio.timeout(CALL_SECONDS):
+        async with self._call() as container:
+            try:
                 await container.upload_blob(
                     path,
                     json.dumps(document, indent=2).encode(),
                     overwrite=False,
                     content_settings=ContentSettings(content_type="application/json"),
                 )
+            except ResourceExistsError as error:
+                # Not any 409: a container that is being deleted answers with one too.
+                if getattr(error, "error_code", None) != "BlobAlreadyExists":
+                    raise
+
+    async def paths(self, folder: str) -> list[str]:
+        async with self._call(LIST_SECONDS) as container:
+            return [name async for name in container.list_blob_names(name_starts_with=f"{folder}/")]
+
+    async def read(self, path: str) -> bytes:
+        async with self._call() as container:
+            return await (await container.download_blob(path)).readall()
+
+    @asynccontextmanager
+    async def _call(self, seconds: float | None = None) -> AsyncIterator["ContainerClient"]:
+        from azure.core.exceptions import AzureError
+
+        seconds = seconds or CALL_SECONDS
+        container = self._container = self._container or self._new_client()
+        try:
+            async with asyncio.timeout(seconds):
+                yield container
         except TimeoutError as error:
-            raise MessagingUnavailable(f"The archive did not answer in {CALL_SECONDS} s") from error
+            raise MessagingUnavailable(f"The archive did not answer in {seconds} s") from error
         except AzureError as error:
-            # Not any 409: a container that is being deleted answers with one too.
-            if getattr(error, "error_code", None) != "BlobAlreadyExists":
-                raise MessagingUnavailable(f"The archive: {error}") from error
+            raise MessagingUnavailable(f"The archive: {error}") from error
 
     async def aclose(self) -> None:
         if self._container:

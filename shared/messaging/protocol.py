@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Protocol
 
+from shared.domain.ids import ClusterId
 from shared.domain.model import Json
 from shared.domain.operations import OperationKey
 
@@ -35,7 +36,18 @@ class Archive(Protocol):
     async def keep(self, path: str, document: Json) -> None:
         """Store the document durably, unless something is at that path already."""
 
+    async def paths(self, folder: str) -> list[str]:
+        """Of every document below the folder, in no order."""
+
+    async def read(self, path: str) -> bytes: ...
+
     async def aclose(self) -> None: ...
+
+
+def archive_folder(cluster: ClusterId) -> str:
+    """Below it, each operation is `YEAR/MONTH/DAY/ID.json`, by the day on which it ended."""
+    kind = cluster.type.partition("/")[2]
+    return f"{cluster.subscription}/{cluster.group}/{kind}/{cluster.name}".lower()
 
 
 def encode_work(key: OperationKey) -> bytes:

@@ -19,7 +19,7 @@ from shared.names import CONTAINER, DATABASE
 from shared.store import cosmos_items as items
 from shared.store import cosmos_queries as queries
 from shared.store.cosmos_session import SessionTokens
-from shared.store.protocol import Conflict, D, OperationQuery, StoreUnavailable
+from shared.store.protocol import Conflict, D, OperationQuery, Skipped, StoreUnavailable, load_each
 
 CALL_SECONDS = 15  # With all its retries; well inside a lease.
 THROTTLE_RETRIES = 5
@@ -60,17 +60,21 @@ class CosmosStore:
         for document, result in zip(puts, results, strict=False):
             document.etag = result["eTag"]
 
-    async def all(self, kind: type[D], partition: str | None = None) -> list[D]:
+    async def all(
+        self, kind: type[D], partition: str | None = None, skipped: list[Skipped] | None = None
+    ) -> list[D]:
         found = await self._query(queries.of_type(kind.TYPE, partition))
-        return [items.load(kind, item) for item in found]
+        return load_each(kind, map(items.row, found), skipped)
 
     async def due(self, now: datetime, limit: int) -> list[OperationKey]:
         found = await self._query(queries.due(now, limit))
         return [OperationKey(item["partition"], items.document_id(item)) for item in found]
 
-    async def operations(self, query: OperationQuery) -> list[Operation]:
+    async def operations(
+        self, query: OperationQuery, skipped: list[Skipped] | None = None
+    ) -> list[Operation]:
         found = await self._query(queries.operations(query))
-        return [items.load(Operation, item) for item in found]
+        return load_each(Operation, map(items.row, found), skipped)
 
     async def aclose(self) -> None:
         await self._client.close()

@@ -33,8 +33,13 @@ def is_address(partition: str, id: str) -> bool:
     return is_partition(partition) and 0 < len(item_id(id)) <= MAX_ID_BYTES
 
 
+def row(item: Json) -> tuple[Json, str]:
+    """The document as it was stored, and its etag."""
+    return item | {"id": document_id(item)}, item["_etag"]
+
+
 def load(kind: type[D], item: Json) -> D:
-    return kind.load(item | {"id": document_id(item)}, item["_etag"])
+    return kind.load(*row(item))
 
 
 def batch(puts: Sequence[Document], removes: Sequence[Document]) -> list[Write]:

@@ -1,6 +1,6 @@
 """Every query that is sent to Cosmos DB. `infra/cosmos-index.json` covers these and no more.
 
-None walks past finished operations to find its answer, and values travel only as parameters.
+Each has an index for every filter and for its order, and values travel only as parameters.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,12 @@ from shared.domain.model import Json, timestamp
 from shared.store.protocol import OperationQuery
 
 AFTER_EVERY_POSITION = "~"
+FILTERS = {
+    "before": "c.position < @before",
+    "since": "c.position >= @since",
+    "status": "c.status = @status",
+    "caller": "STRINGEQUALS(c.requestedBy, @caller, true)",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,18 +42,28 @@ def due(now: datetime, limit: int) -> Query:
 
 def operations(query: OperationQuery) -> Query:
     equal = _stated(partition=query.partition, pool=query.pool, open=query.only_open or None)
+    before = AFTER_EVERY_POSITION if query.position_limit is None else query.position_limit
+    values = _stated(
+        limit=query.limit,
+        before=before,
+        since=query.lowest_position,
+        status=query.status and query.status.value,
+        caller=query.requested_by,
+    )
     # Only operations have a `position`, so its filter also leaves the records out.
-    filters = " AND ".join([*_equalities(equal), "c.position < @before"])
+    filters = [*_equalities(equal), *(FILTERS[name] for name in values if name in FILTERS)]
+    scopes = []
+    for n, scope in enumerate(query.within or ()):
+        values |= {f"scope{n}": scope, f"below{n}": f"{scope}/"}
+        scopes.append(f"c.partition = @scope{n} OR STARTSWITH(c.partition, @below{n})")
+    if scopes:
+        filters.append(f"({' OR '.join(scopes)})")
     # A composite index is used only when ORDER BY repeats its filtered fields. Open operations
     # are few, so one index serves them whatever else is asked.
     leading = ["open"] if query.only_open else list(equal)
     order = ", ".join([*(f"c.{field} ASC" for field in leading), "c.position DESC"])
-    before = AFTER_EVERY_POSITION if query.before is None else query.before
-    return Query(
-        f"SELECT TOP @limit * FROM c WHERE {filters} ORDER BY {order}",
-        equal | {"limit": query.limit, "before": before},
-        query.partition,
-    )
+    text = f"SELECT TOP @limit * FROM c WHERE {' AND '.join(filters)} ORDER BY {order}"
+    return Query(text, equal | values, query.partition)
 
 
 def _stated(**values: object) -> Json:

@@ -14,10 +14,19 @@ from shared.domain.clock import Clock
 from shared.domain.documents import Document
 from shared.domain.model import Json, timestamp
 from shared.domain.operations import Operation, OperationKey
-from shared.store.protocol import MAX_BATCH, MAX_BATCH_BYTES, Conflict, D, OperationQuery
+from shared.store.protocol import (
+    MAX_BATCH,
+    MAX_BATCH_BYTES,
+    Conflict,
+    D,
+    OperationQuery,
+    Skipped,
+    load_each,
+)
 from shared.store.sqlite_database import Database
 
 ALIVE = "(expires_at IS NULL OR expires_at > ?)"
+IS_WITHIN = "EXISTS (SELECT 1 FROM json_each(?) WHERE instr(partition || '/', value || '/') = 1)"
 PURGED_PER_COMMIT = 2  # More than a commit can leave to expire, so the file stops growing.
 
 
@@ -33,11 +42,15 @@ class SqliteStore:
         )
         return found[0] if found else None
 
-    async def all(self, kind: type[D], partition: str | None = None) -> list[D]:
+    async def all(
+        self, kind: type[D], partition: str | None = None, skipped: list[Skipped] | None = None
+    ) -> list[D]:
         where = "type = ?" if kind is Operation else "type = ? AND position IS NULL"
         if partition is None:
-            return self._select(kind, where, kind.TYPE)
-        return self._select(kind, f"{where} AND partition = ?", kind.TYPE, partition)
+            return self._select(kind, where, kind.TYPE, skipped=skipped)
+        return self._select(
+            kind, f"{where} AND partition = ?", kind.TYPE, partition, skipped=skipped
+        )
 
     async def due(self, now: datetime, limit: int) -> list[OperationKey]:
         rows = self.database.reader.execute(
@@ -47,11 +60,17 @@ class SqliteStore:
         )
         return [OperationKey(*row) for row in rows]
 
-    async def operations(self, query: OperationQuery) -> list[Operation]:
+    async def operations(
+        self, query: OperationQuery, skipped: list[Skipped] | None = None
+    ) -> list[Operation]:
         filters = {
             "partition = ?": query.partition,
             "pool = ?": query.pool,
-            "position < ?": query.before,
+            "position < ?": query.position_limit,
+            "position >= ?": query.lowest_position,
+            "json_extract(body, '$.status') = ?": query.status,
+            "json_extract(body, '$.requestedBy') = ? COLLATE NOCASE": query.requested_by,
+            IS_WITHIN: to_json(query.within).decode() if query.within else None,
         }
         given = {clause: value for clause, value in filters.items() if value is not None}
         where = ["open = 1" if query.only_open else "position IS NOT NULL", *given]
@@ -61,6 +80,7 @@ class SqliteStore:
             *given.values(),
             index="INDEXED BY open_operations" if query.only_open else "",
             order=f"ORDER BY position DESC LIMIT {query.limit:d}",
+            skipped=skipped,
         )
 
     async def commit(self, puts: Sequence[Document], removes: Sequence[Document] = ()) -> None:
@@ -107,13 +127,19 @@ class SqliteStore:
         await self.database.aclose()
 
     def _select(
-        self, kind: type[D], where: str, *values: str, index: str = "", order: str = ""
+        self,
+        kind: type[D],
+        where: str,
+        *values: str,
+        index: str = "",
+        order: str = "",
+        skipped: list[Skipped] | None = None,
     ) -> list[D]:
         rows = self.database.reader.execute(
             f"SELECT body, version FROM documents {index} WHERE {where} AND {ALIVE} {order}",
             (*values, self._clock().timestamp()),
         ).fetchall()
-        return [kind.load(from_json(body), str(version)) for body, version in rows]
+        return load_each(kind, ((from_json(body), str(version)) for body, version in rows), skipped)
 
 
 def _row(stored: Json, now: float) -> tuple[Any, ...]:

@@ -1,6 +1,7 @@
 """The archive against Azurite."""
 
 import asyncio
+import json
 from contextlib import aclosing
 
 import pytest
@@ -28,6 +29,9 @@ async def test_a_document_is_written_once_as_json_under_its_exact_path():
         await asyncio.gather(*(archive.keep(PATH, {"message": n}) for n in range(3)))
 
         assert await server.archived() == {PATH: {"message": "naïve"}}
+        await archive.keep(PATH.replace("/main/", "/main2/"), {})
+        assert await archive.paths(PATH.partition("/2030")[0]) == [PATH]
+        assert json.loads(await archive.read(PATH)) == {"message": "naïve"}
         async with server.container() as container:
             properties = await container.get_blob_client(PATH).get_blob_properties()
         assert properties.content_settings.content_type == "application/json"

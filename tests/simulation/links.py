@@ -1,6 +1,7 @@
 """One instance's way to each outside service, with the weather in between."""
 
 import asyncio
+import json
 
 import httpx2
 
@@ -33,14 +34,14 @@ class StoreLink(Link):
     async def read(self, kind, partition, id):
         return await self._query(self._session.read, kind, partition, id)
 
-    async def all(self, kind, partition=None):
-        return await self._query(self._session.all, kind, partition)
+    async def all(self, kind, partition=None, skipped=None):
+        return await self._query(self._session.all, kind, partition, skipped)
 
     async def due(self, now, limit):
         return await self._query(self._session.due, now, limit)
 
-    async def operations(self, query):
-        return await self._query(self._session.operations, query)
+    async def operations(self, query, skipped=None):
+        return await self._query(self._session.operations, query, skipped)
 
     async def commit(self, puts, removes=()):
         async with self.instance.calling(Service.STORE, is_write=True) as fate:
@@ -78,6 +79,12 @@ class MessagingLink(Link):
     async def keep(self, path, document):
         archive = self.deployment.archived
         await self._call(Service.ARCHIVE, lambda: archive.setdefault(path, document))
+
+    async def paths(self, folder):
+        return [path for path in self.deployment.archived if path.startswith(f"{folder}/")]
+
+    async def read(self, path):
+        return json.dumps(self.deployment.archived[path]).encode()
 
     async def _call(self, service, effect):
         async with self.instance.calling(service, is_write=True) as fate:

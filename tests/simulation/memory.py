@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 
 from shared.domain.model import timestamp
 from shared.domain.operations import Operation, OperationKey
-from shared.store.protocol import MAX_BATCH, MAX_BATCH_BYTES, Conflict
+from shared.store.protocol import MAX_BATCH, MAX_BATCH_BYTES, Conflict, load_each
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +111,8 @@ class MemoryStore:
             for document in puts:
                 document.etag = str(position)
 
-    async def all(self, kind, partition=None):
-        return [_load(kind, version) for version in self._scan(kind, partition)]
+    async def all(self, kind, partition=None, skipped=None):
+        return _load_each(kind, self._scan(kind, partition), skipped)
 
     async def due(self, now, limit):
         moment, bodies = timestamp(now), (version.body for version in self._scan(Operation))
@@ -120,16 +120,21 @@ class MemoryStore:
         due.sort(key=lambda body: body["dueAt"])
         return [OperationKey(body["partition"], body["id"]) for body in due[:limit]]
 
-    async def operations(self, query):
+    async def operations(self, query, skipped=None):
+        starts = [f"{scope}/" for scope in query.within] if query.within else [""]
         found = [
             version
             for version in self._scan(Operation, query.partition)
             if query.pool in (None, version.body["pool"])
             and (version.body["open"] or not query.only_open)
-            and (query.before is None or version.body["position"] < query.before)
+            and (query.lowest_position or "") <= version.body["position"]
+            and (query.position_limit is None or version.body["position"] < query.position_limit)
+            and query.status in (None, version.body["status"])
+            and (query.requested_by or "").lower() in ("", version.body["requestedBy"].lower())
+            and any(f"{version.body['partition']}/".startswith(start) for start in starts)
         ]
         found.sort(key=lambda version: version.body["position"], reverse=True)
-        return [_load(Operation, version) for version in found[: query.limit]]
+        return _load_each(Operation, found[: query.limit], skipped)
 
     async def aclose(self):
         pass
@@ -145,6 +150,10 @@ class MemoryStore:
             for each in (self._database.partitions if partition is None else [partition])
             for version in self._database.scan(kind.TYPE, each, self._position(each))
         ]
+
+
+def _load_each(kind, versions, skipped):
+    return load_each(kind, ((from_json(v.text), v.etag) for v in versions), skipped)
 
 
 def _load(kind, version):

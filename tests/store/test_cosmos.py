@@ -172,6 +172,9 @@ async def test_no_query_examines_more_as_finished_operations_pile_up(double, sto
 
 async def test_the_indexing_policy_holds_just_what_the_queries_use(double, store):
     await ask_everything(store)
+    await store.operations(
+        OperationQuery(since=at(0), status=Status.FAILED, requested_by="me", within=(SHOP,))
+    )
 
     declared = INDEXING_POLICY["includedPaths"] + INDEXING_POLICY["compositeIndexes"]
     assert double.indexes_used == set(map(str, declared))

@@ -48,7 +48,7 @@ async def test_a_bad_write_fails_its_whole_batch(double, container, writes, stat
 
 
 @pytest.mark.parametrize(
-    "clause", ["WHERE c.status = @value", "ORDER BY c.kind ASC", "ORDER BY c.type ASC, c.pool ASC"]
+    "clause", ["WHERE c.phase = @value", "ORDER BY c.kind ASC", "ORDER BY c.type ASC, c.pool ASC"]
 )
 async def test_a_query_that_no_index_covers_is_refused(container, clause):
     parameters = [{"name": "@value", "value": "Failed"}]

@@ -14,7 +14,14 @@ STATEMENT = re.compile(
     r"SELECT (?:TOP (?P<top>@\w+) )?(?P<select>\*|c\.\w+(?:, c\.\w+)*) FROM c"
     r"(?: WHERE (?P<where>.+?))?(?: ORDER BY (?P<order>.+))?"
 )
-COMPARISONS = {"=": operator.eq, "<": operator.lt, "<=": operator.le}
+COMPARISONS = {
+    "=": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "STARTSWITH": str.startswith,
+    "STRINGEQUALS": lambda one, other: one.lower() == other.lower(),
+}
 UNDEFINED = object()
 TYPE_ORDER = [object, type(None), bool, int, str]
 
@@ -23,21 +30,21 @@ TYPE_ORDER = [object, type(None), bool, int, str]
 class Statement:
     top: int | None
     fields: list  # Empty for `*`.
-    filters: list  # Of (field, comparison, value).
+    filters: list  # Of (field, [(comparison, value)]), where one comparison must hold.
     order: list  # Of (field, is descending).
 
     @classmethod
     def parse(cls, text, parameters):
         values = {parameter["name"]: parameter["value"] for parameter in parameters}
         parts = _match(STATEMENT, text)
-        filters = _each(r"c\.(\w+) (=|<|<=) (@\w+)", parts["where"], " AND ")
+        terms = parts["where"].split(" AND ") if parts["where"] else []
         order = _each(r"c\.(\w+) (ASC|DESC)", parts["order"], ", ")
         if missing := set(re.findall(r"@\w+", text)) - set(values):
             raise Refusal(400, f"No value for {missing}.")
         return cls(
             values.get(parts["top"]),
             re.findall(r"c\.(\w+)", parts["select"]),
-            [(field, sign, values[name]) for field, sign, name in filters],
+            [_filter(term, values) for term in terms],
             [(field, direction == "DESC") for field, direction in order],
         )
 
@@ -94,11 +101,31 @@ def _each(pattern, clause, separator):
     return [_match(pattern, term).groups() for term in clause.split(separator)] if clause else []
 
 
+def _filter(term, values):
+    """One test, or in brackets several of one field with OR between."""
+    tests = []
+    for test in term[1:-1].split(" OR ") if term.startswith("(") else [term]:
+        if test.startswith("c."):
+            field, sign, name = _match(r"c\.(\w+) (=|<|<=|>=) (@\w+)", test).groups()
+        else:
+            ending = ", true" if test.startswith("STRINGEQUALS") else ""
+            call = rf"(STARTSWITH|STRINGEQUALS)\(c\.(\w+), (@\w+){ending}\)"
+            sign, field, name = _match(call, test).groups()
+        tests.append((field, sign, values[name]))
+    if len({field for field, *_ in tests}) > 1:
+        raise Refusal(400, f"The double does not understand: {term}")
+    return field, [test[1:] for test in tests]
+
+
 def _passes(item, filters):
     # Values of different types do not compare.
     return all(
-        type(item.get(field, UNDEFINED)) is type(value) and COMPARISONS[sign](item[field], value)
-        for field, sign, value in filters
+        any(
+            type(item.get(field, UNDEFINED)) is type(value)
+            and COMPARISONS[sign](item[field], value)
+            for sign, value in tests
+        )
+        for field, tests in filters
     )
 
 

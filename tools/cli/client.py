@@ -6,7 +6,7 @@ the configured host and nowhere else.
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -35,9 +35,13 @@ class Reply:
 
 
 class Api:
-    def __init__(self, address: Address, sign_in: SignIn) -> None:
+    def __init__(
+        self, address: Address, sign_in: SignIn, warn: Callable[[str], None] = lambda message: None
+    ) -> None:
         self.address = address
         self._sign_in = sign_in
+        self._warn = warn
+        self._warned = set[str]()
         self._http = aiohttp.ClientSession(timeout=TIMEOUT, trust_env=not address.is_local)
 
     async def aclose(self) -> None:
@@ -64,8 +68,20 @@ class Api:
                 return
             query = dict(parse_qsl(urlsplit(page["nextLink"]).query))
 
-    async def all(self, path: str, query: Strings | None = None) -> list[Json]:
-        return [entry async for page in self.pages(path, query) for entry in page["value"]]
+    async def all(
+        self, path: str, query: Strings | None = None, *, enough: int | None = None
+    ) -> list[Json]:
+        """A list's entries, up to the page that makes `enough`. Each warning is passed on once."""
+        entries: list[Json] = []
+        async for page in self.pages(path, query):
+            entries += page["value"]
+            for warning in page.get("warnings", ()):
+                if warning["message"] not in self._warned:
+                    self._warned.add(warning["message"])
+                    self._warn(warning["message"])
+            if enough is not None and len(entries) >= enough:
+                break
+        return entries
 
     async def start(
         self,

@@ -83,7 +83,8 @@ def _run(common: Common, work: Callable[[Session], Awaitable[None]]) -> None:
 
     async def in_session() -> None:
         address, screen = Address.of(os.environ), Screen(as_json=common.output is Output.json)
-        async with aclosing(Api(address, SignIn(address))) as api:
+        api = Api(address, SignIn(address), lambda warning: screen.say(warning, "yellow"))
+        async with aclosing(api):
             await work(Session(api, screen, common.cluster and common.cluster.strip()))
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -22,6 +22,7 @@ app.add_typer(clusters.app, name="clusters")
 app.add_typer(pools.app, name="pools")
 app.add_typer(instances.app, name="instances")
 app.add_typer(operations.app, name="operations")
+app.command()(operations.history)
 for trial in (doctor, conformance, bench):
     app.command(rich_help_panel="Try it on a cluster")(trial)
 for program in (running.serve, running.simulate, running.demo):

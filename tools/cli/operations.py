@@ -1,7 +1,9 @@
-"""`poolwright operations`."""
+"""`poolwright operations` and `poolwright history`."""
 
 import re
-from typing import Annotated
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
 
 import typer
 from rich.console import RenderableType
@@ -22,21 +24,77 @@ UUID_LENGTH = 36
 Name = Annotated[str, typer.Argument(metavar="ID", help="Its name, or the start of it.")]
 
 
+def _moment(text: str) -> str:
+    """A length of time counts back from now. Anything else is for the API to read."""
+    if not re.fullmatch(r"[0-9.]+ ?[smhd]", text.strip().lower()):
+        return text
+    now = datetime.now(UTC)
+    return (now - timedelta(seconds=min(duration(text), now.timestamp()))).isoformat()
+
+
+def _when(help: str) -> Any:
+    return typer.Option(parser=_moment, metavar="WHEN", help=help)
+
+
+@dataclass(frozen=True)
+class Filters:
+    pool: Annotated[str | None, typer.Option(help="Only this pool's.")] = None
+    since: Annotated[str | None, _when("Started since: 30d, 2026-09-01 or 2026-09-01T08:00Z.")] = (
+        None
+    )
+    until: Annotated[str | None, _when("Started before.")] = None
+    status: Annotated[str | None, typer.Option(help="Such as Failed or Canceled.")] = None
+    requested_by: Annotated[str | None, typer.Option(help="Only this caller's.")] = None
+    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50
+
+    async def find(self, session: Session, path: str, **more: str) -> list[Json]:
+        """More than `limit`, if there are more."""
+        stated = {
+            "pool": self.pool,
+            "since": self.since,
+            "until": self.until,
+            "status": self.status,
+            "requestedBy": self.requested_by,
+            "$top": str(min(self.limit + 1, 1000)),
+        }
+        query = {name: value for name, value in stated.items() if value} | more
+        return await session.api.all(path, query, enough=self.limit + 1)
+
+
+@command
+async def history(session: Session, filters: Filters) -> None:
+    """List a cluster's finished operations from the archive, however old."""
+    found = await filters.find(session, f"{(await session.cluster()).id}/history")
+    shown, screen = found[: filters.limit], session.screen
+    rows = [
+        (
+            op["name"][: SHORT_ID if screen.console.is_terminal else None],
+            f"{op['startTime'][:19]}Z",
+            _subject(op),
+            op["kind"],
+            _state(op),
+            span(op["startTime"], op["endTime"]),
+            op["requestedBy"],
+            (op.get("request") or {}).get("reason"),
+        )
+        for op in shown
+    ]
+    headers = "id", "started", "resource", "kind", "state", "took", "by", "reason"
+    screen.result(shown, table(headers, rows) if rows else plain("No finished operations."))
+    if len(found) > filters.limit:
+        screen.say(f"These are the newest {filters.limit}. Raise --limit for more.", "dim")
+
+
 @app.command("list")
 @command
 async def list_all(
     session: Session,
+    filters: Filters,
     only_open: Annotated[bool, typer.Option("--open", help="Only unfinished ones.")] = False,
-    pool: Annotated[str | None, typer.Option(help="Only this pool's.")] = None,
-    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
 ) -> None:
     """List operations, newest first, and what each open one waits for."""
-    query = {"open": str(only_open).lower(), "$top": str(min(limit + 1, 1000))}
-    found: list[Json] = []
-    async for page in session.api.pages(await _path(session), query | {"pool": pool or ""}):
-        found += page["value"]
-        if len(found) > limit:
-            break
+    found = await filters.find(session, await _path(session), open=str(only_open).lower())
+    limit = filters.limit
     shown, screen = found[:limit], session.screen
     if not shown:
         screen.result([], plain("No open operations." if only_open else "No operations."))

@@ -5,10 +5,13 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 from uuid import uuid4
 
 from shared.domain.model import Json
 from shared.messaging.protocol import MessagingUnavailable
+
+T = TypeVar("T")
 
 
 class FolderArchive:
@@ -26,6 +29,13 @@ class FolderArchive:
                 draft.rename(file)
 
         await _in_thread(write)
+
+    async def paths(self, folder: str) -> list[str]:
+        files = await _in_thread(lambda: list((self._folder / folder).rglob("*.json")))
+        return [file.relative_to(self._folder).as_posix() for file in files]
+
+    async def read(self, path: str) -> bytes:
+        return await _in_thread((self._folder / path).read_bytes)
 
     async def aclose(self) -> None:
         """Nothing is held open."""
@@ -63,8 +73,8 @@ def _append(file: Path, content: bytes) -> None:
         os.fsync(stream.fileno())
 
 
-async def _in_thread(write: Callable[[], None]) -> None:
+async def _in_thread(work: Callable[[], T]) -> T:
     try:
-        await asyncio.to_thread(write)
+        return await asyncio.to_thread(work)
     except OSError as error:
         raise MessagingUnavailable(str(error)) from None
