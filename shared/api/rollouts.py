@@ -83,7 +83,15 @@ async def _revisions(call: Call) -> Response:
         with suppress(BackendError):
             warnings = list(foreign_pools(record, await call.provider.backend.list_pools(cluster)))
     revisions = sorted(record.revisions or [record.active_revision], key=lambda r: r.number)
-    views = [RevisionView.model_validate(revision.model_dump()) for revision in revisions]
+    views = [
+        RevisionView(
+            name=r.name,
+            number=r.number,
+            state=r.state,
+            prune_at=r.prune_at if r.prune_operation else None,
+        )
+        for r in revisions
+    ]
     return answers.answer(Revisions(value=views, warnings=warnings).to_json())
 
 

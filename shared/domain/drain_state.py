@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field
 
 from shared.domain.model import Model, Time
+from shared.domain.waits import WaitCode
 
 
 class DrainState(Model):
@@ -25,6 +26,7 @@ class DrainState(Model):
     nodes_done: int = 0
     pods_moved: int = 0  # For display: a crash can lose the last few seconds' count.
     waiting_for: str | None = None
+    waiting_code: WaitCode = WaitCode.DRAINING
 
     def resumed(self, now: datetime) -> Self:
         """Restart the drain, health and soak clocks, and go on past the canary's pause."""

@@ -2,15 +2,57 @@
 
 from collections.abc import Callable
 
+from shared.domain.edits import Edit, edited, value_at, without
 from shared.domain.model import Json
+from shared.domain.waits import WaitCode
+
+# Where format 2 keeps each member that an operation of format 1 had elsewhere.
+MOVED_IN_FORMAT_2 = {
+    "orders": "controls",
+    "rollout.source": "rollout.move.source",
+    "rollout.target": "rollout.move.target",
+    "rollout.blueprint": "rollout.move.newPool",
+    "rollout.expectedNodes": "rollout.move.expectedNodes",
+    "rollout.isReturning": "rollout.move.isReturning",
+    "rollout.hasCordoned": "rollout.move.hasCordoned",
+    "rollout.hasLeftHome": "rollout.move.originalRemoved",
+    "rollout.frozenAt": "rollout.autoscaler.count",
+    "rollout.isSourceFrozen": "rollout.autoscaler.isStopped",
+    "rollout.freezeAfter": "rollout.autoscaler.retryAfter",
+    "rollout.increase": "rollout.increase.size",
+    "rollout.increasing": "rollout.increase.underWay",
+    "rollout.waitingSince": "waitingSince",
+    "rollout.resumedAt": "resumeSeen",
+}
 
 
 def _from_format_1(stored: Json) -> Json:
-    if stored["type"] != "operation":
-        return stored
-    operation = dict(stored)
-    operation["controls"] = operation.pop("orders")
-    return operation
+    if stored["type"] == "operation":
+        return _moved(stored, MOVED_IN_FORMAT_2) | {"waitingCode": _waiting_code(stored)}
+    if stored["type"] == "pool":
+        return stored | {"revisions": [_revision(each) for each in stored["revisions"]]}
+    return stored
+
+
+def _moved(stored: Json, places: dict[str, str]) -> Json:
+    paths = {tuple(old.split(".")): tuple(new.split(".")) for old, new in places.items()}
+    moves = (Edit(path=new, value=value_at(stored, old)) for old, new in paths.items())
+    return edited(without(stored, paths), moves)
+
+
+def _waiting_code(operation: Json) -> WaitCode | None:
+    """As near as can be told. Its next step says more."""
+    if operation["endTime"]:
+        return None
+    if operation["orders"]["paused"]:
+        return WaitCode.PAUSED
+    if operation["status"] == "Scheduled":
+        return WaitCode.RETAINED
+    return WaitCode.WORKER if operation["dueAt"] else WaitCode.QUEUED
+
+
+def _revision(revision: Json) -> Json:
+    return revision | {"hasServed": revision["state"] == "Active" or bool(revision["retiredAt"])}
 
 
 MIGRATIONS: dict[int, Callable[[Json], Json]] = {1: _from_format_1}

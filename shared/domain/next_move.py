@@ -12,6 +12,7 @@ from shared.domain.model import Json, Model, Time
 from shared.domain.outcomes import Finish, Wait, failed, succeeded
 from shared.domain.pools import Observed, State
 from shared.domain.problems import Problem
+from shared.domain.waits import WaitCode
 
 REPAIR = "repair"  # The verb of a write that changes nothing, sent to a Failed pool.
 
@@ -65,12 +66,18 @@ def next_move(
         if attempt.handle:
             return _await_effect(live, write, attempt, now, grace)
         if attempt.in_doubt(now):
-            return Wait(f"The reply to our {write.verb} was lost; waiting to see if it lands.")
+            reason = f"The reply to our {write.verb} was lost; waiting to see if it lands."
+            return Wait(reason, code=WaitCode.LOST_REPLY)
     elif attempt and live and live.state is not State.READY:
         return _settle(live)  # Our previous write must end before the next one starts.
     if live and (live.state is State.DELETING or (live.state is State.BUSY and not write.preempts)):
-        return Wait(f"{live.name} is busy in the backend ({live.detail}).", progress=live.detail)
+        return await_idle(live)
     return write
+
+
+def await_idle(live: Observed) -> Wait:
+    reason = f"{live.name} is busy in the backend ({live.detail})."
+    return Wait(reason, progress=live.detail, code=WaitCode.BACKEND_BUSY)
 
 
 def _settle(live: Observed) -> Wait | Finish:

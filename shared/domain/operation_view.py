@@ -7,6 +7,7 @@ from shared.domain.operations import Event, Kind, Operation, Phase
 from shared.domain.outcomes import Status
 from shared.domain.problems import Problem
 from shared.domain.rollout_state import Progress
+from shared.domain.waits import WaitCode
 
 
 class OperationView(Model):
@@ -24,6 +25,7 @@ class OperationView(Model):
     phase: Phase
     paused: bool
     waiting_for: str | None = Field(description="What is in the way; null once it has finished.")
+    waiting_code: WaitCode | None = Field(None, description="A stable name for `waitingFor`.")
     events: list[Event]
     progress: Progress | None = Field(None, description="Of an operation that moves pods.")
 
@@ -42,9 +44,11 @@ def view_of(operation: Operation) -> Json:
         requested_by=operation.requested_by,
         correlation_id=operation.correlation_id,
         phase=operation.phase,
-        paused=operation.controls.paused,
+        paused=operation.is_paused,
         waiting_for=operation.waiting_for,
+        waiting_code=operation.waiting_code,
         events=operation.events,
         progress=operation.rollout.progress() if operation.rollout else None,
     )
-    return view.model_dump(mode="json", exclude_none=True) | {"waitingFor": view.waiting_for}
+    waiting = view.model_dump(mode="json", include={"waiting_for", "waiting_code"})
+    return view.model_dump(mode="json", exclude_none=True) | waiting

@@ -12,17 +12,18 @@ from enum import StrEnum
 from pydantic import Field, PrivateAttr
 
 from shared.domain.documents import Document
-from shared.domain.goals import Goal
+from shared.domain.edits import Edit
+from shared.domain.goals import Apply, Goal
 from shared.domain.model import Json, Model, Time, timestamp
 from shared.domain.next_move import Attempt
 from shared.domain.outcomes import GO_ON, Cause, Finish, Status
 from shared.domain.pace import DEADLINE
 from shared.domain.problems import Problem, clip
 from shared.domain.rollout_state import RolloutState
+from shared.domain.waits import WaitCode
 
 MAX_EVENTS = 50
 RETENTION = timedelta(days=7)
-AWAITING_WORKER = GO_ON.reason
 
 
 class Kind(StrEnum):
@@ -76,6 +77,7 @@ class LogEntry:
     status: Status
     phase: Phase
     cause: Cause | None
+    waiting_code: WaitCode | None = None
 
 
 class Controls(Model):
@@ -83,10 +85,10 @@ class Controls(Model):
 
     cancel: str | None = None  # Why.
     abandon: bool = False  # The pool is being deleted, so nothing needs undoing.
-    paused: bool = False
+    paused: bool = False  # By a caller. A step pauses itself with the operation's `halted`.
     hurry: bool = False  # A scheduled prune is wanted now, whatever its window.
     resumed_at: Time | None = None
-    serial: int = 0  # Rises with every order, so that a step can tell that one came.
+    serial: int = 0  # Rises with every change, so that a step can tell that one came.
 
 
 class Lease(Model):
@@ -104,7 +106,7 @@ class Operation(Document):
     requested_by: str
     correlation_id: str
     start_time: Time
-    goal: Goal | None = None
+    goal: Goal | None = None  # No step rewrites it.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     rollout: RolloutState | None = None
 
@@ -112,10 +114,14 @@ class Operation(Document):
     phase: Phase = Phase.QUEUED
     percent_complete: float = 0
     waiting_for: str | None = None
+    waiting_code: WaitCode | None = None
     events: list[Event] = []
     error: Problem | None = None
     end_time: Time | None = None
     controls: Controls = Field(default_factory=Controls)
+
+    halted: bool = False  # Its own step has paused it, until the next `resume`.
+    resume_seen: Time | None = None  # The latest `resume` that a step has taken up.
 
     due_at: Time | None = None
     lease: Lease | None = None
@@ -124,6 +130,7 @@ class Operation(Document):
     setbacks: int = 0  # Failed steps in a row, for the back-off.
     progress: str | None = None
     progress_at: Time | None = None  # None while the deadline's clock is stopped.
+    waiting_since: Time | None = None  # The clock of a wait with a `Limit`.
     reminded_at: Time | None = None
 
     _unlogged: list[LogEntry] = PrivateAttr(default_factory=list)
@@ -135,6 +142,18 @@ class Operation(Document):
     @property
     def is_open(self) -> bool:
         return self.status in (Status.ACCEPTED, Status.IN_PROGRESS)
+
+    @property
+    def is_paused(self) -> bool:
+        is_halted = self.halted and self.controls.resumed_at == self.resume_seen
+        return self.controls.paused or is_halted
+
+    @property
+    def edits(self) -> list[Edit]:
+        """What it is making of the pool: its goal, unless a rollout has turned back or grown."""
+        if self.rollout and self.rollout.edits is not None:
+            return self.rollout.edits
+        return self.goal.edits if isinstance(self.goal, Apply) else []
 
     @property
     def is_past_return(self) -> bool:
@@ -163,7 +182,8 @@ class Operation(Document):
     def note(self, now: datetime, name: str, message: str, cause: Cause | None = None) -> None:
         event = Event(time=now, message=clip(message))
         self.add_events([event])
-        self._unlogged.append(LogEntry(name, event, self.status, self.phase, cause))
+        entry = LogEntry(name, event, self.status, self.phase, cause, self.waiting_code)
+        self._unlogged.append(entry)
 
     def add_events(self, events: list[Event]) -> None:
         ordered = sorted([*self.events, *events], key=lambda event: event.time)
@@ -173,17 +193,46 @@ class Operation(Document):
         entries, self._unlogged = self._unlogged, []
         return entries
 
-    def wait_for(self, now: datetime, reason: str, cause: Cause | None = None) -> None:
-        if (reason := clip(reason)) != self.waiting_for:
-            self.waiting_for = reason
+    def wait_for(
+        self, now: datetime, code: WaitCode, reason: str, cause: Cause | None = None
+    ) -> None:
+        """While it is paused, it goes on saying why."""
+        if not self.is_paused and (code, clip(reason)) != (self.waiting_code, self.waiting_for):
+            self.waiting_code, self.waiting_for = code, clip(reason)
             self.note(now, "waiting", reason, cause)
+
+    def await_worker(self) -> None:
+        """Not worth an event."""
+        if not self.is_paused:
+            self.waiting_code, self.waiting_for = GO_ON.code, GO_ON.reason
+
+    def say_paused(self, now: datetime, code: WaitCode, reason: str) -> None:
+        self.waiting_code, self.waiting_for = code, clip(reason)
+        self.note(now, "paused", reason)
+
+    def unpause(self, now: datetime) -> None:
+        """For a caller. The time always rises, so that a step can tell each one from the last."""
+        last = self.controls.resumed_at
+        self.controls.resumed_at = max(now, last + timedelta(milliseconds=1)) if last else now
+        self.controls.paused = False
+        self.await_worker()
+
+    def take_up_resume(self, now: datetime) -> bool:
+        """For a step. If there has been one, every clock starts again."""
+        if self.controls.resumed_at == self.resume_seen:
+            return False
+        self.resume_seen, self.halted, self.waiting_since = self.controls.resumed_at, False, None
+        if self.rollout:
+            self.rollout.drain = self.rollout.drain.resumed(now)
+        return True
 
     def enter(self, now: datetime, phase: Phase, message: str) -> None:
         self.status, self.phase, self.progress_at = Status.IN_PROGRESS, phase, now
+        self.waiting_since = None
         self.note(now, "phase", message)
 
     def wake(self, now: datetime) -> None:
-        """Ask for a step now. A step that is running will see the order when it saves."""
+        """Ask for a step now. A step that is running will see the controls when it saves."""
         self.controls.serial += 1
         if self.lease is None:
             self.due_at = now
@@ -192,7 +241,7 @@ class Operation(Document):
         self.status, self.error, self.end_time = outcome.status, outcome.error, now
         self.phase, self.percent_complete, self.waiting_for = Phase.DONE, 100, None
         self.due_at, self.lease, self.attempts, self.controls.paused = now, None, {}, False
-        self.setbacks = 0
+        self.setbacks, self.halted, self.waiting_code = 0, False, None
         message = f"{outcome.status}. {outcome.error or ''}".strip()
         self.note(now, "finished", message, outcome.cause)
 

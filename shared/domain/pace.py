@@ -10,6 +10,7 @@ MAX_BACK_OFF_POLLS = 12
 FRESH_FOR = timedelta(seconds=30)
 DEADLINE = timedelta(hours=2)
 STUCK_AFTER = timedelta(minutes=30)
+SHOWS_WITHIN = timedelta(minutes=30)  # A write that the backend took can be this slow to show.
 REMIND_EVERY = timedelta(minutes=10)
 
 

@@ -51,6 +51,11 @@ class Observed(Model):
     mark: Mark | None = None
     native: dict[str, str] = {}  # What the provider must remember, such as the backend's own id.
 
+    @property
+    def identity(self) -> str | None:
+        """What tells a cluster from one that is made again under the same name."""
+        return self.native.get("id")
+
 
 class Size(Model):
     count: int

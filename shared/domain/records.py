@@ -1,4 +1,4 @@
-"""The records of clusters and pools: a queue of operations, and the last sight of the backend."""
+"""The records of clusters and pools: a queue of operations, and the last reading of the backend."""
 
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -73,6 +73,7 @@ class ClusterRecord(Record):
     TYPE = "cluster"
 
     pools_listed_at: Time | None = None
+    has_ended: bool = False  # Its backend has deleted the cluster that `observed` shows.
 
 
 class RevisionState(StrEnum):
@@ -96,8 +97,10 @@ class Revision(Model):
     size: Size | None = None  # To have when it serves again. None while it serves undisturbed.
     differences: list[Edit] = []  # From the revision that took its place, for GET in a rollback.
     retired_at: Time | None = None  # None if it never served, so rollback does not return to it.
-    prune_at: Time | None = None
+    has_served: bool = True  # False until it first becomes Active.
+    prune_at: Time | None = None  # With no operation, while a rollback or the like is in its way.
     prune_operation: str | None = None
+    removal_sent_at: Time | None = None  # Its DELETE may be under way.
 
 
 class PoolRecord(Record):
@@ -107,6 +110,7 @@ class PoolRecord(Record):
     last_revision: int = 1
     last_rollout: RolloutSettings | None = None
     revision_of: str | None = None  # This name is reserved for a hidden revision of that pool.
+    kubernetes_uid: str | None = None  # Of kube-system, where its latest rollout began.
 
     @staticmethod
     def id_of(name: str) -> str:
@@ -134,6 +138,11 @@ class PoolRecord(Record):
         for revision in self.revisions:
             if revision.prune_operation == operation:
                 revision.prune_operation = revision.prune_at = None
+
+    def forget_history(self) -> None:
+        """A later pool of this name inherits nothing."""
+        self.kept, self.system_data, self.last_rollout = {}, None, None
+        self.last_revision, self.kubernetes_uid = 1, None
 
     def target_of(self, revision: Revision) -> BackendPool:
         mark = Mark(pool=self.name.lower(), revision=revision.number)

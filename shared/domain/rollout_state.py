@@ -1,18 +1,50 @@
-"""What an operation that moves pods remembers between steps. It stays small for any pool."""
+"""What an operation that moves pods remembers between steps. It stays small for any pool.
+
+Only its own steps write this. What callers ask of it is in the operation's `controls`.
+"""
 
 from typing import Literal
 
 from pydantic import Field
 
 from shared.domain.drain_state import DrainState
+from shared.domain.edits import Edit
 from shared.domain.model import Json, Model, Time
-from shared.domain.outcomes import Status
+from shared.domain.outcomes import Finish, Status
 from shared.domain.pools import Size
 from shared.domain.problems import Problem
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
 
-FREEZE = "/freeze"  # After a pool's name: the slot of the write that marks and freezes it.
+# After a pool's name: the slot of the write that marks it and stops its autoscaler.
+STOP_AUTOSCALER = "/freeze"
+
+
+class MoveState(Model):
+    """The two revisions of a move. Going back exchanges them."""
+
+    source: int | None = None  # The number of the revision that pods leave,
+    target: int | None = None  # and of the one that they go to.
+    new_pool: Json | None = None  # The target's settings, until it exists.
+    expected_nodes: int = 0
+    is_returning: bool = False  # The target is a revision that has served before.
+    has_cordoned: bool = False
+    original_removed: bool = False  # With `keepName`: it has gone, or is going.
+
+
+class AutoscalerState(Model):
+    """The source's autoscaler, which would otherwise add nodes as fast as they are drained."""
+
+    count: int | None = None  # The number of nodes at which it is stopped.
+    is_stopped: bool = False
+    retry_after: Time | None = None  # The backend asked for a rest, which the drain does not take.
+
+
+class IncreaseState(Model):
+    """Size increases that have overtaken this operation."""
+
+    size: Size | None = None  # The largest so far.
+    under_way: str | None = None  # Its operation and backend pool.
 
 
 class Undo(Model):
@@ -20,6 +52,10 @@ class Undo(Model):
 
     status: Status
     error: Problem
+
+    @property
+    def ending(self) -> Finish:
+        return Finish(self.status, self.error)
 
 
 class RollingState(Model):
@@ -42,25 +78,15 @@ class Progress(Model):
 
 class RolloutState(Model):
     settings: RolloutSettings = Field(default_factory=RolloutSettings)
-    source: int | None = None  # The number of the revision that pods leave,
-    target: int | None = None  # and of the one that they go to.
-    blueprint: Json | None = None  # The target's settings, until it exists.
-    expected_nodes: int = 0
-    is_returning: bool = False  # The target is a revision that has served before.
-    has_cordoned: bool = False
-    frozen_at: int | None = None  # The node count at which the source's autoscaler is stopped.
-    is_source_frozen: bool = False
-    freeze_after: Time | None = None  # The backend asked for a rest, which the drain does not take.
-    has_left_home: bool = False  # With `keepName`: the original has gone, or is going.
-    rolling: RollingState | None = None
-
+    move: MoveState = Field(default_factory=MoveState)
+    autoscaler: AutoscalerState = Field(default_factory=AutoscalerState)
+    increase: IncreaseState = Field(default_factory=IncreaseState)
     drain: DrainState = Field(default_factory=DrainState)
-    turn: Literal["wanted", "held"] | None = None
-    waiting_since: Time | None = None  # For nodes to be Ready, or to fit.
-    resumed_at: Time | None = None  # The latest `resume` that has been taken up.
-    increase: Size | None = None  # The largest size that has overtaken this operation.
-    increasing: str | None = None  # The operation and pool of the increase that is under way.
+    rolling: RollingState | None = None
     undo: Undo | None = None
+
+    turn: Literal["wanted", "held"] | None = None
+    edits: list[Edit] | None = None  # What the pool is now to become, once that is not the goal.
     is_over: bool = False
 
     def progress(self) -> Progress:

@@ -3,21 +3,22 @@
 A step claims the operation's lease, runs its procedure, and saves the outcome: `Wait` or `Finish`.
 Read on in this order:
 
-    step.py              the lease, and saving while callers give orders
-    ../app.py            which procedure each kind of operation gets
+    step.py              the lease, and saving while callers cancel, pause and resume
+    ../procedures.py     which procedure each kind of operation gets
     procedures.py        what each kind of operation asks of the backend
     converge.py          one backend pool: look, save the intent, send
     domain/next_move.py  whether to send, wait or finish, in pure code
+    clocks.py            how long each wait may last
 """
 
 from contextlib import suppress
 
 from shared.domain.documents import NewerFormat
 from shared.domain.operations import Operation, OperationKey
-from shared.domain.outcomes import LOST_REPLY, Finish, Outcome, Status, Wait, canceled, failed
-from shared.domain.pace import DEADLINE, STUCK_AFTER
-from shared.domain.problems import Problem, clip
+from shared.domain.outcomes import LOST_REPLY, Finish, Outcome, Status, Wait, canceled
+from shared.domain.waits import WaitCode
 from shared.engine.announce import announce
+from shared.engine.clocks import timed
 from shared.engine.converge import await_lost_writes, setback
 from shared.engine.logs import about, log_fault
 from shared.engine.procedures import Procedure, Procedures
@@ -47,7 +48,7 @@ async def _decide(step: Step, procedure: Procedure) -> Outcome:
         return await await_lost_writes(step) or canceled(operation.controls.cancel or "Canceled.")
     outcome = await _run(step, procedure)
     if isinstance(outcome, Wait):
-        outcome = _within_deadline(step, outcome)
+        outcome = timed(step, outcome)
     if isinstance(outcome, Finish) and outcome.status is Status.FAILED:
         outcome = await procedure.give_up(step, outcome)
     if isinstance(outcome, Finish) and operation.in_doubt(step.now):
@@ -67,18 +68,4 @@ async def _run(step: Step, procedure: Procedure) -> Outcome:
     except Exception as error:
         log_fault("fault", error, **about(step.operation))
         reason = f"Poolwright hit a fault ({type(error).__name__}); see its log."
-        return Wait(reason, seconds=step.back_off())
-
-
-def _within_deadline(step: Step, wait: Wait) -> Outcome:
-    """Progress restarts the clock. Without any, a wait is first a warning and then a failure."""
-    operation = step.operation
-    if wait.progress is not None and wait.progress != operation.progress:
-        operation.progress, operation.progress_at = wait.progress, step.now
-    stalled = step.now - (operation.progress_at or step.now)
-    if stalled >= DEADLINE:
-        message = f"No progress for {DEADLINE.total_seconds() / 3600:g} hours. {wait.reason}"
-        return failed(Problem(code="DeadlineExceeded", message=clip(message)), wait.cause)
-    if stalled >= STUCK_AFTER:
-        step.remind("stuck", wait.reason)
-    return wait
+        return Wait(reason, seconds=step.back_off(), code=WaitCode.FAULT)

@@ -16,6 +16,7 @@ from shared.domain.pace import FRESH_FOR
 from shared.domain.pools import Observed
 from shared.domain.problems import not_found
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
+from shared.engine.cluster_end import end_cluster, has_ended
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, transact
 from shared.engine.views import View
@@ -44,9 +45,9 @@ class Catalog:
         self._store = services.store
         self._refreshes: dict[str, asyncio.Task[ClusterRecord]] = {}
 
-    async def cluster(self, id: ClusterId) -> ClusterRecord:
+    async def cluster(self, id: ClusterId, *, force: bool = False) -> ClusterRecord:
         record = await self._store.read(ClusterRecord, id.key, CLUSTER_RECORD)
-        if record and self._is_fresh(record):
+        if record and self._is_fresh(record) and not force:
             return record
         if id.key not in self._refreshes:  # Requests that arrive together share one read.
             self._refreshes[id.key] = asyncio.create_task(self._refresh_cluster(id, record))
@@ -65,6 +66,10 @@ class Catalog:
             raise
         except BackendError as error:
             return PoolReading(record, failure=error)
+        if live is None and record.revisions and record.observed:
+            latest = await self.cluster(cluster.id, force=True)  # It may have gone with it.
+            if has_ended(cluster.observed, latest.observed):
+                return await self.read_pool(cluster_of(latest), name, force=True)
         is_news = live is not None or record.observed is not None
         _observe(record, live, now)
         return PoolReading(record, is_news)
@@ -98,7 +103,11 @@ class Catalog:
         return [view for view in views if view.shown is not None]
 
     async def clusters(self, kind: str, subscription: str | None, group: str | None) -> list[View]:
-        records = {record.partition: record for record in await self._store.all(ClusterRecord)}
+        records = {
+            record.partition: record
+            for record in await self._store.all(ClusterRecord)
+            if not record.has_ended
+        }
         try:
             found = await self._services.providers[kind].backend.list_clusters(subscription, group)
         except Refused:
@@ -150,12 +159,15 @@ class Catalog:
                 _briefly(lambda: backend.read_cluster(id)) if known else backend.read_cluster(id)
             )
         except BackendError as error:
-            if known is None or isinstance(error, Refused):
+            if known is None or known.has_ended or isinstance(error, Refused):
                 raise
             return known
+        if known and not known.has_ended and has_ended(known.observed, live):
+            known = await end_cluster(self._services, known)
         if live is None:
             raise not_found(str(id))
         record = known or _blank_cluster(id)
+        record.has_ended = False
         record.observe(live, now)
         await self._keep_cluster(record)
         if record.etag is None:  # Every step needs one, and a lost race may have had no winner.

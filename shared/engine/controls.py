@@ -1,13 +1,14 @@
-"""Cancel, pause and resume. They only leave an order: the operation's own step carries it out."""
+"""Cancel, pause and resume. They only set an operation's controls: its own step obeys them."""
 
 from collections.abc import Awaitable, Callable
 
 from shared.domain.callers import Caller
 from shared.domain.ids import ClusterId
-from shared.domain.operations import AWAITING_WORKER, Kind, Operation, OperationKey
+from shared.domain.operations import Kind, Operation, OperationKey
 from shared.domain.outcomes import Status, canceled
 from shared.domain.problems import conflict, not_found
 from shared.domain.records import PoolRecord, Record
+from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
@@ -59,7 +60,7 @@ async def cancel(transaction: Transaction, operation: Operation, caller: Caller)
 async def request_cancel(
     transaction: Transaction, record: Record, operation: Operation, why: str
 ) -> None:
-    if operation.controls.cancel and not operation.controls.paused:
+    if operation.controls.cancel and not operation.is_paused:
         return
     untouched = operation.status is not Status.IN_PROGRESS or not (
         operation.attempts or operation.rollout
@@ -70,8 +71,9 @@ async def request_cancel(
             record.forget_prune(operation.id)
         await queues.end(transaction, record, operation, canceled(why))
         return
-    operation.controls.cancel, operation.controls.paused = why, False
-    operation.controls.resumed_at = transaction.now
+    operation.controls.cancel = why
+    if operation.is_paused:
+        operation.unpause(transaction.now)
     operation.note(transaction.now, "cancel", why)
     operation.wake(transaction.now)
     transaction.put(operation)
@@ -82,19 +84,18 @@ async def pause(transaction: Transaction, operation: Operation, caller: Caller) 
         raise conflict(
             f"Only an operation that moves pods can pause, and this is a plain {operation.kind}."
         )
-    if operation.controls.paused:
+    if operation.is_paused:
         raise conflict("The operation is already paused.")
     operation.controls.paused = True
-    operation.waiting_for = f"Paused by {caller.name}; resume or cancel it."
-    operation.note(transaction.now, "paused", operation.waiting_for)
+    reason = f"Paused by {caller.name}; resume or cancel it."
+    operation.say_paused(transaction.now, WaitCode.PAUSED, reason)
     _wake_if_running(transaction, operation)
 
 
 async def resume(transaction: Transaction, operation: Operation, caller: Caller) -> None:
-    if not operation.controls.paused:
+    if not operation.is_paused:
         raise conflict("The operation is not paused.")
-    operation.controls.paused, operation.controls.resumed_at = False, transaction.now
-    operation.waiting_for = AWAITING_WORKER
+    operation.unpause(transaction.now)
     operation.note(transaction.now, "resumed", f"Resumed by {caller.name}.")
     _wake_if_running(transaction, operation)
 

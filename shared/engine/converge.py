@@ -26,6 +26,7 @@ from shared.domain.outcomes import (
 )
 from shared.domain.pools import BackendPool
 from shared.domain.problems import Problem, Rejected
+from shared.domain.waits import WaitCode
 from shared.engine.step import Step
 from shared.providers.errors import (
     BackendError,
@@ -40,7 +41,8 @@ from shared.providers.errors import (
 from shared.providers.protocol import Tracked
 
 MAX_MOVES = 6  # Enough for two writes and a lost race; more is for the next step.
-STATE_AFTER = {Busy: "busy", Overtaken: "busy", Throttled: "throttled"}
+BUSY = ("busy", WaitCode.BACKEND_BUSY)
+STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: ("throttled", WaitCode.BACKEND_THROTTLED)}
 
 
 async def converge(
@@ -85,9 +87,9 @@ def setback(step: Step, error: BackendError) -> Outcome:
     if isinstance(error, Refused):
         return failed(error.problem, error.cause)
     seconds = step.back_off()
-    state = STATE_AFTER.get(type(error), "unavailable")
+    state, code = STATE_AFTER.get(type(error), ("unavailable", WaitCode.BACKEND_UNAVAILABLE))
     reason = f"{step.provider.surface.title} is {state} ({error.problem})"
-    return Wait(reason, seconds=max(seconds, error.retry_after or 0), cause=error.cause)
+    return Wait(reason, seconds=max(seconds, error.retry_after or 0), cause=error.cause, code=code)
 
 
 @dataclass
@@ -126,7 +128,8 @@ class _Convergence:
                 return canceled(step.operation.controls.cancel or "Canceled.")
             if outcome := await self._obstacle() or await self._send(move):
                 return outcome
-        return Wait("The pool keeps changing between our read and our write.")
+        reason = "The pool keeps changing between our read and our write."
+        return Wait(reason, code=WaitCode.BACKEND_BUSY)
 
     async def _track(self) -> Outcome | None:
         """Ask the handle. None when it has no more to say, and the pool must tell the rest."""
@@ -191,12 +194,12 @@ class _Convergence:
         step, attempt = self.step, self.attempt
         if attempt and step.operation.was_in_doubt_at_deadline(attempt):
             # An operation cannot end with a write in doubt, so each new try would prolong it.
-            return Wait(f"The backend never answered our {attempt.verb}.")
+            return Wait(f"The backend never answered our {attempt.verb}.", code=WaitCode.LOST_REPLY)
         if not step.operation.was_busy:
             return None
         reason = await step.provider.backend.obstacle(step.cluster, self.target)
         step.operation.was_busy = reason is not None
-        return Wait(reason) if reason else None
+        return Wait(reason, code=WaitCode.BACKEND_BUSY) if reason else None
 
     async def _send(self, write: Write) -> Wait | None:
         """None means look again: the backend took the write, or someone else came first."""
@@ -206,7 +209,7 @@ class _Convergence:
         operation.attempts[self.slot] = attempt
         # It leaves in the first half of the doubt, so that it has the second half to land in.
         leave_by = step.now + lease / 2
-        may_send = await step.save()  # A caller's new orders may forbid this write.
+        may_send = await step.save()  # A caller's cancel or pause may forbid this write.
         seconds_left = (leave_by - step.now).total_seconds()
         if not may_send or seconds_left < step.services.pace.call_seconds:
             self._restore(previous)

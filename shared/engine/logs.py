@@ -30,7 +30,8 @@ def about(operation: Operation) -> dict[str, object]:
         "kind": operation.kind,
         "status": operation.status,
         "phase": operation.phase,
-        "paused": operation.controls.paused,
+        "paused": operation.is_paused,
+        "waitingCode": operation.waiting_code,
         "caller": operation.requested_by,
         "correlationId": operation.correlation_id,
     }
@@ -38,7 +39,7 @@ def about(operation: Operation) -> dict[str, object]:
 
 def log_entry(operation: Operation, entry: LogEntry) -> None:
     fields = about(operation) | {"status": entry.status, "phase": entry.phase}
-    fields["time"] = timestamp(entry.event.time)
+    fields |= {"waitingCode": entry.waiting_code, "time": timestamp(entry.event.time)}
     if entry.cause:
         fields |= {"backendCode": entry.cause.code, "backendRequestId": entry.cause.request_id}
     if entry.cause and entry.cause.throttled:

@@ -8,6 +8,7 @@ from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import canceled
 from shared.domain.pools import Change, Effect
+from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 
@@ -35,7 +36,9 @@ async def overtake(
     if not operation.overtakes:
         await queues.join(transaction, view.record, operation)
         return operation
-    operation.wait_for(transaction.now, f"Operation {head.id} is about to apply this size.")
+    operation.wait_for(
+        transaction.now, WaitCode.QUEUED, f"Operation {head.id} is about to apply this size."
+    )
     await queues.join(transaction, view.record, operation, place=1)
     head.wake(transaction.now)
     transaction.put(head)

@@ -83,8 +83,8 @@ async def _abort(step: Step, target: BackendPool, work: Wait) -> Wait:
 
 def keep_fields(step: Step) -> None:
     """Record the stated fields that the backend cannot hold."""
-    goal, kept = step.operation.goal, step.provider.surface.kept
-    edits = [e for e in goal.edits if is_under(e.path, kept)] if isinstance(goal, Apply) else []
+    kept = step.provider.surface.kept
+    edits = [edit for edit in step.operation.edits if is_under(edit.path, kept)]
     is_new = step.operation.kind is Kind.CREATE
 
     async def keep(transaction: Transaction, record: Record) -> None:
@@ -131,17 +131,5 @@ def forget_revision(step: Step, revision: Revision) -> None:
 
 async def forget_pool(transaction: Transaction, record: Record) -> None:
     assert isinstance(record, PoolRecord)
-    record.kept, record.system_data, record.last_rollout = {}, None, None
-    record.last_revision = 1
+    record.forget_history()
     transaction.put(record)
-
-
-WRITES = (
-    Kind.CREATE,
-    Kind.UPDATE,
-    Kind.UPGRADE,
-    Kind.UPDATE_CLUSTER,
-    Kind.UPGRADE_NODE_IMAGE,
-    Kind.DELETE_MACHINES,
-    Kind.ABORT,
-)

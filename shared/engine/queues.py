@@ -1,8 +1,10 @@
 """Each pool's queue. Only its head is ever due, which is what keeps a pool's writes in order."""
 
-from shared.domain.operations import AWAITING_WORKER, Operation
+from shared.domain.operations import Operation
 from shared.domain.outcomes import Finish, Status, canceled
 from shared.domain.records import PoolRecord, Record, Revision
+from shared.domain.waits import WaitCode
+from shared.engine.prunes import restore_prunes
 from shared.engine.transaction import Transaction
 
 
@@ -22,6 +24,8 @@ async def leave(transaction: Transaction, record: Record, operation: Operation) 
         place = record.queue.index(operation.id)
         del record.queue[place]
         await _tell(transaction, record, place)
+        if isinstance(record, PoolRecord):
+            await restore_prunes(transaction, record, operation)
 
 
 async def end(
@@ -48,9 +52,10 @@ async def abandon(transaction: Transaction, record: Record, operation: Operation
 async def cancel_prune(
     transaction: Transaction, record: PoolRecord, revision: Revision, why: str
 ) -> None:
+    """Should whatever displaces it end with the revision still there, it is scheduled again."""
     if revision.prune_operation:
         prune = await transaction.get(Operation, revision.prune_operation)
-        record.forget_prune(prune.id)
+        revision.prune_operation = None
         transaction.put(record)
         await abandon(transaction, record, prune, why)
 
@@ -61,9 +66,11 @@ async def _tell(transaction: Transaction, record: Record, place: int) -> None:
         return
     operation = await transaction.get(Operation, record.queue[place])
     if place == 0:
-        operation.waiting_for = AWAITING_WORKER
+        operation.await_worker()
         operation.wake(transaction.now)
     elif not operation.overtakes:
         ahead = await transaction.get(Operation, record.queue[place - 1])
-        operation.wait_for(transaction.now, f"Queued behind operation {ahead.id} ({ahead.kind}).")
+        operation.wait_for(
+            transaction.now, WaitCode.QUEUED, f"Queued behind operation {ahead.id} ({ahead.kind})."
+        )
     transaction.put(operation)

@@ -8,10 +8,11 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
 
 from shared.domain.operations import Lease, Operation, Phase
-from shared.domain.outcomes import GO_ON, Outcome, Status, Wait
+from shared.domain.outcomes import Outcome, Status, Wait
 from shared.domain.pace import REMIND_EVERY
 from shared.domain.pools import Observed
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
+from shared.domain.waits import WaitClock, WaitCode
 from shared.engine import queues
 from shared.engine.logs import about, log
 from shared.engine.services import Services, cluster_of
@@ -47,6 +48,7 @@ class Step:
         self._controls_seen = operation.controls.serial
         self._has_new_controls = False
         self._earlier_setbacks = operation.setbacks
+        self.is_resumed = operation.take_up_resume(self.now)
 
     @classmethod
     async def claim(cls, services: Services, operation: Operation) -> "Step | None":
@@ -108,12 +110,21 @@ class Step:
         self.operation.setbacks += 1
         return self.services.pace.back_off_seconds(self.operation.setbacks, self.services.random)
 
-    def stop_clock(self) -> None:
-        """The deadline starts afresh at the next step."""
-        self.operation.progress_at = None
+    def pause(self, code: WaitCode, reason: str) -> Wait:
+        """Stop for a person. The event raises the alert."""
+        self.operation.halted, self.operation.reminded_at = True, self.now
+        self.operation.say_paused(self.now, code, reason)
+        return self.paused()
+
+    def paused(self) -> Wait:
+        operation = self.operation
+        reason, code = operation.waiting_for or "Paused.", operation.waiting_code or WaitCode.PAUSED
+        self.remind("stuck", reason)
+        operation.progress_at = None
+        return Wait(reason, seconds=REMIND_EVERY.total_seconds(), code=code, clock=WaitClock.CHOSEN)
 
     async def save(self) -> bool:
-        """Store the work so far, and renew the lease. False if a caller has given new orders."""
+        """Store the work so far, and renew the lease. False if a caller has set new controls."""
 
         def renew(now: datetime) -> None:
             assert self.operation.lease
@@ -133,10 +144,10 @@ class Step:
 
     async def _come_back_later(self, wait: Wait) -> None:
         operation = self.operation
-        if wait is not GO_ON:
-            operation.wait_for(self.now, wait.reason, wait.cause)
-        elif not operation.controls.paused:
-            operation.waiting_for = wait.reason  # Not worth an event.
+        if wait.code is WaitCode.WORKER:
+            operation.await_worker()
+        else:
+            operation.wait_for(self.now, wait.code, wait.reason, wait.cause)
         operation.lease = None
         if operation.setbacks == self._earlier_setbacks:
             operation.setbacks = 0  # This step met none, so the back-off starts over.
@@ -148,7 +159,7 @@ class Step:
         await self._commit(schedule)
 
     async def _commit(self, set_due: Callable[[datetime], None]) -> None:
-        """`set_due` runs on each try, once any new orders are known."""
+        """`set_due` runs on each try, once any new controls are known."""
 
         async def change(transaction: Transaction) -> Record:
             self._merge(await transaction.get(Operation, self.operation.id))
@@ -182,7 +193,7 @@ class Step:
             if not ours.status.is_terminal:
                 ours.controls = stored.controls
                 if stored.controls.paused:
-                    ours.waiting_for = stored.waiting_for
+                    ours.waiting_code, ours.waiting_for = stored.waiting_code, stored.waiting_for
 
     async def _leave_queue(self, transaction: Transaction, record: Record) -> None:
         """Make the next operation due, and leave GET what this step last saw of the backend."""

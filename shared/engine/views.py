@@ -1,4 +1,4 @@
-"""What GET shows: the last sight of the backend, with every open request laid over it."""
+"""What GET shows: the last reading of the backend, with every open request laid over it."""
 
 import hashlib
 import json
@@ -45,7 +45,7 @@ class View:
             if not isinstance(goal, Apply) or (body is None and goal.create == "never"):
                 continue
             if isinstance(record, PoolRecord):
-                body = self.provider.rules.lay_over(body, goal.edits, self.cluster)
+                body = self.provider.rules.lay_over(body, operation.edits, self.cluster)
             else:
                 body = edited(body or {}, goal.edits)
         return {"properties": {}} if body is None and self.open(Kind.DELETE) else body

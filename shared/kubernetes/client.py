@@ -11,6 +11,7 @@ from urllib.parse import quote
 import httpx2
 
 from shared.domain.model import Json
+from shared.domain.waits import Obstacle, WaitCode
 from shared.kubernetes import resources
 from shared.kubernetes.api import Api, failure, message_of, read
 from shared.kubernetes.connection import TokenSource, open_client
@@ -82,6 +83,13 @@ class Kubernetes:
     async def nodes(self) -> list[Node]:
         return (await self._api.list(NODES))[0]
 
+    async def cluster_uid(self) -> str | None:
+        """The UID of kube-system, which lasts as long as the cluster. None if it is not shown."""
+        response = await self._api.send("GET", "/api/v1/namespaces/kube-system")
+        if response.status_code in (403, 404):
+            return None
+        return read(response, "get namespace kube-system", lambda ns: str(ns["metadata"]["uid"]))
+
     async def snapshot(self) -> Snapshot:
         api = self._api
         return Snapshot(
@@ -141,21 +149,24 @@ class Kubernetes:
         }
         return _verdict(await self._api.send("POST", f"{path}/eviction", eviction), pod)
 
-    async def what_remains(self, nodes: Collection[str]) -> str | None:
-        """A sentence that names a workload pod or a volume still on these nodes, read afresh."""
+    async def what_remains(self, nodes: Collection[str]) -> Obstacle | None:
+        """A workload pod or a volume that is still on these nodes, read afresh."""
         names = frozenset(nodes)
         present = {node.name: node for node in await self.nodes() if node.name in names}
-        few = [f"spec.nodeName={name}" for name in sorted(present)]
+        few = [f"spec.nodeName={name}" for name in sorted(names)]
         for fields in few if len(few) <= FEW_NODES else [None]:
             for pod in (await self._api.list(PODS, fields))[0]:
                 node = present.get(pod.node or "")
+                is_dead = node is None or not node.ready
                 # A terminating pod on a dead node goes only when the machine does.
-                if node and pod.is_workload and (node.ready or pod.ends_at is None):
-                    return f"Pod {pod.key} is still on node {node.name}{_why_still(pod)}."
+                if pod.node in names and pod.is_workload and not (is_dead and pod.ends_at):
+                    reason = f"Pod {pod.key} is still on node {pod.node}{_why_still(pod)}."
+                    return Obstacle(WaitCode.POD_REMAINS, reason)
         attached = [(n.name, volume) for n in present.values() for volume in n.attached_volumes]
         for name, volume in (await self._api.list(resources.ATTACHMENTS))[0] + attached:
             if name in names:
-                return f"Volume {volume} is still attached to node {name}."
+                reason = f"Volume {volume} is still attached to node {name}."
+                return Obstacle(WaitCode.VOLUME_ATTACHED, reason)
         return None
 
     async def _may(self, group: str, resource: str, verb: str) -> bool:

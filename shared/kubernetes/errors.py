@@ -1,4 +1,4 @@
-"""The one error of this package."""
+"""The errors of this package."""
 
 
 class KubernetesUnavailable(Exception):
@@ -7,3 +7,7 @@ class KubernetesUnavailable(Exception):
     def __init__(self, message: str, *, refused: bool = False) -> None:
         super().__init__(message)
         self.refused = refused  # Access or its settings are at fault, so waiting will not help.
+
+
+class WrongCluster(KubernetesUnavailable):
+    """The API answers, but it is another cluster's."""

@@ -1,7 +1,8 @@
 """The preflight as a running operation uses it: at its start, and again on real nodes."""
 
 from shared.domain.nodes import Finding
-from shared.kubernetes.errors import KubernetesUnavailable
+from shared.domain.records import PoolRecord
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.rollout.run import Run
 from shared.rollout.survey import Survey, no_access, read_cluster
 from shared.workloads.objects import Snapshot
@@ -11,7 +12,7 @@ MAX_NOTED_WARNINGS = 10
 
 
 def survey_of(run: Run) -> Survey:
-    return Survey(run.step.services, run.step.cluster, run.step.pool, run.state.settings)
+    return Survey(run.step.services, run.step.cluster, run.step.pool, run.settings)
 
 
 async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
@@ -19,12 +20,24 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
     kubernetes = None
     try:
         kubernetes = await run.kubernetes()
-        return await read_cluster(kubernetes)
+        return await read_cluster(run.step.provider, run.step.cluster, run.step.pool, kubernetes)
+    except WrongCluster as error:
+        return no_access(run.step.cluster, error)
     except KubernetesUnavailable as error:
         patient = kubernetes is None or run.operation.setbacks < TRIES_TO_REACH_KUBERNETES
         if patient and not error.refused:
             raise
         return no_access(run.step.cluster, error)
+
+
+async def record_cluster(run: Run) -> None:
+    """From here to the last prune, no step acts on any other cluster."""
+    uid = await (await run.kubernetes()).cluster_uid()
+
+    def record_uid(record: PoolRecord) -> None:
+        record.kubernetes_uid = uid
+
+    run.edit_record(record_uid)
 
 
 def note_findings(run: Run, findings: list[Finding]) -> None:

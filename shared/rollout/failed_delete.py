@@ -6,8 +6,10 @@ from shared.domain.records import RevisionState
 from shared.engine.converge import setback
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError
+from shared.rollout.autoscaler import RESTORE_AUTOSCALER
+from shared.rollout.removal import open_nodes
 from shared.rollout.run import Run
-from shared.rollout.sizes import THAW, resize
+from shared.rollout.sizes import resize
 
 
 async def reopen_after_failed_delete(run: Run) -> Wait | None:
@@ -20,11 +22,12 @@ async def reopen_after_failed_delete(run: Run) -> Wait | None:
         marked = False
         run.edit_revision(active.number, is_marked=False)
     try:
-        await (await run.kubernetes()).unmark(await run.nodes_of(active.name))
+        if await open_nodes(run, active):
+            return None  # It is still being deleted. A release can open it, should that fail.
         pool = BackendPool(active.name, record.active.mark)
-        outcome = await resize(run, pool, active.size, marked=marked, slot=THAW)
+        outcome = await resize(run, pool, active.size, marked=marked, slot=RESTORE_AUTOSCALER)
     except KubernetesUnavailable as error:
-        outcome = Wait(str(error), seconds=step.back_off())
+        outcome = run.await_kubernetes(error)
     except BackendError as error:
         outcome = setback(step, error)
     if not isinstance(outcome, Finish):

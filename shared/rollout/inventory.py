@@ -70,7 +70,9 @@ async def instances(view: View, nodes: Sequence[Node]) -> list[Instance]:
     record, provider = view.pool, view.provider
     state = view.queue[0].rollout if view.queue else None
     active = record.active_revision
-    staying = state.target if state and state.source and state.target else active.number
+    staying = (
+        state.move.target if state and state.move.source and state.move.target else active.number
+    )
     detached = state.rolling.detached if state and state.rolling else []
     found = []
     for revision in record.revisions or [active]:

@@ -11,6 +11,7 @@ from shared.engine.services import Services
 from shared.engine.views import View
 from shared.engine.writes import Proposal
 from shared.kubernetes.errors import KubernetesUnavailable
+from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.survey import Survey, no_access, read_cluster
 from shared.workloads.objects import Snapshot
 
@@ -34,7 +35,9 @@ async def plan(
     settings = proposal.rollout or RolloutSettings()
     snapshot: Snapshot | Finding
     try:
-        snapshot = await read_cluster(await access.of(view.cluster))
+        kubernetes = await access.of(view.cluster)
+        await require_recorded_cluster(view.pool, kubernetes)
+        snapshot = await read_cluster(view.provider, view.cluster, view.pool, kubernetes)
     except KubernetesUnavailable as error:
         snapshot = no_access(view.cluster, error)
     survey = Survey(services, view.cluster, view.pool, settings)

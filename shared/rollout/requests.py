@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from shared.domain.goals import Apply
 from shared.domain.instances import Instance
 from shared.domain.model import Input
-from shared.domain.operations import AWAITING_WORKER, Kind, Operation
+from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import Status
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
 from shared.domain.records import PoolRecord, Revision, RevisionState
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
-from shared.domain.rollout_state import FREEZE, RollingState, RolloutState
+from shared.domain.rollout_state import STOP_AUTOSCALER, MoveState, RollingState, RolloutState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
@@ -37,14 +37,17 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
     if head and head.rollout:
         # Should the rollout succeed before it sees the order, this then takes it back.
         if head.kind is Kind.REPLACE:
-            operation.rollout.target = record.active_revision.number
-            operation.rollout.has_left_home = head.rollout.has_left_home
+            operation.rollout.move.target = record.active_revision.number
+            operation.rollout.move.original_removed = head.rollout.move.original_removed
         await queues.join(transaction, record, operation, place=1)
         await request_cancel(transaction, record, head, f"Rolled back by operation {operation.id}.")
         return operation
 
     previous = _previous(record)
-    operation.rollout.target, operation.goal = previous.number, Apply(edits=previous.differences)
+    operation.rollout.move.target, operation.goal = (
+        previous.number,
+        Apply(edits=previous.differences),
+    )
     await queues.cancel_prune(
         transaction, record, previous, f"Operation {operation.id} rolls back to it."
     )
@@ -66,7 +69,7 @@ async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
     transaction, record = acceptance.transaction, acceptance.pool
     _require_pool(acceptance)
     states = [operation.rollout for operation in acceptance.view.queue if operation.rollout]
-    in_use = {number for state in states for number in (state.source, state.target)}
+    in_use = {number for state in states for number in (state.move.source, state.move.target)}
     wanted = [r for r in record.revisions if request.revision in (None, r.number)]
     candidates = [r for r in wanted if r.state.is_retired and r.number not in in_use]
     if not candidates:
@@ -82,9 +85,11 @@ async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
     else:
         operation = acceptance.operation(Kind.PRUNE)
         settings = record.last_rollout or RolloutSettings()
-        operation.rollout = RolloutState(settings=settings, source=revision.number)
+        operation.rollout = RolloutState(settings=settings, move=MoveState(source=revision.number))
     if operation.status is not Status.IN_PROGRESS:
-        operation.status, operation.waiting_for = Status.ACCEPTED, AWAITING_WORKER
+        operation.status = Status.ACCEPTED
+    if operation.is_paused or operation.status is Status.ACCEPTED:
+        operation.unpause(transaction.now)
     operation.controls.hurry = True
     operation.wake(transaction.now)
     revision.prune_operation, revision.prune_at = operation.id, transaction.now
@@ -108,7 +113,7 @@ async def release(acceptance: Acceptance) -> Operation:
         if earlier.kind is Kind.ROLLING_UPDATE:  # It has a surge to take back.
             await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
-            _inherit_freeze(operation, earlier)
+            _take_over_autoscaler_stop(operation, earlier)
             await queues.abandon(transaction, record, earlier, why)
     for revision in record.revisions:
         if revision.state is RevisionState.RETAINED:
@@ -117,11 +122,13 @@ async def release(acceptance: Acceptance) -> Operation:
     return operation
 
 
-def _inherit_freeze(release: Operation, dropped: Operation) -> None:
-    """A dropped rollout's freeze may be yet to show, and would then outlive what undoes it."""
+def _take_over_autoscaler_stop(release: Operation, dropped: Operation) -> None:
+    """A dropped rollout's write may be yet to show, and would then outlive what undoes it."""
     for slot, attempt in dropped.attempts.items():
-        if slot.endswith(FREEZE) and (attempt.handle or attempt.in_doubt(release.start_time)):
-            # If its reply is still out, `dropped` waits for that, and the heir behind it.
+        if slot.endswith(STOP_AUTOSCALER) and (
+            attempt.handle or attempt.in_doubt(release.start_time)
+        ):
+            # If its reply is still out, `dropped` waits for that, and the release behind it.
             release.attempts[slot] = attempt.model_copy(update={"handle": dropped.id})
 
 

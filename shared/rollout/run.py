@@ -1,23 +1,25 @@
-"""One step of an operation that moves pods, and what all such operations share: pauses, windows
-and the cluster's nodes."""
+"""One step of an operation that moves pods: its revisions, its cluster's nodes and its ways out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field, replace
 
 from shared.domain.drain_state import DrainState
-from shared.domain.model import timestamp
 from shared.domain.operations import Operation, Phase
-from shared.domain.outcomes import Wait
-from shared.domain.pace import REMIND_EVERY
+from shared.domain.outcomes import Finish, Limit, Outcome, Wait, failed
 from shared.domain.pools import BackendPool, Observed
+from shared.domain.problems import Problem, clip
 from shared.domain.records import PoolRecord, Record, Revision
-from shared.domain.rollout_state import RolloutState
+from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.rollout_state import AutoscalerState, MoveState, RolloutState
+from shared.domain.waits import WaitCode
+from shared.engine import windows
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.client import Kubernetes
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.protocol import Rules
+from shared.rollout.identity import require_recorded_cluster
 from shared.workloads.objects import Node
 
 
@@ -26,6 +28,7 @@ class Run:
     step: Step
     access: KubernetesAccess
     has_checked_fit: bool = False  # In this very step.
+    _kubernetes: Kubernetes | None = field(default=None, init=False)
 
     @property
     def operation(self) -> Operation:
@@ -37,21 +40,29 @@ class Run:
         return self.operation.rollout
 
     @property
+    def settings(self) -> RolloutSettings:
+        return self.state.settings
+
+    @property
+    def move(self) -> MoveState:
+        return self.state.move
+
+    @property
     def rules(self) -> Rules:
         return self.step.provider.rules
 
     @property
     def source(self) -> Revision:
-        return self._revision(self.state.source)
+        return self._revision(self.move.source)
 
     @property
     def target(self) -> Revision:
-        return self._revision(self.state.target)
+        return self._revision(self.move.target)
 
     @property
     def is_going_back(self) -> bool:
         """As a rollback, or to undo its own work."""
-        return self.state.is_returning or self.state.undo is not None
+        return self.move.is_returning or self.state.undo is not None
 
     def backend_pool(self, revision: Revision) -> BackendPool:
         return self.step.pool.target_of(revision)
@@ -59,10 +70,13 @@ class Run:
     def has_public_name(self, revision: Revision) -> bool:
         return revision.name == self.step.pool.name.lower()
 
+    async def read(self, pool: BackendPool) -> Observed | None:
+        """None also when someone else's pool has taken the name."""
+        live = await self.step.provider.backend.read_pool(self.step.cluster, pool.name)
+        return None if live and pool.disowns(live) else live
+
     async def read_active(self) -> Observed | None:
-        step = self.step
-        live = await step.provider.backend.read_pool(step.cluster, step.pool.active.name)
-        return None if live and step.pool.active.disowns(live) else live
+        return await self.read(self.step.pool.active)
 
     def backend_took(self, slot: str) -> bool:
         """Until it has, each step may send that write again, and must check afresh that it may."""
@@ -75,7 +89,17 @@ class Run:
         return self.backend_took(slot) or (attempt is not None and attempt.in_doubt(self.step.now))
 
     async def kubernetes(self) -> Kubernetes:
-        return (await self.access.of(self.step.cluster)).asking(self.step.confirm_lease)
+        """Never another cluster's than the one that the pool's revisions were made in."""
+        if self._kubernetes is None:
+            kubernetes = (await self.access.of(self.step.cluster)).asking(self.step.confirm_lease)
+            await require_recorded_cluster(self.step.pool, kubernetes)
+            self._kubernetes = kubernetes
+        return self._kubernetes
+
+    def await_kubernetes(self, error: KubernetesUnavailable) -> Wait:
+        is_wrong = isinstance(error, WrongCluster)
+        code = WaitCode.WRONG_CLUSTER if is_wrong else WaitCode.KUBERNETES_UNAVAILABLE
+        return Wait(str(error), seconds=self.step.back_off(), code=code)
 
     def in_pool(self, name: str) -> Callable[[Node], bool]:
         label, value = self.rules.node_selector(self.step.cluster, name)
@@ -86,12 +110,11 @@ class Run:
 
     def enter(self, phase: Phase, message: str) -> None:
         self.operation.enter(self.step.now, phase, message)
-        self.state.waiting_since = self.state.turn = None
+        self.state.turn = None
 
     def start_move(self) -> None:
-        """Forget how the last source was frozen and drained."""
-        state = self.state
-        state.drain, state.is_source_frozen, state.freeze_after = DrainState(), False, None
+        """Forget how the last source was stopped and drained."""
+        self.state.drain, self.state.autoscaler = DrainState(), AutoscalerState()
 
     def note(self, message: str) -> None:
         self.operation.note(self.step.now, "note", message)
@@ -115,51 +138,28 @@ class Run:
 
         self.edit_record(edit)
 
-    def has_waited(self, seconds: float) -> bool:
-        """Whether this phase has waited that long. Its own limit replaces the deadline."""
-        self.state.waiting_since = self.state.waiting_since or self.step.now
-        self.step.stop_clock()
-        return self.step.now - self.state.waiting_since >= timedelta(seconds=seconds)
-
-    def pause(self, reason: str) -> Wait:
-        operation = self.operation
-        operation.controls.paused, operation.waiting_for = True, reason
-        operation.note(self.step.now, "paused", reason)
-        operation.reminded_at = self.step.now
-        return self.paused()
-
-    def paused(self, increasing: Wait | None = None) -> Wait:
-        """A size increase that is under way is still followed, at its own pace."""
-        reason = self.operation.waiting_for or "Paused."
-        self.step.remind("stuck", reason)
-        seconds = increasing.seconds if increasing else REMIND_EVERY.total_seconds()
-        return self.stand_aside(reason, seconds)
-
-    def take_up_resume(self) -> None:
-        state, resumed_at = self.state, self.operation.controls.resumed_at
-        if resumed_at != state.resumed_at:
-            state.resumed_at, state.waiting_since = resumed_at, None
-            state.drain = state.drain.resumed(self.step.now)
-
-    def closed_window(self) -> Wait | None:
-        """How long to wait, if nothing may be started now. Going back never waits for a window."""
-        window, now = self.state.settings.window, self.step.now
-        if not window or self.is_going_back or self.operation.controls.hurry:
-            return None
-        if (opening := window.next_opening(now)) <= now:
-            return None
-        reason = f"The maintenance window opens at {timestamp(opening)}."
-        return Wait(reason, seconds=(opening - now).total_seconds())
-
     def await_window(self) -> Wait | None:
-        closed = self.closed_window()
-        return closed and self.stand_aside(closed.reason, closed.seconds)
+        """None if work may be started now. Going back never waits for a window."""
+        if self.is_going_back or self.operation.controls.hurry:
+            return None
+        return windows.await_window(self.step, self.settings.window)
 
-    def stand_aside(self, reason: str, seconds: float | None = None) -> Wait:
-        """Wait with the deadline's clock stopped, and without the cluster's turn to drain."""
-        self.state.turn = None
-        self.step.stop_clock()
-        return Wait(reason, seconds=seconds)
+    def unhealthy(self, code: WaitCode, problem: Problem) -> Outcome:
+        """A health check has failed: do what `onFailure` says."""
+        return self._undoing(problem) or self.step.pause(code, problem.message)
+
+    def await_nodes(self, reason: str) -> Wait:
+        """For `healthTimeoutSeconds`, and then as `onFailure` says."""
+        seconds = self.settings.health_timeout_seconds
+        problem = Problem(code="NodesNotReady", message=clip(f"After {seconds:g} s, {reason}"))
+        limit = Limit(seconds, self._undoing(problem))
+        return Wait(reason, code=WaitCode.NODES_NOT_READY, clock=limit)
+
+    def _undoing(self, problem: Problem) -> Finish | None:
+        """None where a person decides."""
+        if self.is_going_back or self.settings.on_failure == "pause":
+            return None
+        return replace(failed(problem), rolls_back=True)
 
     def _revision(self, number: int | None) -> Revision:
         revision = self.step.pool.revision(number)

@@ -19,10 +19,11 @@ from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.versions import satisfies
 from shared.engine.services import Services
 from shared.kubernetes.client import Kubernetes
-from shared.kubernetes.errors import KubernetesUnavailable
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, Provider
 from shared.rollout.foreign_pools import foreign_pools
+from shared.rollout.identity import require_backends_cluster
 from shared.workloads.objects import Node, Snapshot
 from shared.workloads.preflight.findings import Findings, preflight
 from shared.workloads.preflight.planned_nodes import twin_of
@@ -33,7 +34,7 @@ MAX_REVISIONS = 6
 @dataclass(frozen=True, slots=True)
 class Replacement:
     name: str
-    blueprint: Json
+    new_pool: Json
     size: Size  # It starts with this count, and ends with these bounds.
     findings: Findings
 
@@ -61,23 +62,23 @@ class Survey:
         if size.bounds:
             live = max(len(old), rules.size_of(before).count)
             size.count = max(size.bounds[0], min(live, size.bounds[1]))
-        blueprint = edited(rules.settings_of(after), rules.resize(size))
-        if size.bounds and rules.size_of(blueprint).count < size.count:
+        new_pool = edited(rules.settings_of(after), rules.resize(size))
+        if size.bounds and rules.size_of(new_pool).count < size.count:
             # This backend starts an autoscaled pool at its minimum, so that is raised until Finish.
             raised = Size(count=size.count, bounds=(size.count, size.bounds[1]))
-            blueprint = edited(blueprint, rules.resize(raised))
+            new_pool = edited(new_pool, rules.resize(raised))
 
         blockers = [*self._name_blockers(after, pools), *await self._version_blockers(after)]
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
-        blockers += self._lost_upgrades(rules.compare(before, after), blueprint)
+        blockers += self._lost_upgrades(rules.compare(before, after), new_pool)
         warnings = [*self._costs(name, size.count), *foreign_pools(self.record, pools)]
         if isinstance(snapshot, Finding):
             blockers.append(snapshot)
         else:
-            template = await self.template(name, blueprint, snapshot.nodes)
+            template = await self.template(name, new_pool, snapshot.nodes)
             found = self.fit(snapshot, source, before, template)
             blockers, warnings = blockers + found.blockers, found.warnings + warnings
-        return Replacement(name, blueprint, size, Findings(blockers, warnings))
+        return Replacement(name, new_pool, size, Findings(blockers, warnings))
 
     def fit(
         self,
@@ -142,9 +143,9 @@ class Survey:
             return
         yield Finding(code="NameUnavailable", object=f"Pool {public_name}", message=message)
 
-    def _lost_upgrades(self, changes: Sequence[Change], blueprint: Json) -> Iterator[Finding]:
+    def _lost_upgrades(self, changes: Sequence[Change], new_pool: Json) -> Iterator[Finding]:
         for change in changes:
-            if change.effect is Effect.UPGRADE and value_at(blueprint, change.path) != change.after:
+            if change.effect is Effect.UPGRADE and value_at(new_pool, change.path) != change.after:
                 message = f"A new pool cannot be given {change.field}; change it without rollout."
                 yield Finding(
                     code="NotByRollout", object=f"Pool {self.record.name}", message=message
@@ -199,16 +200,23 @@ def free_name(public_name: str, number: int, limit: int, taken: Collection[str])
     return next(name for name in names if name != public_name and name not in taken)
 
 
-async def read_cluster(kubernetes: Kubernetes) -> Snapshot:
+async def read_cluster(
+    provider: Provider, cluster: Cluster, record: PoolRecord, kubernetes: Kubernetes
+) -> Snapshot:
     """Everything that the preflight looks at, provided that the drain would be allowed too."""
     if missing := await kubernetes.missing_rights():
         raise KubernetesUnavailable(f"Poolwright may not {', '.join(missing)}.", refused=True)
-    return await kubernetes.snapshot()
+    snapshot = await kubernetes.snapshot()
+    await require_backends_cluster(provider, cluster, record.active.name, snapshot.nodes)
+    return snapshot
 
 
 def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:
+    where = f"Cluster {cluster.id.name}"
+    if isinstance(error, WrongCluster):
+        return Finding(code="WrongCluster", object=where, message=str(error))
     message = f"{error} Give Poolwright a route to the API server, and its ClusterRole."
-    return Finding(code="NoKubernetesAccess", object=f"Cluster {cluster.id.name}", message=message)
+    return Finding(code="NoKubernetesAccess", object=where, message=message)
 
 
 def blocked(blockers: Sequence[Finding]) -> Finish:

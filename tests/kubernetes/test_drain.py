@@ -69,7 +69,7 @@ async def test_pods_that_never_leave_do_not_hang_it(real_kube):
     assert len(seen.removed("sticky")) == 3
     assert 3 <= len(seen.removed("pinned")) <= 4  # It is known only once it has come back.
     assert seen.removed("agent") == seen.removed("report") == []
-    assert remains.startswith("Pod default/pinned-")
+    assert remains.reason.startswith("Pod default/pinned-")
 
 
 async def test_a_closed_budget_is_named_and_a_latecomer_is_drained_after_resume(real_kube):

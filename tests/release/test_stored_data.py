@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from shared.domain.documents import SCHEMA_VERSION
-from shared.domain.edits import value_at
+from shared.domain.edits import value_at, without
+from shared.domain.migrations import MOVED_IN_FORMAT_2
 from shared.workloads.objects import MACHINE_TYPE
 from tests.release.backends import restore, with_app
 from tests.release.stored_words import KINDS, stored_words
@@ -20,6 +21,7 @@ from tests.support.shop import BIGGER, TIER
 from tools.local.host import DATABASE
 
 FORMAT_1 = Path(__file__).with_name("format_1")
+MOVED = {tuple(old.split(".")): tuple(new.split(".")) for old, new in MOVED_IN_FORMAT_2.items()}
 REPLACED = ("preflight", "provisioning", "awaiting", "draining", "removing", "scheduled", "soaking")
 
 
@@ -50,7 +52,11 @@ def test_every_kind_of_document_opens_and_loses_nothing():
     kinds = {kind.TYPE: kind for kind in KINDS}
 
     for stored in documents():
-        assert holds(kinds[stored["type"]].load(stored, "etag").stored(), stored), stored
+        opened = kinds[stored["type"]].load(stored, "etag").stored()
+        moved = MOVED if stored["type"] == "operation" else {}
+        for old, new in moved.items():
+            assert holds(value_at(opened, new), value_at(stored, old)), (old, stored)
+        assert holds(opened, without(stored, [*moved, ("schemaVersion",)])), stored
 
     assert {stored["type"] for stored in documents()} == set(kinds)
 

@@ -137,3 +137,10 @@ class AroSite(Site):
 
 def public_name(pool):
     return re.sub(r"r\d+$", "", pool)
+
+
+def is_paused(operation):
+    """Of a stored operation: by a caller, or by its own step with no `resume` since."""
+    controls = operation["controls"]
+    is_halted = operation["halted"] and controls["resumedAt"] == operation["resumeSeen"]
+    return controls["paused"] or is_halted

@@ -26,7 +26,7 @@ def shortfalls(world, operation, machines_at_start):
 
 
 def _pods_left_behind(site, operation, revisions):
-    source = (operation["rollout"] or {}).get("source")
+    source = operation["rollout"] and operation["rollout"]["move"]["source"]
     for name in (revision["name"] for revision in revisions if revision["number"] == source):
         for node in site.cluster.pools[name].machines:
             yield from (f"a pod on {node}" for _ in site.kubernetes.pods_on(node))

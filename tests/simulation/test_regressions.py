@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from shared.store.protocol import Conflict
-from tests.simulation.sites import SIZES, TIER, AksSite, AroSite
+from tests.simulation.sites import SIZES, TIER, AksSite, AroSite, is_paused
 from tests.simulation.stage import Stage, in_virtual_time, on_both
 from tests.simulation.weather import Fate, Service
 from tools.simulator.kubernetes import manifests
@@ -161,7 +161,7 @@ async def test_a_freeze_that_takes_minutes_to_show_is_still_undone(orders):
     cluster.edit_pool("web", **stage.site.autoscaler(1, 4))
     cluster.hold("web")
     last = await stage.replace(pauseAfterCanary=True)
-    await stage.until(lambda: stage.operation(last)["controls"]["paused"])
+    await stage.until(lambda: is_paused(stage.operation(last)))
 
     if "cancel" in orders:
         await stage.order(last, "cancel")
@@ -218,7 +218,7 @@ async def test_a_machine_is_proved_empty_afresh_before_each_try_to_remove_it(sli
     body = {"instances": [machine], "rollout": {"batchSoakSeconds": 0, "drainTimeoutSeconds": 60}}
     update = await stage.deployment.send("POST", stage.site.path("web") + "/rollingUpdate", body)
     if slip == "a pod lands":
-        await stage.until(lambda: stage.operation(update)["controls"]["paused"] or removed)
+        await stage.until(lambda: is_paused(stage.operation(update)) or removed)
         assert "stray" in stage.operation(update)["waitingFor"]
         await stage.order(update, "resume")
 

@@ -13,7 +13,7 @@ from tests.simulation.callers import Caller
 from tests.simulation.deployment import Deployment
 from tests.simulation.outsiders import Outsiders
 from tests.simulation.referee import Referee
-from tests.simulation.sites import TIER, AksSite, AroSite, WatchedKubernetes
+from tests.simulation.sites import TIER, AksSite, AroSite, WatchedKubernetes, is_paused
 from tests.simulation.storm import LEASE_SECONDS, POLL_SECONDS, Storm
 from tools.simulator import Simulator
 from tools.simulator.kubernetes import manifests
@@ -79,11 +79,7 @@ class World:
     def running(self, pool=None):
         """Open operations that are neither paused, nor queued behind one that is."""
         paused = {op["pool"] for op in self._paused() if op["kind"] != "Prune"}
-        return [
-            op
-            for op in self.open(pool)
-            if not op["controls"]["paused"] and op["pool"] not in paused
-        ]
+        return [op for op in self.open(pool) if not is_paused(op) and op["pool"] not in paused]
 
     def revisions(self, pool):
         record = self.deployment.database.find(self.site.cluster.id.lower(), f"pool:{pool}")
@@ -173,7 +169,7 @@ class World:
         return not owed()
 
     def _paused(self):
-        return [op for op in self.open() if op["controls"]["paused"]]
+        return [op for op in self.open() if is_paused(op)]
 
     def _caller(self, pool):
         self.callers.append(Caller(self, pool))

@@ -7,7 +7,7 @@ import pytest
 
 from shared.domain.drain_state import DrainState
 from shared.domain.rollout_settings import RolloutSettings
-from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
+from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Watch
 from shared.workloads.drain.spec import BetweenBatches, Drained, DrainSpec, Stuck, Unhealthy
 from shared.workloads.marks import EXCLUDE_LABEL
 from shared.workloads.objects import Change, Needs, Scale, Snapshot
@@ -27,6 +27,7 @@ class Scene:
         self.budgets = budgets
         self.replicas = replicas or sum(each.workload == WEB for each in its_pods)
         self.now, self.state, self.evicted = START, DrainState(), []
+        self.may_start = True
         self.order = DrainSpec(
             leaving=lambda each: each.labels["pool"] == "old",
             receiving=lambda each: each.labels["pool"] == "new",
@@ -42,7 +43,13 @@ class Scene:
         nodes, scales = list(self.nodes.values()), [Scale(WEB, self.replicas)]
         snapshot = Snapshot(nodes, list(self.pods.values()), self.budgets, scales)
         plan = DrainPlan(self.order, self.state, snapshot, self.now)
-        while isinstance(step := plan.next_action(self.now), PatchNodes | EvictPods | Save):
+        while isinstance(
+            step := plan.next_action(self.now), PatchNodes | EvictPods | BetweenBatches
+        ):
+            if isinstance(step, BetweenBatches):
+                if not self.may_start:
+                    break
+                plan.start_batch(step.nodes)
             for target, patch in getattr(step, "patches", ()):
                 self.nodes[target.name] = patched(target, patch)
                 plan.tracker.apply(Change(self.nodes[target.name]))
@@ -153,16 +160,17 @@ def test_the_canary_lasts_until_a_pod_is_ready_on_the_target():
 
 
 def test_outside_a_window_the_batch_ends_and_no_other_starts():
-    scene = Scene([pod("web-1"), pod("web-2", "old-1")], may_start_batch=False)
+    scene = Scene([pod("web-1"), pod("web-2", "old-1")])
+    scene.may_start = False
     assert isinstance(scene.step(), BetweenBatches)
     assert not any(each.cordoned for each in scene.nodes.values())
 
-    closed, scene.order = scene.order, replace(scene.order, may_start_batch=True)
+    scene.may_start = True
     scene.step()
-    scene.order = closed
+    scene.may_start = False
     assert scene.step() == Watch()
     scene.put(pod("web-3", "new-0"))
-    assert scene.step() == BetweenBatches("1 of 2 nodes are still to be drained.")
+    assert scene.step() == BetweenBatches(["old-1"])
     assert [name for name, n in scene.nodes.items() if EXCLUDE_LABEL in n.labels] == ["old-0"]
 
 

@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from shared.domain.operations import Operation
 from shared.domain.records import ClusterRecord, PoolRecord
-from shared.engine import queues
+from shared.engine.cluster_end import forget_everything
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
 
@@ -21,15 +20,9 @@ async def forget_pools(services: Services, cluster_id: str) -> None:
 
 
 async def _forget_pool(id: str, transaction: Transaction) -> None:
-    if (record := await transaction.find(PoolRecord, id)) is None:
-        return
-    for revision in record.revisions:
-        await queues.cancel_prune(transaction, record, revision, WHY)
-    for queued in record.queue[::-1] if record.revisions else ():
-        await queues.abandon(transaction, record, await transaction.get(Operation, queued), WHY)
-    record.revisions, record.revision_of, record.last_revision = [], None, 1
-    record.observed = record.observed_at = None
-    transaction.put(record)
+    record = await transaction.find(PoolRecord, id)
+    if record and (record.revisions or record.revision_of or not record.queue):
+        await forget_everything(transaction, record, WHY)
 
 
 async def _forget_list(id: str, transaction: Transaction) -> None:

@@ -4,15 +4,15 @@ A step lists the cluster, then watches it and does what `DrainPlan` decides. It 
 between any two effects: the next step finds its place from the saved state and the Nodes' notes.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, timedelta
 
 from shared.domain.clock import Clock
 from shared.domain.drain_state import DrainState
 from shared.kubernetes.client import Eviction, EvictionRefused, Kubernetes, together
 from shared.kubernetes.feed import Feed
-from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Save, Watch
-from shared.workloads.drain.spec import Draining, DrainOutcome, DrainSpec
+from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Watch
+from shared.workloads.drain.spec import BetweenBatches, Draining, DrainOutcome, DrainSpec
 from shared.workloads.objects import Change
 
 SAVE_EVERY = timedelta(seconds=3)
@@ -22,6 +22,11 @@ SOAK_LOOK = timedelta(seconds=10)  # A longer soak is checked this often, not wa
 SHORTEST_WAIT = 0.001
 
 SaveState = Callable[[DrainState], Awaitable[bool]]
+MayStart = Callable[[Sequence[str]], Awaitable[bool]]
+
+
+async def _always(nodes: Sequence[str]) -> bool:
+    return True
 
 
 async def drain(
@@ -32,21 +37,27 @@ async def drain(
     clock: Clock,
     until: datetime,
     save: SaveState,
+    may_start: MayStart = _always,
 ) -> DrainOutcome:
     """Work until there is an outcome, or until `until`. Raises `KubernetesUnavailable`.
 
     The last state has been given to `save` by the time this returns. When `save` answers False,
-    nothing more is done and the outcome is `Draining`.
+    nothing more is done and the outcome is `Draining`. `may_start` is asked before each batch.
     """
     async with kubernetes.watch() as (snapshot, feed):
         plan = DrainPlan(spec, state, snapshot, clock())
         step = _Step(kubernetes, plan, feed, clock, save, state)
         try:
-            outcome = await step.run(until)
+            outcome = await step.run(until, may_start)
             await step.save_if_changed()
         except _Stopped:
-            return Draining(plan.waiting_for())
+            return _draining(plan)
         return outcome
+
+
+def _draining(plan: DrainPlan, come_back_at: datetime | None = None) -> Draining:
+    obstacle = plan.waiting_for()
+    return Draining(obstacle.reason, come_back_at, obstacle.code)
 
 
 class _Stopped(Exception):
@@ -71,7 +82,7 @@ class _Step:
         self._saved = saved
         self._saved_at: datetime | None = None
 
-    async def run(self, until: datetime) -> DrainOutcome:
+    async def run(self, until: datetime, may_start: MayStart) -> DrainOutcome:
         plan = self._plan
         work_until = max(until, self._clock() + LEAST_WORK)
         tick_at = self._clock() + SAVE_EVERY
@@ -83,10 +94,11 @@ class _Step:
                 plan.tracker.tick()
                 tick_at = now + SAVE_EVERY
             match plan.next_action(now):
-                case Save():
+                case PatchNodes() | EvictPods() | BetweenBatches() if now >= work_until:
+                    return _draining(plan)
+                case BetweenBatches(nodes) if await may_start(nodes):
+                    plan.start_batch(nodes)
                     await self._save()
-                case PatchNodes() | EvictPods() if now >= work_until:
-                    return Draining(plan.waiting_for())
                 case PatchNodes() | EvictPods() | Watch() as step if self._save_is_due(step, now):
                     # Also how a worker that has stalled past its lease finds out before it acts.
                     await self._save()
@@ -95,9 +107,9 @@ class _Step:
                 case EvictPods() as step:
                     await self._evict(step)
                 case Watch(soak_until) if soak_until and soak_until - now > SOAK_LOOK:
-                    return Draining(plan.waiting_for(), come_back_at=now + SOAK_LOOK)
+                    return _draining(plan, come_back_at=now + SOAK_LOOK)
                 case Watch() if now >= until:
-                    return Draining(plan.waiting_for())
+                    return _draining(plan)
                 case Watch(soak_until):
                     wake_at = min(until, tick_at, soak_until or until)
                     await self._feed.wait(max(SHORTEST_WAIT, (wake_at - now).total_seconds()))

@@ -1,11 +1,13 @@
-"""Runs the drain for a third of a lease, and turns what it reports into the next move."""
+"""The drain as a phase uses it: a third of a lease at a time, with checks before each batch."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from datetime import timedelta
+from collections.abc import Awaitable, Callable, Sequence
+from typing import assert_never
 
 from shared.domain.drain_state import DrainState
-from shared.domain.outcomes import GO_ON, Wait
+from shared.domain.outcomes import GO_ON, Outcome, Wait
+from shared.domain.problems import Problem
+from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.waits import Obstacle, WaitClock, WaitCode
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
 from shared.rollout.run import Run
@@ -22,6 +24,16 @@ from shared.workloads.objects import Node
 
 FIRST_PERCENT, DRAIN_PERCENT = 10, 85
 
+# Given the nodes of the next batch: None lets it start, a `Wait` holds it, a `Finish` fails it.
+BatchCheck = Callable[[Run, DrainSpec, Sequence[str]], Awaitable[Outcome | None]]
+
+
+async def _window_is_open(run: Run, spec: DrainSpec, nodes: Sequence[str]) -> Wait | None:
+    return run.await_window()
+
+
+BATCH_CHECKS: tuple[BatchCheck, ...] = (_window_is_open,)
+
 
 async def await_turn(run: Run) -> Wait | None:
     """None once this operation may drain: its window is open or its batch begun, and it is next."""
@@ -31,20 +43,34 @@ async def await_turn(run: Run) -> Wait | None:
 
 
 def spec_for(
-    run: Run, leaving: Callable[[Node], bool], receiving: Callable[[Node], bool]
+    run: Run,
+    leaving: Callable[[Node], bool],
+    receiving: Callable[[Node], bool],
+    *,
+    settings: RolloutSettings | None = None,
+    canary: bool = True,
+    one_batch: bool = False,
 ) -> DrainSpec:
-    settings, back = run.state.settings, run.is_going_back
-    return DrainSpec(leaving=leaving, receiving=receiving, settings=settings, rollback=back)
+    return DrainSpec(
+        leaving=leaving,
+        receiving=receiving,
+        settings=settings or run.settings,
+        canary=canary,
+        one_batch=one_batch,
+        rollback=run.is_going_back,
+    )
 
 
-async def drain_a_while(run: Run, spec: DrainSpec) -> Wait | Drained | Stuck | Unhealthy:
-    """Call it only with the turn."""
+async def drain_nodes(
+    run: Run, spec: DrainSpec, *, stopped: Callable[[Obstacle], Outcome] | None = None
+) -> Outcome | None:
+    """None once the nodes are empty. Call it only with the turn.
+
+    A drain that is stuck pauses, and an unhealthy one does what `onFailure` says, unless `stopped`
+    has another answer.
+    """
     step, state, operation = run.step, run.state, run.operation
-    is_open = run.closed_window() is None
-    until = step.now + step.services.pace.lease / 3
-    if is_open and (window := state.settings.window) and window.is_open(step.now):
-        until = min(until, window.next_opening(step.now) + timedelta(minutes=window.minutes))
-    interrupted = False
+    interrupted, held = False, list[Outcome]()
 
     async def save(progress: DrainState) -> bool:
         nonlocal interrupted
@@ -52,26 +78,52 @@ async def drain_a_while(run: Run, spec: DrainSpec) -> Wait | Drained | Stuck | U
         if (shown := state.progress()).nodes_total:
             percent = FIRST_PERCENT + DRAIN_PERCENT * shown.nodes_done // shown.nodes_total
             operation.percent_complete = max(operation.percent_complete, percent)
-        if progress.waiting_for and not operation.controls.paused:
-            operation.wait_for(step.now, progress.waiting_for)
+        if progress.waiting_for:
+            operation.wait_for(step.now, progress.waiting_code, progress.waiting_for)
         interrupted = not await step.save()
         return not interrupted
 
+    async def may_start(nodes: Sequence[str]) -> bool:
+        for check in BATCH_CHECKS:
+            if outcome := await check(run, spec, nodes):
+                held.append(outcome)
+                return False
+        return True
+
     outcome = await drain(
         await run.kubernetes(),
-        replace(spec, may_start_batch=is_open),
+        spec,
         state.drain,
         clock=step.services.clock,
-        until=until,
+        until=step.now + step.services.pace.lease / 3,
         save=save,
+        may_start=may_start,
     )
-    step.stop_clock()  # The drain has time limits of its own.
+    if isinstance(outcome, BetweenBatches):
+        return held[0]
+    return GO_ON if interrupted else _next_after(run, outcome, stopped)
+
+
+def _next_after(
+    run: Run,
+    outcome: Draining | CanaryDone | Stuck | Unhealthy | Drained,
+    stopped: Callable[[Obstacle], Outcome] | None,
+) -> Outcome | None:
+    step = run.step
     match outcome:
-        case Draining(reason, come_back_at):
-            seconds = (come_back_at - step.now).total_seconds() if come_back_at else 0
-            return GO_ON if interrupted else Wait(reason, seconds=max(0, seconds))
-        case BetweenBatches():
-            return run.await_window() or GO_ON
+        case Draining(reason, come_back_at, code):
+            seconds = max(0, (come_back_at - step.now).total_seconds()) if come_back_at else 0
+            return Wait(reason, seconds=seconds, code=code, clock=WaitClock.DRAIN)
         case CanaryDone(reason):
-            return run.pause(reason)
-    return outcome
+            return step.pause(WaitCode.CANARY, reason)
+        case Stuck(reason, code):
+            return stopped(Obstacle(code, reason)) if stopped else step.pause(code, reason)
+        case Unhealthy(reason) if stopped:
+            return stopped(Obstacle(WaitCode.WORKLOAD_NOT_READY, reason))
+        case Unhealthy(reason):
+            problem = Problem(code="WorkloadUnhealthy", message=reason)
+            return run.unhealthy(WaitCode.WORKLOAD_NOT_READY, problem)
+        case Drained():
+            return None
+        case _:
+            assert_never(outcome)

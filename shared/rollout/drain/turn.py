@@ -7,6 +7,7 @@ is given up by any save that stops saying so, and one that was never given up ca
 from shared.domain.coordination import DrainTurn
 from shared.domain.operations import Operation
 from shared.domain.outcomes import GO_ON, Wait
+from shared.domain.waits import WaitClock, WaitCode
 from shared.engine.transaction import Transaction, transact
 from shared.rollout.run import Run
 
@@ -36,8 +37,8 @@ async def take_turn(run: Run, *, urgent: bool) -> Wait | None:
 
     if ahead := await transact(step.services, run.operation.partition, claim):
         state.turn = "wanted"
-        step.stop_clock()
-        return Wait(f"Operation {ahead.id} on {ahead.pool} has the cluster's turn to drain.")
+        reason = f"Operation {ahead.id} on {ahead.pool} has the cluster's turn to drain."
+        return Wait(reason, code=WaitCode.DRAIN_TURN, clock=WaitClock.CHOSEN)
     if state.turn != "held":
         # Time spent without the turn is not held against the drain.
         waits = state.drain.awaiting_resume

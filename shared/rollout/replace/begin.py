@@ -10,38 +10,41 @@ from shared.domain.records import PoolRecord, Record, Revision, RevisionState
 from shared.engine import queues
 from shared.engine.step import StartOver
 from shared.engine.transaction import Transaction
-from shared.rollout.checks import note_findings, snapshot_or_blocker, survey_of
+from shared.rollout.checks import note_findings, record_cluster, snapshot_or_blocker, survey_of
+from shared.rollout.removal import is_being_removed
 from shared.rollout.run import Run
 from shared.rollout.survey import Replacement, blocked
 
 
 async def begin_replacement(run: Run) -> Outcome | None:
-    state, goal, rules = run.state, run.operation.goal, run.rules
-    assert isinstance(goal, Apply)
+    state, rules = run.state, run.rules
     if closed := run.await_window():
         return closed
     live = await run.read_active()
-    if live is None and state.has_left_home:
+    if live is None and state.move.original_removed:
         return failed(Problem(code="ResourceNotFound", message="The temporary pool has gone."))
     if live is None:
         return _in_place(run, "There is no pool to replace.")
-    after = rules.lay_over(live.body, goal.edits, run.step.cluster)
+    after = rules.lay_over(live.body, run.operation.edits, run.step.cluster)
     needs_nodes = any(
         c.effect in (Effect.REPLACE, Effect.UPGRADE) for c in rules.compare(live.body, after)
     )
-    if not (needs_nodes or state.settings.force or state.has_left_home):
+    if not (needs_nodes or state.settings.force or state.move.original_removed):
         return _in_place(run, "The change no longer needs new nodes.")
 
     replacement = await survey_of(run).replacement(live.body, after, await snapshot_or_blocker(run))
     if replacement.findings.blockers:
         return blocked(replacement.findings.blockers)
     note_findings(run, replacement.findings.warnings)
+    await record_cluster(run)
     _add_revision(run, replacement, rules.size_of(live.body))
     return None
 
 
 def _in_place(run: Run, why: str) -> Outcome:
     run.enter(Phase.APPLYING, why)
+    if isinstance(goal := run.operation.goal, Apply):  # With any increase that has overtaken it.
+        run.operation.goal = goal.model_copy(update={"edits": run.operation.edits})
     run.operation.rollout = None
     return GO_ON
 
@@ -55,6 +58,7 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
         number=number,
         state=RevisionState.INCOMING,
         is_marked=True,
+        has_served=False,
         size=replacement.size,
     )
 
@@ -72,27 +76,31 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
             transaction.put(reserved)
 
     run.step.amend(add)
-    state.source, state.target, state.blueprint = source.number, number, replacement.blueprint
-    state.expected_nodes = replacement.size.count
+    state.move.source, state.move.target, state.move.new_pool = (
+        source.number,
+        number,
+        replacement.new_pool,
+    )
+    state.move.expected_nodes = replacement.size.count
     run.start_move()
     run.enter(Phase.PROVISIONING, f"Creating revision {number} as {target.name}.")
 
 
 async def begin_rollback(run: Run) -> Outcome | None:
     record, state = run.step.pool, run.state
-    target, source = record.revision(state.target), record.active_revision
-    if state.has_left_home:
+    target, source = record.revision(state.move.target), record.active_revision
+    if state.move.original_removed:
         state.is_over = True
         message = "The rollout has stopped, but keepName had already deleted the original pool."
         return failed(Problem(code="RevisionGone", message=message))
-    if state.target in (None, source.number):
+    if state.move.target in (None, source.number):
         return succeeded()  # The rollout that this canceled has brought the pods back itself.
     if target is None or target.state is not RevisionState.RETAINED:
-        message = f"Revision {state.target} is gone, or is being pruned."
+        message = f"Revision {state.move.target} is gone, or is being pruned."
         return failed(Problem(code="RevisionGone", message=message))
-    old = await run.step.provider.backend.read_pool(run.step.cluster, target.name)
-    if old is None or record.target_of(target).disowns(old):
-        message = f"Revision {target.number} ({target.name}) is no longer in the backend."
+    old = await run.read(run.backend_pool(target))
+    if old is None or is_being_removed(target, old, run.step.now):
+        message = f"Revision {target.number} ({target.name}) is gone from the backend, or going."
         return failed(Problem(code="RevisionGone", message=message))
 
     snapshot, survey = await (await run.kubernetes()).snapshot(), survey_of(run)
@@ -103,7 +111,7 @@ async def begin_rollback(run: Run) -> Outcome | None:
         # A size that was raised since the rollout is not part of what is undone.
         since = run.rules.size_of(edited(live.body, target.differences))
         if since.exceeds(target.size):
-            state.increase = since.at_least(state.increase)
+            state.increase.size = since.at_least(state.increase.size)
 
     async def claim(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
@@ -113,11 +121,11 @@ async def begin_rollback(run: Run) -> Outcome | None:
         await queues.cancel_prune(
             transaction, record, revision, f"Operation {run.operation.id} rolls back to it."
         )
-        revision.state = RevisionState.INCOMING
+        revision.state, revision.prune_at = RevisionState.INCOMING, None
         record.active_revision.size = run.rules.size_of(live.body) if live else None
         transaction.put(record)
 
     run.step.amend(claim)
-    state.source, state.is_returning = source.number, True
+    state.move.source, state.move.is_returning = source.number, True
     run.enter(Phase.AWAITING_NODES, f"Returning to revision {target.number} ({target.name}).")
     return None

@@ -1,13 +1,20 @@
-"""A step of a replacement or a rollback: take up the caller's orders, then run its phases."""
+"""A replacement, and a rollback.
 
-from collections.abc import Awaitable, Callable
+    Preflight -> Provisioning -> AwaitingNodes -> Draining -> Finishing -> Removing
+
+A rollback, and a replacement that turns back, join at AwaitingNodes with the two revisions
+exchanged. Removing is only for a revision that is not retained.
+"""
 
 from shared.domain.operations import Kind, Phase
-from shared.domain.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, Wait, canceled, succeeded
+from shared.domain.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, Status, Wait, succeeded
 from shared.domain.pools import Size
+from shared.domain.waits import WaitCode
+from shared.rollout.increases import INCREASE, apply_increase
 from shared.rollout.replace import begin, finish, move
 from shared.rollout.run import Run
-from shared.rollout.sizes import INCREASE, apply_increase, resize
+from shared.rollout.runner import Phases
+from shared.rollout.sizes import resize
 
 
 async def _begin(run: Run) -> Outcome | None:
@@ -15,51 +22,16 @@ async def _begin(run: Run) -> Outcome | None:
     return await (begin.begin_rollback(run) if is_rollback else begin.begin_replacement(run))
 
 
-PHASES: dict[Phase, Callable[[Run], Awaitable[Outcome | None]]] = {
-    Phase.PREFLIGHT: _begin,
-    Phase.PROVISIONING: move.provision,
-    Phase.AWAITING_NODES: move.await_nodes,
-    Phase.DRAINING: move.drain_source,
-    Phase.FINISHING: finish.finish,
-    Phase.REMOVING: finish.remove_source,
-}
-
-
-async def step(run: Run) -> Outcome:
-    operation, state = run.operation, run.state
-    if (
-        (why := operation.controls.cancel)
-        and not state.undo
-        and operation.phase is not Phase.REMOVING
-    ):
-        if operation.phase is Phase.PREFLIGHT:
-            return finish.conclude(run, canceled(why))
-        move.turn_back(run, canceled(why))
-    increasing = await _increase(run)
-    if operation.controls.paused:
-        return run.paused(increasing)
-
-    while True:
-        # Two writes must not fight over the target's size.
-        if increasing and operation.phase is not Phase.DRAINING and _receiving(run) == state.target:
-            return increasing
-        if outcome := await PHASES[operation.phase](run):
-            return _sooner(outcome, increasing)
-        if not await run.step.save():
-            return GO_ON
-
-
-async def give_up(run: Run, failure: Finish) -> Outcome:
-    """Before the first cordon a failure is undone. After it, a person decides."""
-    state, operation = run.state, run.operation
-    if state.is_over:
-        return failure
+async def _give_up(run: Run, ending: Finish) -> Outcome:
+    """Before the first cordon any failure is undone. After it, a person decides on most."""
+    operation = run.operation
     if operation.phase is Phase.PREFLIGHT:
-        return finish.conclude(run, failure)
-    if state.has_cordoned or operation.kind is Kind.ROLLBACK:
-        return run.pause(str(failure.error))
-    if not state.undo:
-        move.turn_back(run, failure)
+        return finish.conclude(run, ending)
+    has_begun = run.move.has_cordoned or operation.kind is Kind.ROLLBACK
+    if has_begun and ending.status is Status.FAILED and not ending.rolls_back:
+        return run.step.pause(WaitCode.FAILURE, str(ending.error))
+    if not run.state.undo:
+        move.turn_back(run, ending)
         return GO_ON
     if operation.in_doubt(run.step.now):
         return LOST_REPLY
@@ -70,9 +42,8 @@ async def give_up(run: Run, failure: Finish) -> Outcome:
 
 def _receiving(run: Run) -> int:
     """The revision on which a new pod would land."""
-    state = run.state
-    if state.target and (state.has_cordoned or state.is_returning):
-        return state.target
+    if run.move.target and (run.move.has_cordoned or run.move.is_returning):
+        return run.move.target
     return run.step.pool.active_revision.number
 
 
@@ -94,8 +65,22 @@ async def _increase(run: Run) -> Wait | None:
     return await apply_increase(run, pool.name, apply)
 
 
-def _sooner(outcome: Outcome, increasing: Wait | None) -> Outcome:
-    """An increase is followed at its own pace, however long the rollout means to wait."""
-    if increasing and isinstance(outcome, Wait) and outcome.seconds:
-        return Wait(outcome.reason, outcome.progress, increasing.seconds, outcome.cause)
-    return outcome
+def _awaits_increase(run: Run) -> bool:
+    return run.operation.phase is not Phase.DRAINING and _receiving(run) == run.move.target
+
+
+REPLACEMENT = Phases(
+    run=Run,
+    phases={
+        Phase.PREFLIGHT: _begin,
+        Phase.PROVISIONING: move.provision,
+        Phase.AWAITING_NODES: move.await_nodes,
+        Phase.DRAINING: move.drain_source,
+        Phase.FINISHING: finish.finish,
+        Phase.REMOVING: finish.remove_source,
+    },
+    give_up=_give_up,
+    past_cancel=Phase.REMOVING,
+    increase=_increase,
+    awaits_increase=_awaits_increase,
+)

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from shared.domain.goals import Apply
 from shared.domain.instances import Reasons
 from shared.domain.model import Json
+from shared.domain.next_move import await_idle
 from shared.domain.nodes import Finding
 from shared.domain.operations import Phase
-from shared.domain.outcomes import GO_ON, Outcome, Wait, failed, succeeded
+from shared.domain.outcomes import GO_ON, Outcome, failed, succeeded
 from shared.domain.pools import Size
 from shared.domain.problems import Problem
-from shared.rollout.checks import note_findings, snapshot_or_blocker
+from shared.rollout.checks import note_findings, record_cluster, snapshot_or_blocker
 from shared.rollout.inventory import Member, members, reasons_of, unfit_for_rolling
 from shared.rollout.rolling.run import RollingRun
 from shared.rollout.survey import blocked, unsized
@@ -27,7 +27,7 @@ async def begin_rolling(run: RollingRun) -> Outcome | None:
     if live is None:
         return failed(Problem(code="ResourceNotFound", message="The backend has no such pool."))
     if live.state.is_moving:
-        return Wait(f"{live.name} is busy in the backend ({live.detail}).", progress=live.detail)
+        return await_idle(live)
     if problem := unfit_for_rolling(step.provider.surface, live):
         return failed(problem)
     if blockers := unsized(run.rules.node_template(step.cluster, live.name, live.body), step.pool):
@@ -52,7 +52,8 @@ async def begin_rolling(run: RollingRun) -> Outcome | None:
 
     rolling.size = Size(count=len(everyone), bounds=run.rules.size_of(live.body).bounds)
     # GET must show this size, and not the surge or the stopped autoscaler.
-    run.operation.goal = Apply(edits=run.rules.resize(rolling.size))
+    run.state.edits = run.rules.resize(rolling.size)
+    await record_cluster(run)
     run.edit_record(lambda record: record.owe_size(rolling.size))
     if not await step.save():  # From here on there are taints to undo.
         return GO_ON
@@ -68,7 +69,7 @@ def _chosen(run: RollingRun, pool: Json, everyone: list[Member]) -> list[Member]
     if request.instances:
         named = {id.lower() for id in request.instances}
         return [member for member in everyone if member.machine.id.lower() in named]
-    if request.force or run.state.settings.force:
+    if request.force or run.settings.force:
         return everyone
     return [m for m in everyone if reasons_of(run.step.provider, pool, m.node) != Reasons()]
 
@@ -86,5 +87,5 @@ def _findings(
         leaving=[member.node.name for member in going if member.node],
         target=replace(template, count=replacements, max_count=replacements),
         source=template,
-        evict_unmanaged=run.state.settings.evict_unmanaged_pods,
+        evict_unmanaged=run.settings.evict_unmanaged_pods,
     )

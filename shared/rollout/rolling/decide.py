@@ -3,8 +3,9 @@
 from typing import assert_never
 
 from shared.domain.instances import Instance, InstanceStatus, Reasons
+from shared.domain.next_move import await_idle
 from shared.domain.operations import Phase
-from shared.domain.outcomes import LOST_REPLY, Outcome, Wait, failed
+from shared.domain.outcomes import LOST_REPLY, Outcome, failed
 from shared.domain.pools import Observed, State
 from shared.domain.problems import Problem
 from shared.domain.rolling import (
@@ -20,6 +21,7 @@ from shared.domain.rolling import (
 )
 from shared.rollout.drain.step import await_turn
 from shared.rollout.inventory import Member, instance_of, new_machines_outdated, reasons_of
+from shared.rollout.removal import open_nodes
 from shared.rollout.rolling.run import RollingRun, some_of
 from shared.workloads.marks import NodeMark, our_marks
 
@@ -35,7 +37,7 @@ async def decide(run: RollingRun) -> Outcome | None:
         return run.conclude(failed(gone))
     if live.state.is_moving:  # Its machines may be coming or going.
         run.state.turn = None
-        return Wait(f"{live.name} is busy in the backend ({live.detail}).", progress=live.detail)
+        return await_idle(live)
 
     everyone = await run.members()
     instances = [_as_this_update_sees(run, member) for member in everyone]
@@ -43,8 +45,9 @@ async def decide(run: RollingRun) -> Outcome | None:
     rolling.detached = [id for id in rolling.detached if id in present]
     rolling.unjoined = [id for id in rolling.unjoined if id in present]
     if run.state.undo:
-        nodes = [member.node for member in everyone if member.node]
-        await (await run.kubernetes()).unmark(nodes, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
+        active = run.step.pool.active_revision
+        if waiting := await open_nodes(run, active, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER):
+            return waiting
     else:
         left = sum(instance.status is not InstanceStatus.UP_TO_DATE for instance in instances)
         rolling.replaced = rolling.to_replace - left
@@ -89,7 +92,7 @@ def _choose(run: RollingRun, live: Observed, instances: list[Instance]) -> Move:
     if ordered.bounds:
         return Grow(len(instances))  # Stops the autoscaler, which would fight the surge.
     allowance = run.rolling.request.allowance(size)
-    return next_rolling_move(instances, size, allowance, may_start=run.closed_window() is None)
+    return next_rolling_move(instances, size, allowance, may_start=run.await_window() is None)
 
 
 async def _start(run: RollingRun, move: Move, live: Observed) -> Outcome | None:
@@ -98,18 +101,18 @@ async def _start(run: RollingRun, move: Move, live: Observed) -> Outcome | None:
     run.state.turn = None
     match move:
         case Grow(count) if _is_on_order(run, live, count):
-            return _await(run, f"{live.name} does not list all of its {count} machines.")
+            return run.await_nodes(f"{live.name} does not list all of its {count} machines.")
         case Grow(count):
-            run.state.expected_nodes = count
+            run.move.expected_nodes = count
             run.enter(Phase.PROVISIONING, f"Setting the pool to {count} machines.")
         case Await(instance):
             lack = "is not Ready" if instance.joined else "has not joined"
-            return _await(run, f"instance {instance.id} {lack}.")
+            return run.await_nodes(f"Instance {instance.id} {lack}.")
         case Detach(ids):
             run.rolling.detached = [*run.rolling.detached, *ids]
             run.enter(Phase.AWAITING_NODES, f"Ordering surge nodes in place of {some_of(ids)}.")
         case Rest():
-            run.state.waiting_since = None
+            run.operation.waiting_since = None
             return run.await_window()
         case Done():
             run.enter(Phase.FINISHING, "Restoring the pool's size and autoscaler.")
@@ -120,7 +123,7 @@ async def _start(run: RollingRun, move: Move, live: Observed) -> Outcome | None:
 
 async def _start_batch(run: RollingRun, ids: list[str]) -> Outcome | None:
     """The turn comes first, so that no batch rests on a look from before a long wait."""
-    run.state.waiting_since = None
+    run.operation.waiting_since = None
     if waiting := await await_turn(run):
         return waiting
     run.rolling.batch = ids
@@ -132,10 +135,3 @@ async def _start_batch(run: RollingRun, ids: list[str]) -> Outcome | None:
 def _is_on_order(run: RollingRun, live: Observed, count: int) -> bool:
     ordered = run.rules.size_of(live.body)
     return live.state is not State.FAILED and not ordered.bounds and ordered.count >= count
-
-
-def _await(run: RollingRun, reason: str) -> Outcome:
-    limit = run.state.settings.health_timeout_seconds
-    if run.has_waited(limit):
-        return run.unhealthy("NodesNotReady", f"After {limit:g} s, {reason}")
-    return Wait(f"Waiting for the pool to be whole: {reason}")

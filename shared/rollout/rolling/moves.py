@@ -1,22 +1,23 @@
 """The phases of a rolling update that act: scale, drain, remove and finish."""
 
-from dataclasses import replace
-
 from shared.domain.goals import Apply
 from shared.domain.operations import Phase
-from shared.domain.outcomes import Finish, Outcome, Wait, succeeded
+from shared.domain.outcomes import GO_ON, Outcome, succeeded
 from shared.domain.pools import Size, State
+from shared.domain.waits import WaitCode
 from shared.engine.converge import converge
-from shared.rollout.drain.step import await_turn, drain_a_while, spec_for
+from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
+from shared.rollout.increases import INCREASE
 from shared.rollout.inventory import Member
+from shared.rollout.proof import await_proof, what_remains_on
+from shared.rollout.removal import open_nodes
 from shared.rollout.rolling.run import RollingRun, some_of
-from shared.rollout.sizes import INCREASE, resize
-from shared.workloads.drain.spec import Stuck, Unhealthy
+from shared.rollout.sizes import resize
 
 
 async def scale(run: RollingRun) -> Outcome | None:
-    count = run.state.expected_nodes
-    if count > run.size.count and not run.is_writing and run.closed_window():
+    count = run.move.expected_nodes
+    if count > run.size.count and not run.is_writing and run.await_window():
         run.enter(Phase.AWAITING_NODES, "The window closed before the surge was ordered.")
         return None
     live = await run.read_active()
@@ -39,17 +40,14 @@ async def drain(run: RollingRun) -> Outcome | None:
             return waiting
         in_pool = run.in_pool(run.pool.name)
         spec = spec_for(
-            run, lambda n: n.name in names, lambda n: in_pool(n) and n.name not in names
+            run,
+            lambda node: node.name in names,
+            lambda node: in_pool(node) and node.name not in names,
+            one_batch=True,
+            canary=not run.rolling.pods_moved,  # The first batch that moves a pod.
         )
-        # `pauseAfterCanary` is for the first batch that moves a pod.
-        spec = replace(spec, one_batch=True, canary=not run.rolling.pods_moved)
-        match await drain_a_while(run, spec):
-            case Stuck(reason):
-                return run.pause(reason)
-            case Unhealthy(reason):
-                return run.unhealthy("WorkloadUnhealthy", reason)
-            case Wait() as waiting:
-                return waiting
+        if outcome := await drain_nodes(run, spec):
+            return outcome
     run.enter(Phase.REMOVING, f"Removing {some_of(run.rolling.batch)}.")
     return None
 
@@ -58,17 +56,17 @@ async def remove(run: RollingRun) -> Outcome | None:
     rolling, goal = run.rolling, run.step.provider.surface.remove_machines
     assert goal
     if not run.is_writing:  # Every try needs fresh proof that the machines are empty.
-        going, kubernetes = await _batch(run), await run.kubernetes()
+        going = await _batch(run)
         rolling.batch = [member.machine.id for member in going]
-        nodes = [member.node for member in going if member.node]
-        if any(not node.cordoned for node in nodes):
+        if any(member.node and not member.node.cordoned for member in going):
             run.enter(Phase.DRAINING, "A machine has joined, or been uncordoned, meanwhile.")
             return None
-        if remains := await kubernetes.what_remains([node.name for node in nodes]):
-            if not run.has_waited(run.state.settings.drain_timeout_seconds):
-                return Wait(remains)
-            run.enter(Phase.DRAINING, "The batch will be drained again on resume.")
-            return run.pause(remains)
+        obstacle = await what_remains_on(run, run.pool.name, going)
+        if obstacle and obstacle.code is WaitCode.POD_REMAINS and run.step.is_resumed:
+            run.enter(Phase.DRAINING, "Draining the batch again.")
+            return GO_ON
+        if obstacle:
+            return await_proof(run, obstacle)
     if rolling.batch:
         outcome = await converge(run.step, run.pool, goal(rolling.batch))
         if outcome != succeeded():
@@ -79,11 +77,12 @@ async def remove(run: RollingRun) -> Outcome | None:
 
 
 async def finish(run: RollingRun) -> Outcome:
-    await (await run.kubernetes()).unmark(await run.nodes_of(run.pool.name))
+    if waiting := await open_nodes(run, run.step.pool.active_revision):
+        return waiting
     if (outcome := await resize(run, run.pool, run.size, settle=True)) != succeeded():
         return outcome
     undo = run.state.undo
-    return run.conclude(Finish(undo.status, undo.error) if undo else succeeded())
+    return run.conclude(undo.ending if undo else succeeded())
 
 
 async def increase(run: RollingRun, wanted: Size) -> Outcome:

@@ -2,9 +2,8 @@
 
 from shared.domain.drain_state import DrainState
 from shared.domain.operations import Phase
-from shared.domain.outcomes import GO_ON, Finish, Outcome, failed
+from shared.domain.outcomes import GO_ON, Finish, Outcome
 from shared.domain.pools import BackendPool, Size
-from shared.domain.problems import Problem
 from shared.domain.rollout_state import RollingState, Undo
 from shared.rollout.inventory import Member, members
 from shared.rollout.run import Run
@@ -26,7 +25,7 @@ class RollingRun(Run):
     def size(self) -> Size:
         """To end at: the size at the start, or a larger one that has been asked for since."""
         assert self.rolling.size
-        return self.rolling.size.at_least(self.state.increase)
+        return self.rolling.size.at_least(self.state.increase.size)
 
     @property
     def is_writing(self) -> bool:
@@ -53,11 +52,6 @@ class RollingRun(Run):
         self.rolling.detached = []
         self.enter(Phase.AWAITING_NODES, f"Returning to the pool's size: {ending.error.message}")
         return GO_ON
-
-    def unhealthy(self, code: str, reason: str) -> Outcome:
-        if self.state.undo or self.state.settings.on_failure == "pause":
-            return self.pause(reason)
-        return self.turn_back(failed(Problem(code=code, message=reason)))
 
 
 def some_of(ids: list[str]) -> str:

@@ -8,6 +8,7 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from shared.domain.waits import Obstacle, WaitCode
 from shared.workloads.budgets import goes_free, why_closed, why_overlapping
 from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.objects import Budget, Pod
@@ -26,7 +27,7 @@ class EvictionQueue:
         self, index: ClusterIndex, pace: Callable[[Pod], int], evict_unmanaged: bool
     ) -> None:
         """`pace` tells how many more healthy pods a workload with no budget may lose."""
-        self._census = index
+        self._index = index
         self._pace = pace
         self._evict_unmanaged = evict_unmanaged
         self._lanes: defaultdict[Lane, OrderedDict[str, Pod]] = defaultdict(OrderedDict)
@@ -42,7 +43,7 @@ class EvictionQueue:
         if pod.uid in self._resting:
             return
         budgets = tuple(budget.key for budget in self._budgets(pod))
-        lane = Lane(pod.workload, budgets, pod.pending, pod.ready, self._census.is_healthy(pod))
+        lane = Lane(pod.workload, budgets, pod.pending, pod.ready, self._index.is_healthy(pod))
         self._lanes[lane][pod.uid] = pod
         self._lane_of[pod.uid] = lane
         self._awake[lane] = None
@@ -104,27 +105,29 @@ class EvictionQueue:
         rested, self._resting = list(self._resting), {}
         return rested
 
-    def obstacle(self, pod: Pod) -> str | None:
+    def obstacle(self, pod: Pod) -> Obstacle | None:
         """Why the pod may not go now."""
         budgets = self._budgets(pod)
         where = f"Pod {pod.key} on node {pod.node}"
         if not pod.managed and not self._evict_unmanaged:
-            return (
+            return Obstacle(
+                WaitCode.UNMANAGED_POD,
                 f"{where} has no controller to recreate it; "
-                "remove it yourself, or use rollout.evictUnmanagedPods."
+                "remove it yourself, or use rollout.evictUnmanagedPods.",
             )
         if len(budgets) > 1:
-            return why_overlapping(pod, budgets)
+            return Obstacle(WaitCode.DISRUPTION_BUDGET, why_overlapping(pod, budgets))
         if self._room(pod)[1] <= 0:
             if budgets:
-                return why_closed(pod, budgets[0])
-            return f"{where} waits until the pods that {pod.workload} has lost are replaced."
+                return Obstacle(WaitCode.DISRUPTION_BUDGET, why_closed(pod, budgets[0]))
+            reason = f"{where} waits until the pods that {pod.workload} has lost are replaced."
+            return Obstacle(WaitCode.WORKLOAD_NOT_READY, reason)
         if refusal := self._refusals.get(pod.uid):
-            return f"{where} was refused eviction: {refusal}"
+            return Obstacle(WaitCode.EVICTION_REFUSED, f"{where} was refused eviction: {refusal}")
         return None
 
     def _budgets(self, pod: Pod) -> list[Budget]:
-        return [] if pod.pending else self._census.budgets.covering(pod)
+        return [] if pod.pending else self._index.budgets.covering(pod)
 
     def _room(self, pod: Pod) -> tuple[str, int]:
         """What limits evictions such as this one, and how many it allows now."""
@@ -135,6 +138,6 @@ class EvictionQueue:
             return pod.uid, 0
         if budgets and not goes_free(pod, budget := budgets[0]):
             return budget.key, budget.allowed - self._spent[budget.key] if budget.observed else 0
-        if not budgets and self._census.is_healthy(pod):
+        if not budgets and self._index.is_healthy(pod):
             return pod.workload, self._pace(pod)
         return pod.uid, 1

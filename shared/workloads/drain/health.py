@@ -13,7 +13,7 @@ STORED_CLOCKS = 20
 
 class HealthGate:
     def __init__(self, index: ClusterIndex, stored: Mapping[str, datetime]) -> None:
-        self._census = index
+        self._index = index
         self.ready_before: dict[str, int] = {}
         self.short: dict[str, None] = {}
         self._since = OrderedDict(sorted(stored.items(), key=lambda item: (item[1], item[0])))
@@ -25,16 +25,16 @@ class HealthGate:
         """
         if pod.runs_to_completion or not pod.managed:
             return 0
-        healthy = len(self._census.healthy[pod.workload])
+        healthy = len(self._index.healthy[pod.workload])
         before = self.ready_before.get(pod.workload, 0)
-        return max(before, self._census.at_most_desired(pod.workload, healthy))
+        return max(before, self._index.at_most_desired(pod.workload, healthy))
 
     def needed(self, workload: str) -> int:
-        return self._census.at_most_desired(workload, self.ready_before.get(workload, 0))
+        return self._index.at_most_desired(workload, self.ready_before.get(workload, 0))
 
     def review(self, workload: str, now: datetime, *, shutting_down: bool) -> None:
         """Its clock waits for old pods to shut down, as a StatefulSet's new ones must."""
-        short = len(self._census.healthy[workload]) < self.needed(workload)
+        short = len(self._index.healthy[workload]) < self.needed(workload)
         if short:
             self.short[workload] = None
         else:
@@ -53,7 +53,7 @@ class HealthGate:
 
     def describe(self, workload: str) -> str:
         """A sentence, less its full stop."""
-        index = self._census
+        index = self._index
         text = (
             f"{workload} has {len(index.healthy[workload])} of the "
             f"{self.needed(workload)} Ready pods that it had before its move"

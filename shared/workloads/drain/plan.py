@@ -1,10 +1,11 @@
-"""A drain's decisions: given the board and the time, the one thing to do next."""
+"""A drain's decisions: given the tracker and the time, the one thing to do next."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shared.domain.drain_state import DrainState
 from shared.domain.model import Json, timestamp
+from shared.domain.waits import Obstacle, WaitCode
 from shared.workloads.drain.spec import (
     BetweenBatches,
     CanaryDone,
@@ -34,16 +35,11 @@ class EvictPods:
 
 
 @dataclass(frozen=True, slots=True)
-class Save:
-    """The state must be stored before anything else is done."""
-
-
-@dataclass(frozen=True, slots=True)
 class Watch:
     soak_until: datetime | None = None  # Set when nothing but the soak is left.
 
 
-DrainAction = PatchNodes | EvictPods | Save | Watch | DrainOutcome
+DrainAction = PatchNodes | EvictPods | Watch | DrainOutcome
 
 
 class DrainPlan:
@@ -62,7 +58,7 @@ class DrainPlan:
         tracker.now = now
         tracker.settle()
         if not state.batch_open:
-            return self._between_batches(now)
+            return self._between_batches()
         # Every cordon comes before any eviction, so that no pod moves twice.
         if patches := tracker.patches(AT_ONCE):
             return PatchNodes(patches)
@@ -87,45 +83,49 @@ class DrainPlan:
         """A copy, to be stored."""
         tracker = self.tracker
         tracker.settle()
+        obstacle = self.waiting_for() if self._state.batch_open else None
         return self._state.model_copy(
             update={
                 "progress_at": self._progress_at,
                 "short_since": tracker.gate.clocks(),
                 "nodes_total": len(tracker.leaving),
                 "nodes_done": len(tracker.leaving) - len(tracker.holding),
-                "waiting_for": self.waiting_for() if self._state.batch_open else None,
+                "waiting_for": obstacle and obstacle.reason,
+                "waiting_code": obstacle.code if obstacle else WaitCode.DRAINING,
             }
         )
 
-    def waiting_for(self) -> str:
+    def start_batch(self, nodes: list[str]) -> None:
+        """Save before acting on it: a crash from then on can only make the batch smaller."""
+        self._state.batch += 1
+        self._state.batch_open = True
+        self._progress_at = self.tracker.now
+        self.tracker.open_batch(self._state.batch, nodes)
+
+    def waiting_for(self) -> Obstacle:
         tracker = self.tracker
         if obstacle := next(tracker.obstacles(), None):
             return obstacle
         if workload := next(iter(tracker.gate.short), None):
-            return f"{tracker.gate.describe(workload)}."
+            return Obstacle(WaitCode.WORKLOAD_NOT_READY, f"{tracker.gate.describe(workload)}.")
         if self._state.soak_until:
-            return (
+            return Obstacle(
+                WaitCode.SOAK,
                 f"The workloads moved off node {next(iter(tracker.batch), 'that has gone')}"
-                f"{f' and {len(tracker.batch) - 1} more' if len(board.batch) > 1 else ''} "
-                f"must stay healthy until {timestamp(self._state.soak_until)}."
+                f"{f' and {len(tracker.batch) - 1} more' if len(tracker.batch) > 1 else ''} "
+                f"must stay healthy until {timestamp(self._state.soak_until)}.",
             )
-        return f"{len(tracker.holding)} of {len(tracker.leaving)} nodes are still to be drained."
+        reason = f"{len(tracker.holding)} of {len(tracker.leaving)} nodes are still to be drained."
+        return Obstacle(WaitCode.DRAINING, reason)
 
-    def _between_batches(self, now: datetime) -> DrainAction:
+    def _between_batches(self) -> DrainAction:
         tracker, state = self.tracker, self._state
         if state.awaiting_resume:
             return CanaryDone(AFTER_CANARY)
-        if tracker.holding and self._spec.may_start_batch:
-            state.batch += 1
-            state.batch_open = True
-            self._progress_at = now
-            tracker.open_batch(state.batch, self._next_batch())
-            return Save()  # A crash from here on can only make the batch smaller.
-        if tracker.holding and not state.batch:
-            return BetweenBatches(self.waiting_for())  # Not begun, so nothing is cordoned.
-        if patches := tracker.patches(AT_ONCE):
+        is_untouched = tracker.holding and not state.batch  # Nothing is cordoned before its checks.
+        if not is_untouched and (patches := tracker.patches(AT_ONCE)):
             return PatchNodes(patches)
-        return BetweenBatches(self.waiting_for()) if tracker.holding else Drained()
+        return BetweenBatches(self._next_batch()) if tracker.holding else Drained()
 
     def _next_batch(self) -> list[str]:
         tracker = self.tracker
@@ -170,11 +170,13 @@ class DrainPlan:
             state.soak_until = None
             state.relapses += 1
         if (now - self._progress_at).total_seconds() >= limit:
+            obstacle = self.waiting_for()
             if self.tracker.batch_pods:
-                return Stuck(self.waiting_for())
+                return Stuck(obstacle.reason, obstacle.code)
             # A workload that keeps recovering in time would otherwise restart the soak for ever.
             if state.relapses >= MOST_RELAPSES:
-                return Stuck(f"The soak has broken {state.relapses} times: {self.waiting_for()}")
+                reason = f"The soak has broken {state.relapses} times: {obstacle.reason}"
+                return Stuck(reason, obstacle.code)
         return Watch()
 
     def _soak(self, now: datetime) -> DrainAction:
@@ -192,7 +194,7 @@ class DrainPlan:
         state.batch_open, state.soak_until, state.relapses = False, None, 0
         self._progress_at = now
         tracker.close_batch()
-        return self._between_batches(now)
+        return self._between_batches()
 
     def _target_proven(self) -> bool:
         index = self.tracker.index

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.waits import WaitCode
 from shared.workloads.objects import Node
 
 
@@ -16,7 +17,6 @@ class DrainSpec:
     canary: bool = True  # One node at a time, until a moved pod is Ready on a receiving node.
     one_batch: bool = False  # Every leaving node at once, whatever the settings' batch size.
     rollback: bool = False  # No soak or pause; broken pods go first, from every leaving node.
-    may_start_batch: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +28,14 @@ class Drained:
 class Draining:
     reason: str
     come_back_at: datetime | None = None  # None means at once.
+    code: WaitCode = WaitCode.DRAINING
 
 
 @dataclass(frozen=True, slots=True)
 class BetweenBatches:
-    """The order allows no new batch, and none is under way."""
+    """No batch is under way, and these nodes are next once the checks allow it."""
 
-    reason: str
+    nodes: list[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,7 @@ class CanaryDone:
 @dataclass(frozen=True, slots=True)
 class Stuck:
     reason: str
+    code: WaitCode = WaitCode.DRAINING
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from itertools import islice
 
 from shared.domain.drain_state import DrainState
 from shared.domain.model import Json, timestamp
+from shared.domain.waits import Obstacle, WaitCode
 from shared.workloads.drain.eviction_queue import EvictionQueue
 from shared.workloads.drain.health import HealthGate
 from shared.workloads.drain.index import ClusterIndex
@@ -128,7 +129,7 @@ class DrainTracker:
                 self._refresh(self.index.live[pod.workload].values())
         self._pod_changed(pod, deleted=False)
 
-    def obstacles(self) -> Iterator[str]:
+    def obstacles(self) -> Iterator[Obstacle]:
         """What keeps the batch's pods on their nodes. Broken pods first: they close budgets."""
         waiting = [pod for pod in self.batch_pods.values() if pod.ends_at is None]
         for pod in sorted(waiting, key=self.index.is_healthy):
@@ -136,7 +137,7 @@ class DrainTracker:
                 yield obstacle
         for pod in self.batch_pods.values():
             state = "shutting down" if pod.ends_at else "about to be evicted"
-            yield f"Pod {pod.key} on node {pod.node} is {state}."
+            yield Obstacle(WaitCode.DRAINING, f"Pod {pod.key} on node {pod.node} is {state}.")
 
     def _recall(self, name: str, note: Note, batch: int | None) -> None:
         self._notes[name] = note

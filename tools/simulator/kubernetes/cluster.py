@@ -29,7 +29,10 @@ from tools.simulator.nodes import Machine
 
 
 class Kubernetes:
-    """`budget_delay` is how long a new or changed budget goes unseen by its controller."""
+    """`budget_delay` is how long a new or changed budget goes unseen by its controller.
+
+    `identity` is part of every UID, so give each cluster its own.
+    """
 
     def __init__(
         self,
@@ -38,8 +41,9 @@ class Kubernetes:
         ready_after: float = 0.2,
         terminate_after: float = 0.0,
         budget_delay: float = 0.0,
+        identity: int = 0,
     ) -> None:
-        self._registry = registry = Registry(clock)
+        self._registry = registry = Registry(clock, identity)
         self._agenda = agenda = Agenda(registry)
         self._workloads = Workloads(registry, agenda)
         self._kubelet = Kubelet(registry, agenda, ready_after, terminate_after)

@@ -33,9 +33,10 @@ _STALE = (
 
 
 class Registry(Store):
-    def __init__(self, clock: Callable[[], float]) -> None:
+    def __init__(self, clock: Callable[[], float], identity: int) -> None:
         super().__init__()
         self.clock = clock
+        self._identity = identity
         self._serial = itertools.count(1)
 
     def timestamp(self, after: float = 0) -> str:
@@ -61,7 +62,7 @@ class Registry(Store):
     def create(self, manifest: Json) -> Json:
         kind, serial = KINDS[manifest["kind"]], next(self._serial)
         metadata = manifest["metadata"] | {
-            "uid": str(uuid.UUID(int=serial)),
+            "uid": str(uuid.UUID(int=self._identity << 64 | serial)),
             "creationTimestamp": self.timestamp(),
             "generation": 1,
         }

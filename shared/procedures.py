@@ -1,0 +1,55 @@
+"""The table of procedures: what the step function runs for each kind of operation.
+
+What moves pods is imported on first use, so that a plain write starts without it.
+"""
+
+from functools import partial
+from typing import assert_never
+
+from shared.domain.operations import Kind
+from shared.domain.outcomes import Finish, Outcome
+from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.node_progress import write_and_watch_nodes
+from shared.engine.procedures import Procedure, delete
+from shared.engine.step import Step
+
+
+def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
+    match kind:
+        case (
+            Kind.CREATE
+            | Kind.UPDATE
+            | Kind.UPGRADE
+            | Kind.UPDATE_CLUSTER
+            | Kind.UPGRADE_NODE_IMAGE
+            | Kind.DELETE_MACHINES
+            | Kind.ABORT
+        ):
+            return Procedure(partial(write_and_watch_nodes, access))
+        case Kind.DELETE:
+            return Procedure(delete, partial(_give_up_delete, access))
+        case Kind.REPLACE | Kind.ROLLBACK:
+            from shared.rollout.replace.phases import REPLACEMENT
+
+            return REPLACEMENT.procedure(access)
+        case Kind.ROLLING_UPDATE:
+            from shared.rollout.rolling.phases import ROLLING_UPDATE
+
+            return ROLLING_UPDATE.procedure(access)
+        case Kind.PRUNE:
+            from shared.rollout.prune import PRUNE
+
+            return PRUNE.procedure(access)
+        case Kind.RELEASE:
+            from shared.rollout.release import release
+
+            return Procedure(partial(release, access))
+        case _:
+            assert_never(kind)
+
+
+async def _give_up_delete(access: KubernetesAccess, step: Step, failure: Finish) -> Outcome:
+    from shared.rollout.failed_delete import reopen_after_failed_delete
+    from shared.rollout.run import Run
+
+    return await reopen_after_failed_delete(Run(step, access)) or failure

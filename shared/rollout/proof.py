@@ -1,0 +1,74 @@
+"""The proof that machines hold no pod and no volume. Nothing is removed without a fresh one.
+
+It is taken with their Nodes cordoned, so that it stays true, and it fails where it cannot see.
+"""
+
+from collections.abc import Sequence
+
+from shared.domain.outcomes import Limit, Wait
+from shared.domain.pools import Observed, State
+from shared.domain.records import Revision
+from shared.domain.waits import Obstacle, WaitCode
+from shared.rollout.identity import require_backends_cluster
+from shared.rollout.inventory import Member, members
+from shared.rollout.run import Run
+from shared.workloads.marks import NodeMark
+
+
+def await_proof(run: Run, obstacle: Obstacle, seconds: float | None = None) -> Wait:
+    limit = Limit(run.settings.drain_timeout_seconds)
+    return Wait(obstacle.reason, seconds=seconds, code=obstacle.code, clock=limit)
+
+
+async def await_empty(run: Run, revision: Revision) -> Wait | None:
+    obstacle = await what_remains(run, revision)
+    return await_proof(run, obstacle) if obstacle else None
+
+
+async def is_empty(run: Run, revision: Revision) -> bool:
+    return await what_remains(run, revision) is None
+
+
+async def what_remains(run: Run, revision: Revision) -> Obstacle | None:
+    """Of a whole revision."""
+    step, live = run.step, await run.read(run.backend_pool(revision))
+    if live is None or live.state is State.DELETING:
+        return None  # Nothing is left for us to remove.
+    kubernetes = await run.kubernetes()
+    everything = await kubernetes.nodes()
+    machines = await members(step.provider, step.cluster, revision.name, everything)
+    nodes = {node.name: node for node in filter(run.in_pool(revision.name), everything)}
+    nodes |= {member.node.name: member.node for member in machines if member.node}
+    if missing := _without_a_node(run, live, machines):
+        await require_backends_cluster(step.provider, step.cluster, revision.name, everything)
+    await kubernetes.mark(nodes.values(), NodeMark.CORDON)
+    unjoined = [member.machine.id for member in machines if member.node is None]
+    if obstacle := await kubernetes.what_remains([*nodes, *unjoined]):
+        return obstacle
+    # One that never joined a new pool has run nothing. One that has lost its Node may still.
+    return missing if revision.has_served else None
+
+
+async def what_remains_on(run: Run, pool: str, machines: Sequence[Member]) -> Obstacle | None:
+    """Of some machines of a pool. Those that have a Node must be cordoned already."""
+    step, kubernetes = run.step, await run.kubernetes()
+    if any(member.node is None for member in machines):
+        await require_backends_cluster(step.provider, step.cluster, pool, await kubernetes.nodes())
+    names = [member.node.name if member.node else member.machine.id for member in machines]
+    return await kubernetes.what_remains(names)
+
+
+def _without_a_node(run: Run, live: Observed, machines: Sequence[Member]) -> Obstacle | None:
+    unjoined = [member.machine.id for member in machines if member.node is None]
+    count = run.rules.size_of(live.body).count
+    if unjoined:
+        lack = f"Machine {unjoined[0]} of {live.name} has no Node"
+    elif len(machines) < count:  # From a backend that lists no machines, only the count tells.
+        lack = f"{live.name} has {count} machines, but Kubernetes shows {len(machines)} Nodes"
+    else:
+        return None
+    reason = (
+        f"{lack}, so it cannot be proved empty; bring the Node back, or remove that machine in "
+        "the backend."
+    )
+    return Obstacle(WaitCode.NODE_MISSING, reason)

@@ -1,0 +1,106 @@
+"""The one runner of phases: take up what callers have asked, run the current phase, and save.
+
+A phase returns None once it has entered the next. It may be run again after a crash at any point.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, TypeVar
+
+from shared.domain.operations import Phase
+from shared.domain.outcomes import GO_ON, Finish, Limit, Outcome, Wait, canceled
+from shared.domain.waits import WaitClock, WaitCode
+from shared.engine.cluster_end import require_cluster_alive
+from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.node_progress import write_and_watch_nodes
+from shared.engine.procedures import Procedure
+from shared.engine.step import Step
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
+from shared.rollout.run import Run
+
+R = TypeVar("R", bound=Run)
+
+
+async def _no_increase(run: Run) -> None:
+    return None
+
+
+def _never(run: Run) -> bool:
+    return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Phases(Generic[R]):
+    """A procedure that moves pods."""
+
+    run: type[R]
+    phases: Mapping[Phase, Callable[[R], Awaitable[Outcome | None]]]
+    # Has the last word on a cancel or a failure: it ends the operation, pauses it or turns it back.
+    give_up: Callable[[R, Finish], Awaitable[Outcome]]
+    past_cancel: Phase | None = None  # Here the phase itself decides what a cancel still means.
+    # A write has been sent, and is seen to its end before any control is obeyed.
+    is_writing: Callable[[R], bool] = _never
+    # Carries out a size increase that has overtaken the operation.
+    increase: Callable[[R], Awaitable[Wait | None]] = _no_increase
+    # Whether the current phase would fight that increase over the pool's size.
+    awaits_increase: Callable[[R], bool] = _never
+
+    def procedure(self, access: KubernetesAccess) -> Procedure:
+        return Procedure(partial(self._step, access), partial(self._give_up, access))
+
+    async def _step(self, access: KubernetesAccess, step: Step) -> Outcome:
+        if step.operation.rollout is None:  # Its preflight found no need for new nodes.
+            return await write_and_watch_nodes(access, step)
+        run = self.run(step, access)
+        try:
+            outcome = await self._run_phases(run)
+        except KubernetesUnavailable as error:
+            outcome = run.await_kubernetes(error)
+            if isinstance(error, WrongCluster):
+                await require_cluster_alive(step)
+                outcome = replace(outcome, clock=Limit(run.settings.health_timeout_seconds))
+        return _sharing_the_turn(step, outcome)
+
+    async def _give_up(self, access: KubernetesAccess, step: Step, failure: Finish) -> Outcome:
+        state = step.operation.rollout
+        if state is None or state.is_over:
+            return failure
+        return _sharing_the_turn(step, await self.give_up(self.run(step, access), failure))
+
+    async def _run_phases(self, run: R) -> Outcome:
+        step, operation = run.step, run.operation
+        if operation.phase is Phase.PREFLIGHT and not operation.controls.cancel:
+            await require_cluster_alive(step)  # It may have waited for days to start.
+        until = step.now + step.services.pace.lease / 3
+        while True:
+            increasing = None
+            if not self.is_writing(run):
+                why = operation.controls.cancel
+                if why and not run.state.undo and operation.phase is not self.past_cancel:
+                    return await self.give_up(run, replace(canceled(why), rolls_back=True))
+                increasing = await self.increase(run)
+                if operation.is_paused:
+                    return _sooner(step.paused(), increasing)
+                if increasing and self.awaits_increase(run):
+                    return increasing
+            if outcome := await self.phases[operation.phase](run):
+                return _sooner(outcome, increasing)
+            if not await step.save() or step.now >= until:
+                return GO_ON
+
+
+def _sooner(outcome: Outcome, increasing: Wait | None) -> Outcome:
+    """An increase is followed at its own pace, however long the operation means to wait."""
+    if increasing and isinstance(outcome, Wait) and outcome.seconds:
+        return replace(outcome, seconds=increasing.seconds)
+    return outcome
+
+
+def _sharing_the_turn(step: Step, outcome: Outcome) -> Outcome:
+    """Only a drain, or a passing setback in one, keeps the cluster's other pools from draining."""
+    if isinstance(outcome, Wait) and (state := step.operation.rollout):
+        keeps = outcome.clock in (WaitClock.DRAIN, WaitClock.DEADLINE)
+        if not keeps and (outcome.code is not WaitCode.DRAIN_TURN or step.operation.is_paused):
+            state.turn = None
+    return outcome
