@@ -28,9 +28,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The zip that Azure gets: no tools and no tests.
-package:
-	$(PYTHON) tools/package.py dist/poolwright.zip
+# The zip that Azure gets: the app and its packages, for the template's pythonVersion.
+PYTHON_VERSION ?= 3.12
+
+package: $(READY)
+	$(BIN)/python tools/package.py dist/poolwright.zip $(PYTHON_VERSION)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
