@@ -1,13 +1,13 @@
 """Reads what a pod's spec asks of a node."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from lightkube.utils.quantity import parse_quantity
 
 from shared.domain.model import Json
-from shared.workloads.objects import HOSTNAME, OPERATING_SYSTEM, Needs
+from shared.workloads.objects import HOSTNAME, OPERATING_SYSTEM, HostPort, Needs, PodTerm, Spread
 from shared.workloads.selectors import (
     ANYWHERE,
     Affinity,
@@ -19,6 +19,9 @@ from shared.workloads.selectors import (
 )
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+# All of a spec that `_needs` reads.
+OF_POD = ("nodeSelector", "os", "tolerations", "overhead", "resources", "hostNetwork")
+OF_CONTAINER = ("resources", "ports", "restartPolicy")
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +49,32 @@ def affinity(required: Json | None) -> Affinity:
     return tuple(filter(None, map(selector, required.get("nodeSelectorTerms") or ())))
 
 
-def needs(spec: Json, labels: Mapping[str, str]) -> Needs:
+class NeedsReader:
+    """Remembers its last answer: a list has replicas side by side, and comparing is quick."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Needs] = (None, Needs())
+
+    def __call__(self, spec: Json, labels: Mapping[str, str]) -> Needs:
+        rules = (spec.get("affinity"), spec.get("topologySpreadConstraints"))
+        read = (
+            list(map(spec.get, OF_POD)),
+            [list(map(each.get, OF_CONTAINER)) for each in spec.get("containers") or ()],
+            [list(map(each.get, OF_CONTAINER)) for each in spec.get("initContainers") or ()],
+            rules,
+            any(rules) and labels,
+        )
+        last, found = self._last
+        if read != last:
+            found = _needs(spec, labels)
+            self._last = (read, found)
+        return found
+
+
+needs = NeedsReader()
+
+
+def _needs(spec: Json, labels: Mapping[str, str]) -> Needs:
     wanted = dict(spec.get("nodeSelector") or {})
     if system := spec.get("os"):
         wanted.setdefault(OPERATING_SYSTEM, system["name"])
@@ -58,21 +86,76 @@ def needs(spec: Json, labels: Mapping[str, str]) -> Needs:
         )
         for t in spec.get("tolerations") or ()
     )
+    anti_affinity = _terms(affinities.get("podAntiAffinity"))
     shuns_its_kind = any(
-        term["topologyKey"] == HOSTNAME
-        and term.get("labelSelector") is not None
-        and matches(selector(term["labelSelector"]), labels)
-        for term in (affinities.get("podAntiAffinity") or {}).get(REQUIRED) or ()
+        term.topology_key == HOSTNAME
+        and term.selector is not None
+        and matches(term.selector, labels)
+        # Whether any other choice of namespaces holds its own is for the placement to find.
+        and (term.namespace_selector == () or not (term.namespaces or term.namespace_selector))
+        for term in anti_affinity
     )
-    ports = (port for each in spec.get("containers") or () for port in each.get("ports") or ())
+    ports = tuple(dict.fromkeys(_host_ports(spec)))
     return _shared(
         Needs(
             affinity=both((selector({"matchLabels": wanted}),), affinity(required)),
             tolerations=tolerations,
             requests=tuple(sorted(_requests(spec).items())),
-            one_per_node=shuns_its_kind or any(port.get("hostPort") for port in ports),
+            one_per_node=shuns_its_kind or bool(ports),
+            host_ports=ports,
+            pod_affinity=_terms(affinities.get("podAffinity")),
+            pod_anti_affinity=anti_affinity,
+            spreads=tuple(
+                _spread(constraint, labels)
+                for constraint in spec.get("topologySpreadConstraints") or ()
+                if constraint["whenUnsatisfiable"] == "DoNotSchedule"
+            ),
         )
     )
+
+
+def optional_selector(raw: Json | None) -> Selector | None:
+    return None if raw is None else selector(raw)
+
+
+def _terms(raw: Json | None) -> tuple[PodTerm, ...]:
+    """The API server has already merged a term's `matchLabelKeys` into its selector."""
+    return tuple(
+        PodTerm(
+            topology_key=term["topologyKey"],
+            selector=optional_selector(term.get("labelSelector")),
+            namespaces=tuple(term.get("namespaces") or ()),
+            namespace_selector=optional_selector(term.get("namespaceSelector")),
+        )
+        for term in (raw or {}).get(REQUIRED) or ()
+    )
+
+
+def _spread(raw: Json, labels: Mapping[str, str]) -> Spread:
+    selected = optional_selector(raw.get("labelSelector"))
+    if selected is not None:  # Before 1.34 it is the scheduler that merges these.
+        own = {key: labels[key] for key in raw.get("matchLabelKeys") or () if key in labels}
+        selected = tuple(dict.fromkeys(selected + selector({"matchLabels": own})))
+    return Spread(
+        topology_key=raw["topologyKey"],
+        selector=selected,
+        max_skew=raw["maxSkew"],
+        min_domains=raw.get("minDomains") or 1,
+        honors_affinity=raw.get("nodeAffinityPolicy") != "Ignore",
+        honors_taints=raw.get("nodeTaintsPolicy") == "Honor",
+    )
+
+
+def _host_ports(spec: Json) -> Iterator[HostPort]:
+    sidecars = [c for c in spec.get("initContainers") or () if c.get("restartPolicy") == "Always"]
+    # On the host's network every port is a host port, which a template need not say.
+    field = "containerPort" if spec.get("hostNetwork") else "hostPort"
+    for container in (*sidecars, *(spec.get("containers") or ())):
+        for port in container.get("ports") or ():
+            if number := port.get(field):
+                address = port.get("hostIP") or ""
+                protocol = port.get("protocol") or "TCP"
+                yield HostPort(number, protocol, "" if address == "0.0.0.0" else address)
 
 
 @lru_cache(maxsize=1024)
@@ -92,10 +175,13 @@ def _requests(spec: Json) -> Counter[str]:
             peak |= running + Counter(_requested(container))
     for container in spec.get("containers") or ():
         running.update(_requested(container))
-    total = Counter({**(running | peak), **_requested(spec)})  # A pod's own figure wins.
+    own = quantities((spec.get("resources") or {}).get("requests"))
+    total = Counter({**(running | peak), **own})  # A pod's own figure wins.
     total.update(quantities(spec.get("overhead")))
     return total
 
 
-def _requested(holder: Json) -> dict[str, int]:
-    return quantities((holder.get("resources") or {}).get("requests"))
+def _requested(container: Json) -> dict[str, int]:
+    """A limit stands in for a missing request: a pod shows that, but its template does not."""
+    resources = container.get("resources") or {}
+    return quantities((resources.get("limits") or {}) | (resources.get("requests") or {}))

@@ -6,10 +6,12 @@ from functools import partial
 from shared.domain.model import Json
 from shared.domain.nodes import Taint
 from shared.kubernetes.api import Resource
-from shared.kubernetes.parse_needs import affinity, needs, quantities, selector
-from shared.workloads.objects import Budget, DaemonSet, Needs, Node, Pod, Scale, Volume
+from shared.kubernetes.parse_needs import affinity, needs, optional_selector, quantities
+from shared.workloads.objects import ZONE, Budget, DaemonSet, Node, Pod, Scale, Volume
+from shared.workloads.selectors import Requirement, both
 
 MIRROR = "kubernetes.io/config.mirror"
+AZURE_DISK = "disk.csi.azure.com"  # It also serves the volumes of the older `azureDisk` kind.
 
 
 def _condition(status: Json, kind: str) -> Json:
@@ -63,6 +65,9 @@ def _pod(raw: Json) -> Pod:
     part_of_node = workload.startswith("DaemonSet ") or MIRROR in (
         metadata.get("annotations") or ()
     )
+    if part_of_node and (rules := spec.get("affinity")):
+        # Each is pinned to its own node. Without that they are alike, and share their needs.
+        spec = spec | {"affinity": rules | {"nodeAffinity": None}}
     claims = [v["persistentVolumeClaim"] for v in volumes if "persistentVolumeClaim" in v]
     return Pod(
         uid=metadata["uid"],
@@ -71,8 +76,7 @@ def _pod(raw: Json) -> Pod:
         workload=workload,
         node=spec.get("nodeName") or None,
         labels=labels,
-        # Such a pod is pinned to its node, and only its size matters.
-        needs=Needs(requests=needs(spec, labels).requests) if part_of_node else needs(spec, labels),
+        needs=needs(spec, labels),
         ready=_condition(status, "Ready").get("status") == "True",
         pending=phase == "Pending",
         # With no grace left, only a finalizer keeps the object.
@@ -86,6 +90,9 @@ def _pod(raw: Json) -> Pod:
         local_data=tuple(
             f"{kind} {v['name']}" for v in volumes for kind in ("emptyDir", "hostPath") if kind in v
         ),
+        ephemeral_claims=tuple(
+            f"{namespace}/{metadata['name']}-{v['name']}" for v in volumes if "ephemeral" in v
+        ),
     )
 
 
@@ -96,7 +103,7 @@ def _budget(raw: Json) -> Budget:
     return Budget(
         namespace=metadata["namespace"],
         name=metadata["name"],
-        selector=None if spec.get("selector") is None else selector(spec["selector"]),
+        selector=optional_selector(spec.get("selector")),
         min_available=spec.get("minAvailable"),
         max_unavailable=spec.get("maxUnavailable"),
         always_allows_unready=spec.get("unhealthyPodEvictionPolicy") == "AlwaysAllow",
@@ -114,18 +121,35 @@ def _scale(kind: str, raw: Json) -> Scale:
 
 
 def _daemon_set(raw: Json) -> DaemonSet:
-    return DaemonSet(
-        _named("DaemonSet", raw["metadata"]), needs(raw["spec"]["template"]["spec"], {})
-    )
+    template = raw["spec"]["template"]
+    labels = (template.get("metadata") or {}).get("labels") or {}
+    return DaemonSet(_named("DaemonSet", raw["metadata"]), needs(template["spec"], labels), labels)
 
 
 def _volume(raw: Json) -> Volume:
-    claim = raw["spec"].get("claimRef")
+    spec, claim = raw["spec"], raw["spec"].get("claimRef")
+    where = affinity((spec.get("nodeAffinity") or {}).get("required"))
+    if zones := (raw["metadata"].get("labels") or {}).get(ZONE):
+        # The older way to name a volume's zones. It binds only nodes that have one.
+        within = Requirement(ZONE, "In", tuple(zones.split("__")))
+        where = both(where, ((within,), (Requirement(ZONE, "DoesNotExist"),)))
     return Volume(
         name=raw["metadata"]["name"],
         claim=f"{claim.get('namespace')}/{claim.get('name')}" if claim else None,
-        affinity=affinity((raw["spec"].get("nodeAffinity") or {}).get("required")),
+        affinity=where,
+        driver=AZURE_DISK if "azureDisk" in spec else (spec.get("csi") or {}).get("driver"),
     )
+
+
+def _attach_limits(raw: Json) -> tuple[str, dict[str, int]]:
+    """A node, and how many volumes each CSI driver can attach to it."""
+    drivers = raw["spec"].get("drivers") or ()
+    counts = {each["name"]: (each.get("allocatable") or {}).get("count") for each in drivers}
+    return raw["metadata"]["name"], {name: n for name, n in counts.items() if n is not None}
+
+
+def _namespace(raw: Json) -> tuple[str, dict[str, str]]:
+    return raw["metadata"]["name"], raw["metadata"].get("labels") or {}
 
 
 def _attachment(raw: Json) -> tuple[str, str]:
@@ -143,4 +167,6 @@ SCALES = tuple(
 )
 DAEMON_SETS = Resource("apps", "daemonsets", _daemon_set)
 VOLUMES = Resource("", "persistentvolumes", _volume)
+CSI_NODES = Resource("storage.k8s.io", "csinodes", _attach_limits)
+NAMESPACES = Resource("", "namespaces", _namespace)
 ATTACHMENTS = Resource("storage.k8s.io", "volumeattachments", _attachment)

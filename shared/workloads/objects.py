@@ -44,6 +44,39 @@ class Node:
     resource_version: str = ""
     taints_as_stored: tuple[Json, ...] = ()  # A patch replaces the list, so it must lose no field.
 
+    @property
+    def is_open(self) -> bool:
+        return self.ready and not self.cordoned
+
+
+@dataclass(frozen=True, slots=True)
+class PodTerm:
+    """A term of a required pod affinity or anti-affinity."""
+
+    topology_key: str
+    selector: Selector | None  # None selects no pod.
+    namespaces: tuple[str, ...] = ()  # With neither this nor the next, the pod's own.
+    namespace_selector: Selector | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """A `DoNotSchedule` topology spread constraint."""
+
+    topology_key: str
+    selector: Selector | None
+    max_skew: int = 1
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    number: int
+    protocol: str = "TCP"
+    address: str = ""  # Empty for all of the node's addresses.
+
 
 @dataclass(frozen=True, slots=True)
 class Needs:
@@ -53,6 +86,10 @@ class Needs:
     tolerations: tuple[Toleration, ...] = ()
     requests: tuple[tuple[str, int], ...] = (("pods", 1000),)
     one_per_node: bool = False  # By a host port, or by anti-affinity to its own kind.
+    host_ports: tuple[HostPort, ...] = ()
+    pod_affinity: tuple[PodTerm, ...] = ()
+    pod_anti_affinity: tuple[PodTerm, ...] = ()
+    spreads: tuple[Spread, ...] = ()
 
     @property
     def tolerates_cordon(self) -> bool:
@@ -76,6 +113,7 @@ class Pod:
     runs_to_completion: bool = False
     claims: tuple[str, ...] = ()  # As `namespace/name`.
     local_data: tuple[str, ...] = ()  # As `emptyDir cache`.
+    ephemeral_claims: tuple[str, ...] = ()  # Its successor gets new ones, wherever it lands.
 
     @property
     def key(self) -> str:
@@ -120,6 +158,11 @@ class Scale:
 class DaemonSet:
     workload: str
     needs: Needs
+    labels: Mapping[str, str] = field(default_factory=dict)  # Of its pods.
+
+    @property
+    def namespace(self) -> str:
+        return self.workload.partition(" ")[2].partition("/")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +170,7 @@ class Volume:
     name: str
     claim: str | None
     affinity: Affinity = ANYWHERE
+    driver: str | None = None  # The CSI driver whose attach limit it counts against.
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +181,9 @@ class Snapshot:
     scales: Sequence[Scale] = ()
     daemon_sets: Sequence[DaemonSet] = ()
     volumes: Sequence[Volume] = ()
+    # By node, then by CSI driver.
+    attach_limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    namespaces: Mapping[str, Mapping[str, str]] | None = None  # Their labels, if we may read them.
 
 
 Watched = Node | Pod | Budget | Scale

@@ -1,15 +1,14 @@
-"""Where a pod could go: the scheduler's hard rules, applied to real and planned nodes."""
+"""Where a pod could go if it were alone: labels, taints and size, of real and planned nodes."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from shared.domain.nodes import Taint
 from shared.workloads.objects import Needs, Node
 from shared.workloads.selectors import (
     NODE_NAME,
     Affinity,
-    Selector,
+    LabelIndex,
     Toleration,
     matches,
     repelling,
@@ -29,6 +28,7 @@ class Place:
     taints: tuple[Taint, ...]
     allocatable: Mapping[str, float]  # Infinite where we cannot know.
     count: int = 1
+    attach_limits: Mapping[str, int] = field(default_factory=dict)  # Of planned nodes, by driver.
 
     @classmethod
     def of(cls, node: Node) -> "Place":
@@ -58,47 +58,32 @@ class Places:
 
     def __init__(self, places: Sequence[Place]) -> None:
         self.all = places
-        self._labelled: defaultdict[tuple[str, str], list[Place]] = defaultdict(list)
+        self._index = LabelIndex([place.labels for place in places])
         self._by_rules: dict[tuple[Affinity, tuple[Toleration, ...]], Region] = {}
         self._by_names: dict[frozenset[str], Region] = {}
-        for place in places:
-            for label in place.labels.items():
-                self._labelled[label].append(place)
 
     def admitting(self, needs: Needs) -> Region:
         """The places whose labels and taints admit the pod, whatever its size."""
         rules = (needs.affinity, needs.tolerations)
-        if rules not in self._by_rules:
+        if (region := self._by_rules.get(rules)) is None:
             found = {
                 place.name: place
                 for selector in needs.affinity
-                for place in self._candidates(selector)
-                if matches(selector, place.labels)
-                and not repelling(place.taints, needs.tolerations)
+                for place in map(self.all.__getitem__, self._index.matching(selector))
+                if not repelling(place.taints, needs.tolerations)
             }
             names, places = frozenset(found), tuple(found.values())
             sizes = {tuple(place.allocatable.items()): place for place in places}
             region = Region(places, tuple(sizes.values()), names, sum(p.count for p in places))
-            self._by_rules[rules] = self._by_names.setdefault(names, region)
-        return self._by_rules[rules]
+            region = self._by_rules[rules] = self._by_names.setdefault(names, region)
+        return region
 
     def fit(self, needs: Needs) -> bool:
         return self.admitting(needs).fits(needs)
 
-    def _candidates(self, selector: Selector) -> Sequence[Place]:
-        choices = [
-            [self._labelled.get((requirement.key, value), []) for value in requirement.values]
-            for requirement in selector
-            if requirement.operator == "In"
-        ]
-        if not choices:
-            return self.all
-        narrowest = min(choices, key=lambda lists: sum(map(len, lists)))
-        return [place for places in narrowest for place in places]
 
-
-def why_not(needs: Needs, place: Place) -> str | None:
-    """What keeps a pod off a place, and the fix."""
+def why_not(needs: Needs, place: Place, which: str = "new") -> str | None:
+    """What keeps a pod off a place, which stands for the new or the other nodes; and the fix."""
     if not any(matches(selector, place.labels) for selector in needs.affinity):
         unmet = next((r for s in needs.affinity for r in s if not r.holds(place.labels)), None)
         if unmet is None:
@@ -106,17 +91,18 @@ def why_not(needs: Needs, place: Place) -> str | None:
         value = place.labels.get(unmet.key)
         found = "lack that label" if value is None else f"have {unmet.key}={value}"
         return (
-            f"it requires {unmet}, and the new nodes {found}; change its node selector or "
-            "affinity to a label that both the old and the new nodes have"
+            f"it requires {unmet}, and the {which} nodes {found}; change its node selector or "
+            f"affinity to a label that both the old and the {which} nodes have"
         )
     if taint := repelling(place.taints, needs.tolerations):
         return (
-            f"it does not tolerate the new nodes' taint {spell(taint)}; "
+            f"it does not tolerate the {which} nodes' taint {spell(taint)}; "
             "add the toleration or drop the taint"
         )
     if resource := place.lacks(needs):
+        node = "a new node" if which == "new" else "another node"
         return (
-            f"it requests {amount(resource, dict(needs.requests)[resource])}, and a new node has "
+            f"it requests {amount(resource, dict(needs.requests)[resource])}, and {node} has "
             f"{amount(resource, place.allocatable.get(resource, 0))}; "
             "lower the request or choose a larger machine"
         )

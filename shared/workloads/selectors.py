@@ -1,7 +1,8 @@
 """Label selectors and tolerations, with the meaning that Kubernetes gives them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from shared.domain.nodes import Taint
@@ -50,6 +51,30 @@ def _are_integers(*texts: str) -> bool:
 
 def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.holds(labels) for requirement in selector)
+
+
+class LabelIndex:
+    """Finds what a selector matches among many sets of labels, without trying them all."""
+
+    def __init__(self, labelled: Sequence[Mapping[str, str]]) -> None:
+        self._labelled = labelled
+        self._having: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for position, labels in enumerate(labelled):
+            for label in labels.items():
+                self._having[label].append(position)
+
+    def matching(self, selector: Selector) -> list[int]:
+        """Their positions."""
+        choices = [
+            [self._having.get((requirement.key, value), ()) for value in requirement.values]
+            for requirement in selector
+            if requirement.operator == "In"
+        ]
+        candidates: Iterable[int] = range(len(self._labelled))
+        if choices:
+            narrowest = min(choices, key=lambda lists: sum(map(len, lists)))
+            candidates = sorted({position for positions in narrowest for position in positions})
+        return [n for n in candidates if matches(selector, self._labelled[n])]
 
 
 def both(first: Affinity, second: Affinity) -> Affinity:

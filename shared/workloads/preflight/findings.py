@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 from shared.domain.nodes import Finding, NodeTemplate
@@ -11,33 +11,45 @@ from shared.workloads.objects import Needs, Node, Pod, Snapshot, Volume
 from shared.workloads.placement import Place, Places, Region, why_not
 from shared.workloads.preflight import cautions
 from shared.workloads.preflight.budgets import budget_findings
-from shared.workloads.preflight.planned_nodes import planned_places
+from shared.workloads.preflight.placing import placement_findings
+from shared.workloads.preflight.planned_nodes import autoscaled_pools, planned_places
 from shared.workloads.preflight.room import Usage, crowding, shortages, total
-from shared.workloads.selectors import ANYWHERE, both, matches
+from shared.workloads.scheduling.fit import Fit
+from shared.workloads.scheduling.hosts import Hosts, PlannedPool
+from shared.workloads.scheduling.move import Move
+from shared.workloads.scheduling.reasons import limits_on_growth
+from shared.workloads.selectors import matches
 
 MOST_OF_A_KIND = 10
+LARGEST_POOL = 1000  # `nodes_needed` looks this far, or to twice the pool's size.
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
     blockers: list[Finding]
     warnings: list[Finding]
+    nodes_needed: int | None = None  # Of a planned pool. None also if no number of them would do.
 
 
 def preflight(
     snapshot: Snapshot,
     *,
     leaving: Collection[str],
-    target: NodeTemplate | Sequence[Node],
+    target: NodeTemplate | Sequence[Node] = (),
     closed: Collection[str] = (),
     source: NodeTemplate | None = None,
     evict_unmanaged: bool = False,
     growth: NodeTemplate | None = None,
+    autoscaled: Sequence[NodeTemplate] = (),
+    retained: bool = True,
+    rolling: bool = False,
 ) -> Findings:
     """Judge a move off the `leaving` nodes, to the target or any open node that is not `closed`.
 
     `source` is what the old pool declares. With real nodes as the target, `growth` describes
-    those that can still be added, up to its `max_count`.
+    those that can still be added, up to its `max_count`. `autoscaled` are other pools, each with
+    its present `count`. The emptied nodes stay for a while if `retained`, and go one by one in a
+    `rolling` update.
     """
     leaving = frozenset(leaving)
     old = [node for node in snapshot.nodes if node.name in leaving]
@@ -47,32 +59,55 @@ def preflight(
     returning = [pod for pod in moving if pod.managed]
 
     template, real = (target, ()) if isinstance(target, NodeTemplate) else (growth, target)
-    planned = []
+    resources = total(pod.needs for pod in returning)
+    pools, planned, longest = autoscaled_pools(autoscaled, snapshot, resources), [], 0
+    growing = [place for pool in pools for place in pool.zones]
     if template:
-        planned = planned_places(
+        most = max(0, max(template.count, template.max_count) - len(real))
+        zones = planned_places(
             template,
-            count=max(template.count, template.max_count) - len(real),
+            count=max(1, most),
             nodes=[*real, *snapshot.nodes],
             old=old,
             source=source,
-            resources=total(pod.needs for pod in returning),
+            resources=resources,
+            attach_limits=snapshot.attach_limits,
         )
-    new = [Place.of(n) for n in real if n.name not in leaving and _will_open(n)] + planned
+        planned = zones if most else []
+        pools.insert(0, PlannedPool(zones, template.count if template is target else 0, most))
+        if template is target:
+            longest = max(most, min(len(returning) * len(zones), max(LARGEST_POOL, 2 * most)))
+    opened = [Place.of(n) for n in real if n.name not in leaving and _will_open(n)]
+    new = opened + planned
     shut = {*leaving, *closed, *(node.name for node in real)}
-    others = [n for n in snapshot.nodes if n.name not in shut and n.ready and not n.cordoned]
-    places = Places(new + [Place.of(node) for node in others])
+    opened += [Place.of(n) for n in snapshot.nodes if n.name not in shut and n.is_open]
 
-    stranded, regions = _place(returning, snapshot.volumes, places, Places(new))
+    waiting = [pod for pod in live if pod.node is None and pod.is_workload]
+    move = Move(snapshot, Hosts(snapshot.nodes, opened, leaving, pools, longest), moving + waiting)
+    stranded, regions = _place(
+        move, Places(opened + planned + growing), Places(new), bool(template)
+    )
+    short = list(shortages(regions, _usage(snapshot, staying, planned + growing)))
+    crowded = list(crowding(regions, staying))
+    fit = Fit(move)
+    unschedulable, tight = placement_findings(
+        move, fit.verdict(rolling=rolling), stranded + short + crowded, own_pools=bool(template)
+    )
+    blocked = {finding.object for finding in stranded + unschedulable}
+    limited = limits_on_growth(move, move.hosts.supply()) if retained and not rolling else ()
     budget_blockers, budget_warnings = budget_findings(snapshot, moving, live)
     unmanaged = [_unmanaged(pod, evict_unmanaged) for pod in moving if not pod.managed]
     blockers = chain(
         stranded,
         () if evict_unmanaged else unmanaged,
         budget_blockers,
-        shortages(regions, _usage(snapshot, staying, planned)),
-        crowding(regions, staying),
+        short,
+        crowded,
+        unschedulable,
     )
     warnings = chain(
+        tight,
+        (finding for finding in limited if finding.object not in blocked),
         unmanaged if evict_unmanaged else (),
         budget_warnings,
         cautions.about_pods(moving, live),
@@ -81,7 +116,8 @@ def preflight(
         cautions.about_size(template, snapshot.nodes, returning) if template and planned else (),
         cautions.about_hand_edits(old, source, new) if source else (),
     )
-    return Findings(_bounded(blockers), _bounded(warnings))
+    needed = fit.nodes_needed(longest) if template is target and not rolling else None
+    return Findings(_bounded(blockers), _bounded(warnings), needed)
 
 
 def _will_open(node: Node) -> bool:
@@ -89,27 +125,24 @@ def _will_open(node: Node) -> bool:
 
 
 def _place(
-    pods: Iterable[Pod], volumes: Iterable[Volume], places: Places, new: Places
+    move: Move, places: Places, new: Places, has_target: bool
 ) -> tuple[list[Finding], dict[Region, list[Pod]]]:
-    """Sort pods into those with nowhere to go, and the rest by where they can."""
-    bound = {v.claim: v for v in volumes if v.claim and v.affinity != ANYWHERE}
+    """Sort pods into those that not even an empty node would take, and the rest by where."""
     stranded: dict[str, Finding] = {}
     regions: defaultdict[Region, list[Pod]] = defaultdict(list)
-    for pod in pods:
-        its_volumes = [bound[claim] for claim in pod.claims if claim in bound]
-        needs = pod.needs
-        for volume in its_volumes:
-            needs = replace(needs, affinity=both(needs.affinity, volume.affinity))
-        region = places.admitting(needs)
-        if region.fits(needs):
-            regions[region].append(pod)
+    for group in move.groups:
+        pod, region = group.pods[0], places.admitting(group.needs)
+        if pod.managed and pod.node and region.fits(group.needs):
+            regions[region] += group.pods
         # One that tolerates the cordon returns to its old node, where the prune waits for it.
-        elif pod.workload not in stranded and not needs.tolerates_cordon:
-            stranded[pod.workload] = _stranded(pod, its_volumes, places, new)
+        elif group.must_land and pod.workload not in stranded:
+            stranded[pod.workload] = _stranded(pod, move.volumes_of(pod), places, new, has_target)
     return list(stranded.values()), regions
 
 
-def _stranded(pod: Pod, volumes: list[Volume], places: Places, new: Places) -> Finding:
+def _stranded(
+    pod: Pod, volumes: list[Volume], places: Places, new: Places, has_target: bool
+) -> Finding:
     if volumes and places.fit(pod.needs):
         usable = places.admitting(pod.needs).places
         volume = next((v for v in volumes if not _reachable(v, usable)), volumes[0])
@@ -121,12 +154,18 @@ def _stranded(pod: Pod, volumes: list[Volume], places: Places, new: Places) -> F
             f"a node with {where}, and no node that could take the pod has that; keep that zone "
             "in the pool, or move the data first.",
         )
-    nearest = next(iter(new.admitting(pod.needs).places or new.all), None)
-    reason = why_not(pod.needs, nearest) if nearest else "the pool will have no open node; add one"
+    if has_target or new.all:
+        nearest = next(iter(new.admitting(pod.needs).places or new.all), None)
+        none = "the pool will have no open node; add one"
+        reason = (
+            f"no new node and no other pool: {why_not(pod.needs, nearest) if nearest else none}"
+        )
+    else:
+        nearest = next(iter(places.admitting(pod.needs).places or places.all), None)
+        why = why_not(pod.needs, nearest, "other") if nearest else "none is open; add a pool"
+        reason = f"no node that stays: {why}"
     return Finding(
-        code="PodCannotMove",
-        object=pod.workload,
-        message=f"Pod {pod.key} fits no new node and no other pool: {reason}.",
+        code="PodCannotMove", object=pod.workload, message=f"Pod {pod.key} fits {reason}."
     )
 
 

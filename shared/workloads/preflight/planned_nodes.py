@@ -4,11 +4,12 @@ Where it must guess it guesses in the pods' favour, since the real nodes are che
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from shared.domain.nodes import NodeTemplate
-from shared.workloads.objects import ARCHITECTURE, HOSTNAME, MACHINE_TYPE, ZONE, Node
+from shared.workloads.objects import ARCHITECTURE, HOSTNAME, MACHINE_TYPE, ZONE, Node, Snapshot
 from shared.workloads.placement import Place
+from shared.workloads.scheduling.hosts import PlannedPool
 
 
 def is_platform_key(key: str, template: NodeTemplate) -> bool:
@@ -35,11 +36,14 @@ def planned_places(
     old: Sequence[Node],
     source: NodeTemplate | None,
     resources: Iterable[str],
+    name: str = "new",
+    attach_limits: Mapping[str, Mapping[str, int]] | None = None,
 ) -> list[Place]:
     """A place for each zone. `resources` names all that pods request."""
     if count <= 0:
         return []
     twin = twin_of(template, nodes)
+    limits = (attach_limits or {}).get(twin.name, {}) if twin else {}
     stated = {**template.labels, MACHINE_TYPE: template.machine_type, HOSTNAME: "(a new name)"}
     if twin:
         stated |= {k: twin.labels[k] for k in (MACHINE_TYPE, ARCHITECTURE) if k in twin.labels}
@@ -64,10 +68,34 @@ def planned_places(
         labels = {key: _restated(key, value, sample, own) for key, value in inherited.items()}
         share = count // len(zones) + (index < count % len(zones))
         # With fewer nodes than zones, we cannot tell which zones will get one.
+        share = max(1, share)
         places.append(
-            Place(f"(new {index})", labels | own, template.taints, allocatable, max(1, share))
+            Place(f"({name} {index})", labels | own, template.taints, allocatable, share, limits)
         )
     return places
+
+
+def autoscaled_pools(
+    templates: Iterable[NodeTemplate], snapshot: Snapshot, resources: Collection[str]
+) -> list[PlannedPool]:
+    """The nodes that these pools' autoscalers can still add: `max_count` less `count`."""
+    pools: list[PlannedPool] = []
+    for template in templates:
+        own = [node for node in snapshot.nodes if template.labels.items() <= node.labels.items()]
+        more = template.max_count - template.count
+        zones = planned_places(
+            template,
+            count=more,
+            nodes=[*own, *snapshot.nodes],
+            old=own or snapshot.nodes,
+            source=template,
+            resources=resources,
+            name=f"autoscaled {len(pools)}",
+            attach_limits=snapshot.attach_limits,
+        )
+        if zones:
+            pools.append(PlannedPool(zones, 0, more))
+    return pools
 
 
 def _restated(key: str, value: str, old: Mapping[str, str], new: Mapping[str, str]) -> str:

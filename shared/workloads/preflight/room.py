@@ -15,9 +15,9 @@ Usage = Mapping[str, Counter[str]]  # By place, what one of its nodes has alread
 
 def total(needs: Iterable[Needs]) -> Counter[str]:
     asked: Counter[str] = Counter()
-    for each in needs:
-        for resource, quantity in each.requests:
-            asked[resource] += quantity
+    for requests, pods in Counter(each.requests for each in needs).items():
+        for resource, quantity in requests:
+            asked[resource] += quantity * pods
     return asked
 
 

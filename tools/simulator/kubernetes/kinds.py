@@ -37,6 +37,7 @@ KINDS = {
         Kind("PodDisruptionBudget", "policy/v1", namespaced=True),
         Kind("Node", "v1", namespaced=False),
         Kind("Pod", "v1", namespaced=True),
+        Kind("CSINode", "storage.k8s.io/v1", namespaced=False),
         Kind("VolumeAttachment", "storage.k8s.io/v1", namespaced=False),
         Kind("PersistentVolumeClaim", "v1", namespaced=True),
         Kind("PersistentVolume", "v1", namespaced=False),

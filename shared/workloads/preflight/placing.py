@@ -1,0 +1,88 @@
+"""What placing the pods finds: for a whole move beforehand, and for one batch just before it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from shared.domain.nodes import Finding, NodeTemplate
+from shared.workloads.objects import Pod, Snapshot
+from shared.workloads.placement import Place
+from shared.workloads.preflight.planned_nodes import autoscaled_pools
+from shared.workloads.preflight.room import total
+from shared.workloads.scheduling.fit import Fit, Verdict
+from shared.workloads.scheduling.hosts import Hosts
+from shared.workloads.scheduling.move import Move
+from shared.workloads.scheduling.reasons import why
+from shared.workloads.scheduling.rules import Rule
+from shared.workloads.scheduling.trial import Stranded
+from shared.workloads.selectors import CORDON_TAINT
+
+
+def placement_findings(
+    move: Move, verdict: Verdict, known: Sequence[Finding], *, own_pools: int
+) -> tuple[list[Finding], list[Finding]]:
+    """Blockers and warnings that the `known` blockers do not cover.
+
+    Planned pools after the first `own_pools` are not part of the change.
+    """
+    told = {finding.object for finding in known}
+    lacks_room = any(finding.code == "NotEnoughRoom" for finding in known)
+
+    def news(found: Iterable[Stranded]) -> list[Stranded]:
+        return [
+            each
+            for each in found
+            if each.pod.workload not in told and (isinstance(each.cause, Rule) or not lacks_room)
+        ]
+
+    blockers = [
+        _finding("Unschedulable", move, each, "would be left Pending, whatever the order")
+        for each in news(verdict.certain)
+    ]
+    told |= {finding.object for finding in blockers}
+    warnings = [
+        _finding("TightFit", move, each, "may be left Pending, depending on the order")
+        for each in news(verdict.possible)
+    ]
+    others = range(own_pools, len(move.hosts.pools))
+    if added := sum(move.hosts.of_pool(pool, verdict.added).bit_count() for pool in others):
+        message = (
+            f"The pods may need about {added} more nodes from the autoscalers, and wait for each; "
+            "check your quota, or add the nodes first."
+        )
+        warnings.append(Finding(code="NeedsAutoscaler", object="Autoscaler", message=message))
+    return blockers, warnings
+
+
+def nowhere_to_go(
+    snapshot: Snapshot,
+    pods: Iterable[Pod],
+    *,
+    closed: Collection[str] = (),
+    autoscaled: Sequence[NodeTemplate] = (),
+) -> dict[str, Finding]:
+    """By UID, those of the pods that would be left Pending if all were evicted now, one by one.
+
+    Their own nodes and the `closed` ones count as cordoned. Each of the `autoscaled` pools can add
+    `max_count` less `count` nodes. Of `snapshot.pods`, it needs those on nodes that may receive,
+    and those that the pods' affinities and spreads select.
+    """
+    present = {node.name for node in snapshot.nodes}
+    moving = [p for p in pods if p.node in present and p.is_workload and p.ends_at is None]
+    leaving = {*closed, *(pod.node or "" for pod in moving)}
+    opened = [
+        # As it now is, passing taints included. The cordon's own taint outlasts it by a moment.
+        replace(Place.of(node), taints=tuple(t for t in node.taints if t != CORDON_TAINT))
+        for node in snapshot.nodes
+        if node.is_open and node.name not in leaving
+    ]
+    pools = autoscaled_pools(autoscaled, snapshot, total(pod.needs for pod in moving))
+    move = Move(snapshot, Hosts(snapshot.nodes, opened, leaving, pools), moving)
+    return {
+        each.pod.uid: _finding("Unschedulable", move, each, "has nowhere to go")
+        for each in Fit(move).stranded_at_best()
+    }
+
+
+def _finding(code: str, move: Move, stranded: Stranded, fate: str) -> Finding:
+    message = f"Pod {stranded.pod.key} {fate}: {why(move, stranded)}."
+    return Finding(code=code, object=stranded.pod.workload, message=message)

@@ -1,0 +1,117 @@
+"""One way that a move could go: pods leave in some order, and each takes a node that passes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from shared.workloads.objects import Pod
+from shared.workloads.scheduling.demands import Demand
+from shared.workloads.scheduling.hosts import HostSet, Supply, first
+from shared.workloads.scheduling.move import Group, Move
+from shared.workloads.scheduling.rules import Rule
+
+Mover = tuple[Group, Pod]
+
+
+@dataclass(frozen=True, slots=True)
+class Stranded:
+    group: Group
+    pod: Pod
+    cause: Rule | Demand  # The rule that left it no node, or what no node had enough of.
+
+
+class Trial:
+    def __init__(
+        self,
+        move: Move,
+        supply: Supply,
+        start: Callable[[int], int],
+        *,
+        together: bool = False,
+    ) -> None:
+        """`start` says, given the last node taken, where the search for the next begins.
+
+        Pods leave one at a time, unless `together` takes them all off before any is placed.
+        """
+        self.present, self._spare = supply.present, supply.spare
+        self.left: list[Mover] = []  # The pods that had to land, and found no node.
+        self._move, self._start, self._together, self._last = move, start, together, 0
+        self._free = {resource: free.copy() for resource, free in move.free.items()}
+        self._tallies = [tally.copy() for tally in (move.emptied if together else move.before)]
+        self._may_fit: dict[tuple[str, int], HostSet] = {}
+
+    def run(self, *batches: Iterable[Mover]) -> "Trial":
+        """A pod with nowhere to go stays put, and tries again as others of its batch move."""
+        for batch in batches:
+            waiting = [mover for mover in batch if not self._place(*mover)]
+            while waiting:
+                still = [(g, pod) for g, pod in waiting if not (g.rules and self._place(g, pod))]
+                if len(still) == len(waiting):
+                    break
+                waiting = still
+            self.left += waiting
+        return self
+
+    def explain(self, group: Group, pod: Pod) -> Stranded:
+        hosts = group.reach & (self.present | self._spare)
+        if self._find(group.demand, hosts, 0) is None:
+            alone = [each for each in group.demand if self._find((each,), hosts, 0) is None]
+            return Stranded(group, pod, tuple(alone[:1] or group.demand) if hosts else ())
+        self._count(group, pod, -1)
+        cause: Rule | Demand = group.demand
+        for rule in group.rules:
+            hosts &= rule.allows(self._tallies, self.present)
+            if self._find(group.demand, hosts, 0) is None:
+                cause = rule
+                break
+        self._count(group, pod, 1)
+        return Stranded(group, pod, cause)
+
+    def _place(self, group: Group, pod: Pod) -> bool:
+        self._count(group, pod, -1)
+        hosts = group.reach
+        for rule in group.rules:
+            hosts &= rule.allows(self._tallies, self.present)
+        host = self._find(group.demand, hosts & self.present, self._start(self._last))
+        if host is None and (host := self._find(group.demand, hosts & self._spare, 0)) is not None:
+            self.present |= 1 << host
+        if host is None:
+            if group.must_land:
+                self._count(group, pod, 1)
+            return not group.must_land
+        self._last = host
+        for resource, amount in group.demand:
+            self._free[resource][host] -= amount
+        for tally in group.counted_in:
+            self._tallies[tally].add(host, 1)
+        return True
+
+    def _count(self, group: Group, pod: Pod, pods: int) -> None:
+        if pod.node and not self._together:
+            for tally in group.counted_in:
+                self._tallies[tally].add(self._move.hosts.real[pod.node], pods)
+
+    def _find(self, demand: Demand, hosts: HostSet, start: int) -> int | None:
+        """The first of the hosts, from `start` and round again, that has the room."""
+        may_fit, narrowed = self._may_fit, False
+        while hosts:
+            host = start + first(later) if (later := hosts >> start) else first(hosts)
+            for resource, amount in demand:
+                if (free := self._free[resource][host]) < amount:
+                    break
+            else:
+                return host
+            # Room only shrinks, so a full node is noted once, for all amounts near this one.
+            key = (resource, near if free < (near := _rounded_down(amount)) else amount)
+            may_fit[key] = may_fit.get(key, -1) & ~(1 << host)
+            hosts ^= 1 << host
+            if not narrowed:
+                narrowed = True
+                for name, asked in demand:
+                    hosts &= may_fit.get((name, asked), -1)
+                    hosts &= may_fit.get((name, _rounded_down(asked)), -1)
+        return None
+
+
+def _rounded_down(amount: int) -> int:
+    dropped = max(0, amount.bit_length() - 3)
+    return amount >> dropped << dropped
