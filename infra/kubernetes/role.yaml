@@ -33,3 +33,21 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list]
+  # The rest is optional: without one of these Poolwright checks less, and `plan` and `doctor` say so.
+  # Which Jobs would survive an eviction.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  # How many volumes a node can attach.
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list]
+  # Pod affinity that selects namespaces by their labels.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  # This namespace's UID says which cluster has answered.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]

@@ -15,6 +15,7 @@ from shared.domain.coordination import Pulse
 from shared.domain.model import Model
 from shared.engine.worker import PULSE_EVERY
 from shared.kubernetes.errors import KubernetesUnavailable
+from shared.kubernetes.rights import OptionalRight
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, Provider
 
@@ -94,8 +95,11 @@ async def _kubernetes(call: Call, cluster: Cluster | None) -> list[Check]:
     fix = "Give the app a network route to the cluster's API server."
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
-            missing = await (await call.context.kubernetes.of(cluster)).missing_rights()
-        return [Check(name=KUBERNETES, status="Passed", message="It answers."), _rights(missing)]
+            kubernetes = await call.context.kubernetes.of(cluster)
+            rights = _rights(
+                await kubernetes.missing_rights(), await kubernetes.missing_optional_rights()
+            )
+        return [Check(name=KUBERNETES, status="Passed", message="It answers."), rights]
     except TimeoutError:
         message = f"It gave no answer within {PATIENCE_SECONDS} s."
     except KubernetesUnavailable as error:
@@ -112,13 +116,14 @@ async def _kubernetes(call: Call, cluster: Cluster | None) -> list[Check]:
     ]
 
 
-def _rights(missing: list[str]) -> Check:
-    if not missing:
+def _rights(missing: list[str], optional: list[OptionalRight]) -> Check:
+    if not missing and not optional:
         return Check(name=RIGHTS, status="Passed", message="Poolwright has all that it needs.")
+    lacks = [f"Poolwright may not {', '.join(missing)}"] if missing else []
     return Check(
         name=RIGHTS,
-        status="Failed",
-        message=f"Poolwright may not {', '.join(missing)}.",
+        status="Failed" if missing else "Warning",
+        message=". ".join([*lacks, *(right.loss for right in optional)]) + ".",
         fix="Apply infra/kubernetes/role.yaml, and bind its role to Poolwright's identity.",
     )
 

@@ -20,6 +20,9 @@ class Plan(Model):
     action: Literal["None", "Create", "Update", "Upgrade", "Replace"]
     changes: list[PlannedChange]
     extra_nodes: int = 0
+    nodes_needed: int | None = Field(
+        None, description="The fewest nodes of the new kind on which every pod was placed."
+    )
     blockers: list[Finding] = []
     warnings: list[Finding] = []
     next_opening: Time | None = Field(None, description="Of the window; past if it is open now.")

@@ -13,11 +13,12 @@ import httpx2
 from shared.domain.model import Json
 from shared.domain.waits import Obstacle, WaitCode
 from shared.kubernetes import resources
-from shared.kubernetes.api import Api, failure, message_of, read
+from shared.kubernetes.api import Api, Resource, failure, message_of, read
 from shared.kubernetes.connection import TokenSource, open_client
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.feed import Feed, watching
 from shared.kubernetes.resources import NODES, PODS
+from shared.kubernetes.rights import OPTIONAL_RIGHTS, RIGHTS, OptionalRight
 from shared.workloads.marks import NodeMark, marking, unmarking
 from shared.workloads.objects import Node, Pod, Snapshot
 
@@ -25,18 +26,6 @@ AT_ONCE = 16
 PATCH_ATTEMPTS = 8
 FEW_NODES = 10  # Up to here, asking for each node's pods is cheaper than listing all pods.
 UNIQUELY_NAMED = ("Deployment ", "ReplicaSet ", "Job ")
-RIGHTS = {
-    ("", "nodes"): ("get", "list", "watch", "patch"),
-    ("", "pods"): ("get", "list", "watch"),
-    ("", "pods/eviction"): ("create",),
-    ("policy", "poddisruptionbudgets"): ("list", "watch"),
-    ("apps", "deployments"): ("list", "watch"),
-    ("apps", "replicasets"): ("list", "watch"),
-    ("apps", "statefulsets"): ("list", "watch"),
-    ("apps", "daemonsets"): ("list",),
-    ("", "persistentvolumes"): ("list",),
-    ("storage.k8s.io", "volumeattachments"): ("list",),
-}
 
 T = TypeVar("T")
 Guard = Callable[[], Awaitable[None]]
@@ -91,7 +80,7 @@ class Kubernetes:
         return read(response, "get namespace kube-system", lambda ns: str(ns["metadata"]["uid"]))
 
     async def snapshot(self) -> Snapshot:
-        api = self._api
+        api, namespaces = self._api, await self.list_if_allowed(resources.NAMESPACES)
         return Snapshot(
             nodes=await self.nodes(),
             pods=(await api.list(PODS))[0],
@@ -99,18 +88,35 @@ class Kubernetes:
             scales=[scale for kind in resources.SCALES for scale in (await api.list(kind))[0]],
             daemon_sets=(await api.list(resources.DAEMON_SETS))[0],
             volumes=(await api.list(resources.VOLUMES))[0],
+            attach_limits=dict(await self.list_if_allowed(resources.CSI_NODES) or ()),
+            namespaces=None if namespaces is None else dict(namespaces),
         )
+
+    async def list_if_allowed(self, resource: Resource[T]) -> list[T] | None:
+        """For what takes one of the `OPTIONAL_RIGHTS`. None without that right."""
+        try:
+            return (await self._api.list(resource))[0]
+        except KubernetesUnavailable as error:
+            if error.refused and not await self._may(resource.group, resource.plural, "list"):
+                return None
+            raise
 
     def watch(self) -> AbstractAsyncContextManager[tuple[Snapshot, Feed]]:
         """Nodes, pods, budgets and replica counts, and every change to them from then on."""
         return watching(self._api)
 
     async def missing_rights(self) -> list[str]:
-        """What the ClusterRole grants and this identity lacks, such as `patch nodes`."""
+        """What no rollout can do without and this identity lacks, such as `patch nodes`."""
         rights = [(*where, verb) for where, verbs in RIGHTS.items() for verb in verbs]
         allowed = await together(self._may(*right) for right in rights)
         lacking = [right for right, held in zip(rights, allowed, strict=True) if not held]
         return [f"{verb} {resource}" for _, resource, verb in lacking]
+
+    async def missing_optional_rights(self) -> list[OptionalRight]:
+        allowed = await together(
+            self._may(r.group, r.resource, r.verb, r.name) for r in OPTIONAL_RIGHTS
+        )
+        return [right for right, held in zip(OPTIONAL_RIGHTS, allowed, strict=True) if not held]
 
     async def mark(self, nodes: Iterable[Node], *marks: NodeMark) -> None:
         """Safe to repeat. A mark that someone else set stays theirs; a deleted node is skipped."""
@@ -169,9 +175,15 @@ class Kubernetes:
                 return Obstacle(WaitCode.VOLUME_ATTACHED, reason)
         return None
 
-    async def _may(self, group: str, resource: str, verb: str) -> bool:
+    async def _may(self, group: str, resource: str, verb: str, name: str = "") -> bool:
         plural, _, part = resource.partition("/")
-        asked = {"group": group, "resource": plural, "subresource": part, "verb": verb}
+        asked = {
+            "group": group,
+            "resource": plural,
+            "subresource": part,
+            "verb": verb,
+            "name": name,
+        }
         review = {
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SelfSubjectAccessReview",

@@ -46,6 +46,7 @@ async def plan(
         action="Replace",
         changes=_shown(proposal.changes),
         extra_nodes=replacement.size.count,
+        nodes_needed=replacement.findings.nodes_needed,
         blockers=replacement.findings.blockers,
         warnings=replacement.findings.warnings,
         next_opening=settings.window.next_opening(services.clock()) if settings.window else None,

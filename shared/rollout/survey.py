@@ -72,13 +72,15 @@ class Survey:
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
         blockers += self._lost_upgrades(rules.compare(before, after), new_pool)
         warnings = [*self._costs(name, size.count), *foreign_pools(self.record, pools)]
+        needed = None
         if isinstance(snapshot, Finding):
             blockers.append(snapshot)
         else:
             template = await self.template(name, new_pool, snapshot.nodes)
             found = self.fit(snapshot, source, before, template)
             blockers, warnings = blockers + found.blockers, found.warnings + warnings
-        return Replacement(name, new_pool, size, Findings(blockers, warnings))
+            needed = found.nodes_needed
+        return Replacement(name, new_pool, size, Findings(blockers, warnings, needed))
 
     def fit(
         self,
@@ -98,6 +100,7 @@ class Survey:
             source=rules.node_template(self.cluster, source, source_pool) if source_pool else None,
             evict_unmanaged=self.settings.evict_unmanaged_pods,
             growth=growth,
+            retained=not self.settings.keep_name and self.settings.retain_seconds != 0,
         )
 
     async def template(self, name: str, pool: Json, nodes: Sequence[Node]) -> NodeTemplate:
@@ -208,7 +211,7 @@ async def read_cluster(
         raise KubernetesUnavailable(f"Poolwright may not {', '.join(missing)}.", refused=True)
     snapshot = await kubernetes.snapshot()
     await require_backends_cluster(provider, cluster, record.active.name, snapshot.nodes)
-    return snapshot
+    return replace(snapshot, unseen=[r.warning for r in await kubernetes.missing_optional_rights()])
 
 
 def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from shared.domain.model import Json
-from shared.domain.nodes import Taint
+from shared.domain.nodes import Finding, Taint
 from shared.workloads.selectors import (
     ANYWHERE,
     CORDON_TAINT,
@@ -184,6 +184,7 @@ class Snapshot:
     # By node, then by CSI driver.
     attach_limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     namespaces: Mapping[str, Mapping[str, str]] | None = None  # Their labels, if we may read them.
+    unseen: Sequence[Finding] = ()  # A warning for each optional right that we lack.
 
 
 Watched = Node | Pod | Budget | Scale

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from shared.kubernetes.client import RIGHTS, Eviction
+from shared.kubernetes.client import Eviction
 from shared.kubernetes.errors import KubernetesUnavailable
+from shared.kubernetes.rights import OPTIONAL_RIGHTS, RIGHTS
 from shared.workloads.marks import EXCLUDE_LABEL, NodeMark, bears
 from shared.workloads.preflight.findings import preflight
 from tests.kubernetes.draining import OLD, connected
@@ -19,12 +20,15 @@ ROLE = Path(__file__).parents[2] / "infra/kubernetes/role.yaml"
 
 def test_the_role_grants_exactly_the_rights_that_are_checked():
     granted = {
-        (group, resource): tuple(rule["verbs"])
+        (group, resource, verb, name)
         for rule in yaml.safe_load(ROLE.read_text())["rules"]
         for group in rule["apiGroups"]
         for resource in rule["resources"]
+        for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
     }
-    assert granted == RIGHTS
+    needed = {(*where, verb, "") for where, verbs in RIGHTS.items() for verb in verbs}
+    assert granted == needed | {(r.group, r.resource, r.verb, r.name) for r in OPTIONAL_RIGHTS}
 
 
 async def test_only_our_own_marks_are_undone(any_kube):
@@ -33,7 +37,7 @@ async def test_only_our_own_marks_are_undone(any_kube):
     taint = {"key": "team", "effect": "NoExecute", "timeAdded": "2026-01-01T00:00:00Z"}
 
     async with connected(any_kube) as client:
-        assert await client.missing_rights() == []
+        assert await client.missing_rights() == await client.missing_optional_rights() == []
         stale = await client.nodes()
         by_hand = {"unschedulable": True, "taints": [taint]}
         labels = {"labels": {EXCLUDE_LABEL: ""}}
@@ -115,15 +119,21 @@ async def test_what_remains_names_a_pod_and_then_a_volume(small_kube, others):
     await small_kube.apply(stray, attachment, manifests.daemon_set("agent"))
 
     async with connected(small_kube) as client:
-        assert "Pod default/stray is still on node old-0" in await client.what_remains(names)
+        assert (
+            "Pod default/stray is still on node old-0" in (await client.what_remains(names)).reason
+        )
         await small_kube.delete(stray)
         await small_kube.until(lambda: _is_gone(small_kube, stray))
-        assert await client.what_remains(names) == "Volume a is still attached to node old-0."
+        assert (
+            await client.what_remains(names)
+        ).reason == "Volume a is still attached to node old-0."
         await small_kube.delete(attachment)
         assert await client.what_remains(names) is None
         in_use = {"volumesAttached": [{"name": "b", "devicePath": ""}]}
         await small_kube.patch(ref("Node", "old-0"), {"status": in_use})
-        assert await client.what_remains(names) == "Volume b is still attached to node old-0."
+        assert (
+            await client.what_remains(names)
+        ).reason == "Volume b is still attached to node old-0."
 
 
 async def _is_gone(kube, manifest):

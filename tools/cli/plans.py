@@ -80,6 +80,8 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
             yield hanging(plain(f"  {sign}", style), text)
     if plan["action"] == "Replace":
         tally = [counted(plan["extraNodes"], "extra node") + " while both revisions exist"]
+        if plan.get("nodesNeeded") is not None:
+            tally.append(f"{plan['nodesNeeded']} needed for the pods")
         tally += [counted(len(plan[f"{noun}s"]), noun) for noun in ("blocker", "warning")]
         yield Text.assemble(("\nPlan: ", "bold"), f"{', '.join(tally)}.")
     if plan.get("nextOpening"):

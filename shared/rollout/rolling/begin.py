@@ -88,4 +88,5 @@ def _findings(
         target=replace(template, count=replacements, max_count=replacements),
         source=template,
         evict_unmanaged=run.settings.evict_unmanaged_pods,
+        rolling=True,
     )

@@ -107,6 +107,7 @@ def preflight(
     )
     warnings = chain(
         tight,
+        snapshot.unseen,
         (finding for finding in limited if finding.object not in blocked),
         unmanaged if evict_unmanaged else (),
         budget_warnings,
