@@ -15,6 +15,8 @@ from shared.domain.documents import NewerFormat
 from shared.domain.problems import Problem, Rejected
 from shared.engine.logs import log_fault
 from shared.providers.errors import BackendError, Refused, Throttled
+from shared.providers.pacer import spending_for
+from shared.providers.sharing import Purpose, Spender, account
 from shared.store.protocol import Conflict, StoreUnavailable
 
 NOBODY = Caller("", "", "User", ())
@@ -23,7 +25,9 @@ NOBODY = Caller("", "", "User", ())
 async def serve(context: Context, route: Route, http: Request) -> Response:
     http.state.request_id = request_id = str(uuid4())
     try:
-        response = await route.handler(await _admit(context, route, http))
+        call = await _admit(context, route, http)
+        with spending_for(_spender(call, route)):
+            response = await route.handler(call)
     except Exception as error:
         response = _failure(error, context.services.pace.poll_seconds, request_id)
     response.headers["x-ms-request-id"] = request_id
@@ -48,6 +52,14 @@ async def _admit(context: Context, route: Route, http: Request) -> Call:
             message = f"The api-version {version[:50]!r} is not of the form 2026-09-01."
             raise Rejected(400, "InvalidResourceType", message, "api-version")
     return call
+
+
+def _spender(call: Call, route: Route) -> Spender:
+    """Reads have accounts of their own, so that no reader makes a cluster's operations wait."""
+    clusters = [call.cluster_id.key] if "clusterName" in call.http.path_params else []
+    if route.writes:
+        return Spender(Purpose.WRITE, tuple(map(account, clusters)))
+    return Spender(Purpose.READ, tuple(account(f"read {n}") for n in (*clusters, call.caller.id)))
 
 
 def _authorise(call: Call, role: Role) -> None:

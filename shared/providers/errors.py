@@ -34,6 +34,10 @@ class Throttled(BackendError):
     """Come back after `retry_after`."""
 
 
+class Paced(Throttled):
+    """Poolwright's own pacing held the call back. The backend never saw it."""
+
+
 class Overtaken(BackendError):
     """Someone changed the resource first. Read it again, and decide again."""
 

@@ -10,10 +10,13 @@ from shared.providers.pacer import Limit, Pacer
 
 API_VERSION = "2026-09-01"
 
-# AKS allows a subscription 60 calls and 1 a second, and 200 and 2 a second for operation status.
-# The rest is left to the user's other tools.
+# AKS allows a subscription 60 calls and 1 a second; 200 and 2 a second for operation status; and for
+# lists of clusters 500 and 1 a second, or 60 and 1 a second in one resource group.
+# The rest is left to the pacer's loans and to the user's other tools.
 POOL_CALLS = Limit("pool-calls", burst=40, per_second=0.8)
 STATUS_CALLS = Limit("status-calls", burst=140, per_second=1.6)
+LIST_CALLS = Limit("list-calls", burst=360, per_second=0.8)
+GROUP_LIST_CALLS = Limit("group-list-calls", burst=40, per_second=0.8)
 
 # Code, then a pattern that the message must match. `OperationNotAllowed` without it is final.
 ERRORS: list[tuple[str, str, type[BackendError]]] = [
@@ -83,15 +86,20 @@ class ArmClient(Client):
     ) -> Reply:
         if "api-version=" not in path:
             path += f"{'&' if '?' in path else '?'}api-version={API_VERSION}"
-        limit = _shared_limit(method, path)
-        subscription = "/".join(path.lower().split("/")[:3])
+        limit, segments = _shared_limit(method, path), path.lower().split("/")
+        subscription = "/".join(segments[:3])
+        scope = "/".join(segments[:5]) if limit is GROUP_LIST_CALLS else subscription
         if limit:
-            await self._pacer.spend(subscription, limit)
+            await self._pacer.spend(scope, limit)
         try:
             return await super().call(method, path, body, headers)
         except Throttled as error:
-            if limit and error.retry_after:
-                await self._pacer.back_off(subscription, limit, error.retry_after)
+            # Any other 429 is about one cluster, and holds up only the operation that met it.
+            if error.problem.code == "SubscriptionRequestsThrottled" and method == "GET":
+                for each in (POOL_CALLS, STATUS_CALLS, LIST_CALLS):  # ARM's limit on all reads.
+                    await self._pacer.back_off(subscription, each, error.retry_after or 0)
+            elif limit and re.search("request limit|for subscription", str(error), re.I):
+                await self._pacer.back_off(scope, limit, error.retry_after or 0)
             raise
 
     def is_absence(self, error: Refused) -> bool:
@@ -123,5 +131,7 @@ def _shared_limit(method: str, path: str) -> Limit | None:
     segments = path.partition("?")[0].lower().split("/")
     if segments[3:6] == ["providers", "microsoft.containerservice", "locations"]:
         return STATUS_CALLS
+    if segments[-1] == "managedclusters" and len(segments) in (6, 8):
+        return LIST_CALLS if len(segments) == 6 else GROUP_LIST_CALLS
     below_cluster = len(segments) > 9
-    return POOL_CALLS if below_cluster and method != "PUT" else None
+    return POOL_CALLS if method == "PATCH" or (below_cluster and method != "PUT") else None
