@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from shared.api.call import Call
 from shared.domain.model import Json
+from shared.domain.nodes import Finding
 from shared.domain.operations import Operation
 from shared.domain.problems import Problem, Rejected
 from shared.engine.accept import Accepted
@@ -87,6 +88,11 @@ def page(call: Call, entries: list[Json], last_key: str | None, **more: object) 
         query = urlencode({**call.http.query_params, "$skipToken": token}, safe="$")
         body["nextLink"] = f"{call.origin}{quote(call.http.scope['path'])}?{query}"
     return answer(body)
+
+
+def warned(warnings: list[Finding]) -> Json:
+    """The member for a list that ARM has too, where it is left out unless there is one."""
+    return {"warnings": warnings} if warnings else {}
 
 
 def page_of(

@@ -73,29 +73,36 @@ def _lookup_routes(provider: Provider, lookup: Lookup) -> Iterator[Route]:
 async def _list(call: Call) -> Response:
     kind = call.provider.surface.cluster_type.lower()
     scope = call.name("subscriptionId"), call.optional_name("resourceGroupName")
-    return _readable_page(call, await call.context.catalog.clusters(kind, *scope))
+    warnings = list[Finding]()
+    views = await call.context.catalog.clusters(kind, *scope, warnings)
+    return _readable_page(call, views, **answers.warned(_readable(call, warnings)))
 
 
 async def _list_all(call: Call) -> Response:
-    views, failures = [], dict[str, BackendError]()
+    views, warnings, failures = [], list[Finding](), dict[str, BackendError]()
     for kind, provider in call.services.providers.items():
         try:
-            views += await call.context.catalog.clusters(kind, None, None)
+            views += await call.context.catalog.clusters(kind, None, None, warnings)
         except NotConfigured:
             continue
         except BackendError as error:  # One backend's trouble must not hide the other's clusters.
             failures[provider.surface.title] = error
     if failures and not views:
         raise next(iter(failures.values()))
-    warnings = [
+    warnings += [
         Finding(
             code="NotListed",
             object=title,
             message=f"{title} did not list its clusters ({error.problem}).",
-        ).to_json()
+        )
         for title, error in failures.items()
     ]
-    return _readable_page(call, views, warnings=warnings)
+    return _readable_page(call, views, warnings=_readable(call, warnings))
+
+
+def _readable(call: Call, warnings: list[Finding]) -> list[Finding]:
+    """A warning about a resource names it, so it takes the same right as the resource does."""
+    return [w for w in warnings if w.object[0] != "/" or call.caller.may("Reader", w.object)]
 
 
 def _readable_page(call: Call, clusters: list[View], **more: object) -> Response:

@@ -10,6 +10,7 @@ from shared.api.call import Call
 from shared.api.routes import PAGING, Route, cluster_path, pool_path
 from shared.api.schemas import PageOf
 from shared.domain.instances import Instance
+from shared.domain.nodes import Finding
 from shared.domain.problems import Rejected, parse
 from shared.domain.rolling import RollingUpdate
 from shared.engine.views import View
@@ -63,7 +64,9 @@ async def _of_pool(call: Call) -> Response:
 async def _of_cluster(call: Call) -> Response:
     """Reads only the pools that this page needs, since each costs calls to the backend."""
     catalog, (size, after) = call.context.catalog, answers.page_request(call)
-    views = await catalog.pools(await catalog.cluster(call.cluster_id))
+    warnings = list[Finding]()
+    views = await catalog.pools(await catalog.cluster(call.cluster_id), warnings)
+    more = answers.warned(warnings)
     nodes = await _nodes(call, await call.cluster())
     found: list[Instance] = []
     for view in sorted(views, key=lambda view: view.record.id):
@@ -77,8 +80,8 @@ async def _of_cluster(call: Call) -> Response:
             if not found:
                 raise
             found.sort(key=_key)
-            return answers.page(call, [i.to_json() for i in found], _key(found[-1]))
-    return answers.page_of(call, found, _key, Instance.to_json)
+            return answers.page(call, [i.to_json() for i in found], _key(found[-1]), **more)
+    return answers.page_of(call, found, _key, Instance.to_json, **more)
 
 
 async def _update(call: Call) -> Response:

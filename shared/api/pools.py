@@ -9,6 +9,7 @@ from shared.api import answers
 from shared.api.call import Call
 from shared.api.routes import PAGING, Route, cluster_path, pool_path
 from shared.api.schemas import ChangeOf, PageOf
+from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
 from shared.domain.problems import Rejected, parse
 from shared.engine import writes
@@ -41,9 +42,9 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 
 async def _list(call: Call) -> Response:
-    catalog = call.context.catalog
-    views = await catalog.pools(await catalog.cluster(call.cluster_id))
-    return answers.page_of(call, views, lambda view: view.record.id, lambda view: view.body())
+    catalog, warnings = call.context.catalog, list[Finding]()
+    views = await catalog.pools(await catalog.cluster(call.cluster_id), warnings)
+    return answers.page_of(call, views, lambda view: view.record.id, lambda view: view.body(), **answers.warned(warnings))
 
 
 async def _get(call: Call) -> Response:

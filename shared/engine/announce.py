@@ -10,7 +10,7 @@ from shared.domain.operation_view import view_of
 from shared.domain.operations import Operation
 from shared.engine.logs import about, log
 from shared.engine.services import Services
-from shared.messaging.protocol import MessagingUnavailable
+from shared.messaging.protocol import MessagingUnavailable, archive_folder
 from shared.store.protocol import Conflict
 
 
@@ -32,10 +32,8 @@ async def announce(services: Services, operation: Operation) -> None:
 
 
 def archive_path(operation: Operation) -> str:
-    cluster = ClusterId.parse(operation.partition)
-    kind = cluster.type.partition("/")[2]
-    day = f"{operation.end_time:%Y/%m/%d}"
-    return f"{cluster.subscription}/{cluster.group}/{kind}/{cluster.name}/{day}/{operation.id}.json"
+    folder = archive_folder(ClusterId.parse(operation.partition))
+    return f"{folder}/{operation.end_time:%Y/%m/%d}/{operation.id}.json"
 
 
 def cloud_event(view: Json) -> Json:

@@ -1,17 +1,20 @@
 """Clusters and pools for the API: from their records while those are fresh, else from the backend.
 
-When the backend cannot answer, the last record serves.
+When the backend cannot answer, the last record serves, and a list says so.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
+from shared.domain.documents import NewerFormat
 from shared.domain.ids import ClusterId
+from shared.domain.model import timestamp
+from shared.domain.nodes import Finding
 from shared.domain.pace import FRESH_FOR
 from shared.domain.pools import Observed
 from shared.domain.problems import not_found
@@ -21,8 +24,8 @@ from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, transact
 from shared.engine.views import View
 from shared.providers.errors import BackendError, Refused, Transient
-from shared.providers.protocol import Cluster
-from shared.store.protocol import Conflict
+from shared.providers.protocol import Cluster, Provider
+from shared.store.protocol import Conflict, Skipped
 
 PATIENCE_SECONDS = 3  # With a record to fall back on, a caller is not kept waiting longer.
 RECORDS_PER_BATCH = 50
@@ -88,9 +91,11 @@ class Catalog:
             raise reading.failure or not_found(view.resource_id)
         return view
 
-    async def pools(self, record: ClusterRecord) -> list[View]:
-        cluster, now = cluster_of(record), self._services.clock()
-        records = await self._store.all(PoolRecord, record.partition)
+    async def pools(self, record: ClusterRecord, warnings: list[Finding] | None = None) -> list[View]:
+        """`warnings` gains one if the list is from memory, and one for each pool left out."""
+        warnings = [] if warnings is None else warnings
+        cluster, now, skipped = cluster_of(record), self._services.clock(), list[Skipped]()
+        records = await self._store.all(PoolRecord, record.partition, skipped)
         is_old = not record.pools_listed_at or now - record.pools_listed_at > FRESH_FOR
         if is_old or any(self._has_moved_on(pool) for pool in records):
             try:
@@ -98,36 +103,52 @@ class Catalog:
             except BackendError as error:
                 if isinstance(error, Refused) or not record.pools_listed_at:
                     raise
-            records = await self._store.all(PoolRecord, record.partition)
-        views = [await self.view(cluster, record) for record in records]
+                seen = f"the pools as they were at {timestamp(record.pools_listed_at)}"
+                warnings.append(_from_memory(self._services.provider_of(cluster.id), error, seen))
+            records = await self._store.all(PoolRecord, record.partition, [])
+        warnings += [other.warning for other in skipped]
+        views = await self._views([(cluster, record) for record in records], warnings)
         return [view for view in views if view.shown is not None]
 
-    async def clusters(self, kind: str, subscription: str | None, group: str | None) -> list[View]:
-        records = {
-            record.partition: record
-            for record in await self._store.all(ClusterRecord)
-            if not record.has_ended
-        }
+    async def clusters(
+        self, kind: str, subscription: str | None, group: str | None, warnings: list[Finding] | None = None
+    ) -> list[View]:
+        """`warnings` is as for `pools`."""
+        warnings = [] if warnings is None else warnings
+        provider, skipped = self._services.providers[kind], list[Skipped]()
+        stored = await self._store.all(ClusterRecord, None, skipped)
+        records = {record.partition: record for record in stored if not record.has_ended}
+
+        def is_wanted(partition: str) -> bool:
+            id = ClusterId.parse(partition)
+            wanted = (kind, subscription or id.subscription, group or id.group)
+            return (id.type, id.subscription, id.group) == tuple(map(str.lower, wanted))
+
         try:
-            found = await self._services.providers[kind].backend.list_clusters(subscription, group)
+            found = await provider.backend.list_clusters(subscription, group)
         except Refused:
             raise
-        except BackendError:
-            found = [
-                cluster
-                for cluster in map(cluster_of, records.values())
-                if cluster.id.type.lower() == kind
-                and (subscription or cluster.id.subscription).lower()
-                == cluster.id.subscription.lower()
-                and (group or cluster.id.group).lower() == cluster.id.group.lower()
-            ]
+        except BackendError as error:
+            found = [cluster_of(record) for key, record in records.items() if is_wanted(key)]
             if not found:
                 raise
-        views = []
+            warnings.append(_from_memory(provider, error, "the clusters that Poolwright has seen"))
+        warnings += [other.warning for other in skipped if is_wanted(other.partition)]
+        newer, pairs = {other.partition for other in skipped}, []
         for cluster in found:
-            record = records.get(cluster.id.key) or _blank_cluster(cluster.id)
-            record.observed = cluster.observed
-            views.append(await self.view(cluster, record))
+            if cluster.id.key not in newer:
+                record = records.get(cluster.id.key) or _blank_cluster(cluster.id)
+                record.observed = cluster.observed
+                pairs.append((cluster, record))
+        return await self._views(pairs, warnings)
+
+    async def _views(self, pairs: Sequence[tuple[Cluster, Record]], warnings: list[Finding]) -> list[View]:
+        views = []
+        for cluster, record in pairs:
+            try:
+                views.append(await self.view(cluster, record))
+            except NewerFormat as error:  # An operation in its queue.
+                warnings.append(Skipped(record.partition, record.id, None, error).warning)
         return views
 
     async def view(self, cluster: Cluster, record: Record) -> View:
@@ -186,7 +207,8 @@ class Catalog:
         """Store what differs. Records are read first, so that a newer one is never overwritten."""
         cluster, now = cluster_of(record), self._services.clock()
         backend = self._services.provider_of(cluster.id).backend
-        pools = {pool.id: pool for pool in await self._store.all(PoolRecord, record.partition)}
+        # One of a newer format stays as it is: a blank record in its place loses the commit.
+        pools = {pool.id: pool for pool in await self._store.all(PoolRecord, record.partition, [])}
         read = partial(backend.list_pools, cluster)
         listed = await (_briefly(read) if record.pools_listed_at else read())
         for live in listed:
@@ -212,6 +234,12 @@ class Catalog:
         except Conflict:
             for record in records if len(records) > 1 else ():
                 await self._store_each([record])
+
+
+def _from_memory(provider: Provider, error: BackendError, what: str) -> Finding:
+    title = provider.surface.title
+    message = f"This list is from memory: {what}. {title} gave none ({error.problem})"
+    return Finding(code="FromMemory", object=title, message=message)
 
 
 def _observe(record: PoolRecord, live: Observed | None, now: datetime) -> None:

@@ -11,6 +11,7 @@ Every backend write in Poolwright goes through here, a rollout's included. A wri
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 from shared.domain.goals import Apply, Goal, Remove
 from shared.domain.next_move import REPAIR, Attempt, Comparison, Write, next_move
@@ -32,6 +33,7 @@ from shared.providers.errors import (
     BackendError,
     Busy,
     Overtaken,
+    Paced,
     Refused,
     Throttled,
     Transient,
@@ -42,7 +44,9 @@ from shared.providers.protocol import Tracked
 
 MAX_MOVES = 6  # Enough for two writes and a lost race; more is for the next step.
 BUSY = ("busy", WaitCode.BACKEND_BUSY)
-STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: ("throttled", WaitCode.BACKEND_THROTTLED)}
+THROTTLED = ("throttled", WaitCode.BACKEND_THROTTLED)
+STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: THROTTLED, Paced: THROTTLED}
+TRIES_OF_A_HANDLE = 3
 
 
 async def converge(
@@ -86,10 +90,13 @@ def setback(step: Step, error: BackendError) -> Outcome:
     """A refusal fails. Any other error is waited out, for longer each time."""
     if isinstance(error, Refused):
         return failed(error.problem, error.cause)
-    seconds = step.back_off()
+    seconds = max(step.back_off(), error.retry_after or 0)
+    if isinstance(error, Paced) and step.operation.progress_at:
+        # Waiting for a turn in our own queue does not count against the deadline.
+        step.operation.progress_at += timedelta(seconds=error.retry_after or 0)
     state, code = STATE_AFTER.get(type(error), ("unavailable", WaitCode.BACKEND_UNAVAILABLE))
     reason = f"{step.provider.surface.title} is {state} ({error.problem})"
-    return Wait(reason, seconds=max(seconds, error.retry_after or 0), cause=error.cause, code=code)
+    return Wait(reason, seconds=seconds, cause=error.cause, code=code)
 
 
 @dataclass
@@ -136,7 +143,12 @@ class _Convergence:
         step, attempt = self.step, self.attempt
         if not attempt or not attempt.handle or attempt.ended_at:
             return None
-        state = await step.provider.backend.track(step.cluster, attempt.handle)
+        try:
+            state = await step.provider.backend.track(step.cluster, attempt.handle)
+        except Transient:
+            if step.operation.setbacks + 1 < TRIES_OF_A_HANDLE or await self._is_still_moving():
+                raise
+            state = Tracked.SILENT  # The handle is broken, and the work is over.
         if isinstance(state, Finish):
             await self._see_what_is_left()
         if not isinstance(state, Tracked):
@@ -145,6 +157,14 @@ class _Convergence:
         if state is Tracked.OVERTAKEN:
             del step.operation.attempts[self.slot]
         return None
+
+    async def _is_still_moving(self) -> bool:
+        backend, cluster = self.step.provider.backend, self.step.cluster
+        if self.target:
+            live = await backend.read_pool(cluster, self.target.name)
+        else:
+            live = await backend.read_cluster(cluster.id)
+        return live is not None and live.state.is_moving
 
     async def _see_what_is_left(self) -> None:
         """So that GET shows the real state, even with more operations queued."""

@@ -10,6 +10,7 @@ from shared.api import history
 from shared.domain.callers import Caller, Grant
 from shared.domain.documents import SCHEMA_VERSION
 from shared.domain.operations import Operation
+from shared.domain.records import ClusterRecord, PoolRecord
 from shared.messaging.protocol import MessagingUnavailable
 from tests.simulation.links import MessagingLink
 from tools.local.host import OpenDoor
@@ -154,3 +155,31 @@ async def test_an_operation_of_a_newer_format_is_skipped_and_named(world, aks, p
     assert [w["code"] for page in found for w in page["warnings"]] == ["NewerFormat"]
     sign_in("reader", "/subscriptions/another", "Reader")
     assert await pages(world.client, "/operations") == [{"value": [], "warnings": []}]
+
+
+async def test_a_record_of_a_newer_format_fails_no_list(world, aks, sign_in):
+    async def make_newer(kind, cluster, id):
+        record = await store.read(kind, cluster.id.lower(), id)
+        record.schema_version = SCHEMA_VERSION + 1
+        await store.commit([record])
+
+    async def listed(path):
+        (page,) = await pages(world.client, path)
+        return [e["name"] for e in page["value"]], [w["code"] for w in page.get("warnings", ())]
+
+    store, other = world.host.app.services.store, world.add_aks("other")
+    for name in ("jobs", "web"):
+        aks.add_existing(name)
+    await other.names()
+    aks.cluster.hold()
+    queued = await (await aks.scale("jobs", 3)).waits_for("AKS")
+    await make_newer(PoolRecord, aks.cluster, "pool:web")
+    await make_newer(ClusterRecord, other.cluster, "cluster")
+    await asyncio.sleep(60)
+
+    assert await listed(aks.path()) == (["jobs", "system"], ["NewerFormat"])
+    assert await listed("/clusters") == (["shop"], ["NewerFormat"])
+    await make_newer(Operation, aks.cluster, queued["name"])
+    assert await listed(aks.path()) == (["system"], ["NewerFormat"] * 2)
+    sign_in("reader", aks.cluster.id, "Reader")
+    assert await listed("/clusters") == (["shop"], [])

@@ -86,6 +86,24 @@ async def test_another_pools_body_is_not_taken_for_this_one(world, aks):
     assert aks.backend_size("web") == 3
 
 
+@pytest.mark.parametrize("broken", [*({"foreign": f} for f in ForeignReply), {"status": 500}])
+async def test_a_broken_operation_url_does_not_hang_an_operation(world, aks, broken):
+    world.simulator.seconds = 40
+    world.simulator.inject(Fault("GET", "/operations/", times=None, **broken))
+
+    await (await aks.create("web")).succeeds(seconds=120)
+
+    assert (aks.cluster.pools["web"].state, len(world.simulator.writes())) == ("Succeeded", 1)
+
+
+async def test_a_broken_upgrade_policy_does_not_hang_an_upgrade(world, aro):
+    aro.add_existing("web", version="4.20.8")
+    world.simulator.seconds = 40
+    world.simulator.inject(Fault("GET", "/upgrade_policies/", times=None, status=500))
+
+    await (await aro.patch("web", version={"id": "4.21.5"})).succeeds(seconds=120)
+
+
 @pytest.mark.parametrize("link", ["http://[", "@127.0.0.1/x", "/a b", "nonsense"])
 async def test_an_operation_url_that_cannot_be_followed_leaves_it_to_the_pool(world, aks, link):
     world.simulator.inject(Fault("PUT", headers={"Azure-AsyncOperation": link}))
@@ -119,6 +137,18 @@ async def test_a_list_with_a_bad_later_page_loses_no_pool(world, pools, later):
         assert reply.status == 404
     else:
         assert [pool["name"] for pool in reply.body["value"]] == before
+        assert [warning["code"] for warning in reply.body["warnings"]] == ["FromMemory"]
+        assert "warnings" not in (await world.client.get(pools.path())).body
+
+
+async def test_a_list_of_clusters_from_memory_says_so(world, pools):
+    await pools.names()
+    world.simulator.inject(Fault(times=None, foreign=ForeignReply.HEALTH_CHECK))
+
+    for path in ("/clusters", pools.cluster.id.rpartition("/")[0]):
+        page = (await world.client.get(path)).body
+        assert [cluster["name"] for cluster in page["value"]] == [pools.cluster.name]
+        assert "FromMemory" in [warning["code"] for warning in page["warnings"]]
 
 
 async def test_a_list_whose_link_leads_back_to_itself_ends(world, aks):
