@@ -44,7 +44,13 @@ def routes(provider: Provider) -> Iterator[Route]:
 async def _list(call: Call) -> Response:
     catalog, warnings = call.context.catalog, list[Finding]()
     views = await catalog.pools(await catalog.cluster(call.cluster_id), warnings)
-    return answers.page_of(call, views, lambda view: view.record.id, lambda view: view.body(), **answers.warned(warnings))
+    return answers.page_of(
+        call,
+        views,
+        lambda view: view.record.id,
+        lambda view: view.body(),
+        **answers.warned(warnings),
+    )
 
 
 async def _get(call: Call) -> Response:

@@ -91,7 +91,9 @@ class Catalog:
             raise reading.failure or not_found(view.resource_id)
         return view
 
-    async def pools(self, record: ClusterRecord, warnings: list[Finding] | None = None) -> list[View]:
+    async def pools(
+        self, record: ClusterRecord, warnings: list[Finding] | None = None
+    ) -> list[View]:
         """`warnings` gains one if the list is from memory, and one for each pool left out."""
         warnings = [] if warnings is None else warnings
         cluster, now, skipped = cluster_of(record), self._services.clock(), list[Skipped]()
@@ -111,7 +113,11 @@ class Catalog:
         return [view for view in views if view.shown is not None]
 
     async def clusters(
-        self, kind: str, subscription: str | None, group: str | None, warnings: list[Finding] | None = None
+        self,
+        kind: str,
+        subscription: str | None,
+        group: str | None,
+        warnings: list[Finding] | None = None,
     ) -> list[View]:
         """`warnings` is as for `pools`."""
         warnings = [] if warnings is None else warnings
@@ -142,7 +148,9 @@ class Catalog:
                 pairs.append((cluster, record))
         return await self._views(pairs, warnings)
 
-    async def _views(self, pairs: Sequence[tuple[Cluster, Record]], warnings: list[Finding]) -> list[View]:
+    async def _views(
+        self, pairs: Sequence[tuple[Cluster, Record]], warnings: list[Finding]
+    ) -> list[View]:
         views = []
         for cluster, record in pairs:
             try:

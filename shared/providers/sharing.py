@@ -71,7 +71,7 @@ class Bucket:
         budget.loans = {worker: loan for worker, loan in budget.loans.items() if now < loan.until}
         for share in budget.shares.values():
             share.used *= 0.5 ** (elapsed / HALF_LIFE_SECONDS)
-        for queue in (budget, *budget.shares.values()):
+        for queue in self._queues():
             # A full bucket shows that those who had turns have gone.
             if queue.last_turn and (queue.last_turn <= now or budget.tokens == self.limit.burst):
                 queue.last_turn = None
@@ -121,13 +121,15 @@ class Bucket:
         calls = spender.spent[self.limit] + 1
         if share.last_turn or share.used > HEAVY_USE:
             queue = share
-            others = (budget, *(each for each in budget.shares.values() if each is not share))
-            calls *= 1 + sum(1 for other in others if other.last_turn)
+            calls *= 1 + sum(1 for each in self._queues() if each.last_turn and each is not share)
         queue.last_turn = max(
             (queue.last_turn or now) + timedelta(seconds=self._seconds_for(calls)),
             now + timedelta(seconds=self.seconds_until_allowed(spender)),
         )
         return queue.last_turn
+
+    def _queues(self) -> list[ReadBudget | Share]:
+        return [self.budget, *self.budget.shares.values()]
 
     def _seconds_for(self, tokens: float) -> float:
         return tokens / (self.limit.per_second * self.speed)

@@ -58,7 +58,9 @@ class Subscription:
         wanted = set(ids)
         await self.deployment.until(lambda: not any(op["open"] for op in found()), limit)
         assert Counter(op["status"] for op in found()) == {"Succeeded": len(ids)}
-        times = [[datetime.fromisoformat(op[t]) for t in ("startTime", "endTime")] for op in found()]
+        times = [
+            [datetime.fromisoformat(op[t]) for t in ("startTime", "endTime")] for op in found()
+        ]
         return max((end - start).total_seconds() for start, end in times)
 
     def keep_reading(self, path):
@@ -145,7 +147,9 @@ async def test_many_workers_and_endless_lists_never_exceed_the_budget():
         await asyncio.sleep(10)
     estate.keep_reading(cluster.id.rpartition("/")[0])
 
-    await estate.duration(*await asyncio.gather(*(estate.create(cluster, f"n{n}") for n in range(60))))
+    await estate.duration(
+        *await asyncio.gather(*(estate.create(cluster, f"n{n}") for n in range(60)))
+    )
 
     assert estate.throttled == 0
 

@@ -10,8 +10,8 @@ from shared.providers.pacer import Limit, Pacer
 
 API_VERSION = "2026-09-01"
 
-# AKS allows a subscription 60 calls and 1 a second; 200 and 2 a second for operation status; and for
-# lists of clusters 500 and 1 a second, or 60 and 1 a second in one resource group.
+# AKS allows a subscription 60 calls and 1 a second; 200 and 2 a second for operation status; and
+# for lists of clusters 500 and 1 a second, or 60 and 1 a second in one resource group.
 # The rest is left to the pacer's loans and to the user's other tools.
 POOL_CALLS = Limit("pool-calls", burst=40, per_second=0.8)
 STATUS_CALLS = Limit("status-calls", burst=140, per_second=1.6)
