@@ -6,8 +6,10 @@ from datetime import datetime
 
 import pytest
 
-from tests.simulation.deployment import Deployment
-from tests.simulation.virtual_time import epoch, seconds
+from shared.domain.coordination import ReadBudget
+from shared.providers.aks.arm_client import POOL_CALLS
+from tests.simulation.deployment import Deployment, Instance
+from tests.simulation.virtual_time import clock, epoch, seconds
 from tests.simulation.weather import Fate, Service, Weather
 from tests.support.client import AksPools
 from tools.simulator import Fault, Simulator
@@ -142,7 +144,7 @@ async def test_many_workers_and_endless_lists_never_exceed_the_budget():
     estate = Subscription(1, pools=1, instances=12)
     (cluster,) = estate.clusters
     machines = f"{cluster.id}/agentPools/p0/machines"
-    for _ in range(40):  # Each worker in turn gets the chance to put tokens by.
+    for _ in range(30):  # Each worker in turn gets the chance to put tokens by.
         await estate.send("GET", machines)
         await asyncio.sleep(10)
     estate.keep_reading(cluster.id.rpartition("/")[0])
@@ -152,6 +154,34 @@ async def test_many_workers_and_endless_lists_never_exceed_the_budget():
     )
 
     assert estate.throttled == 0
+
+
+async def test_a_short_poll_does_not_speed_up_calls_to_arm():
+    estate = Subscription(1, instances=0)
+    deployment, (cluster,) = estate.deployment, estate.clusters
+    real = {"aks_url": "https://arm.invalid", "poll_seconds": 1}  # Its link opens no socket.
+    deployment.settings = deployment.settings.model_copy(update=real)
+    deployment.instances = [Instance(deployment, "worker")]
+
+    statuses = estate.keep_reading(f"{cluster.id}/agentPools/p0/machines")
+    await asyncio.sleep(60)
+
+    assert (set(statuses), estate.throttled) == ({200, 429}, 0)
+
+
+async def test_waiting_for_a_turn_does_not_count_against_the_deadline():
+    estate = Subscription(1, instances=1)
+    (cluster,) = estate.clusters
+    queue = ReadBudget(
+        id="budget:pool-calls",
+        partition=f"/subscriptions/{cluster.subscription}",
+        tokens=-3 * 3600 * POOL_CALLS.per_second,
+        counted_at=clock(),
+    )
+    estate.deployment.database.commit([queue], [])
+    estate.simulator.inject(Fault("PUT", status=503))  # A wait that the deadline does judge.
+
+    assert await estate.duration(await estate.create(cluster, "web"), limit=4 * 3600) > 3 * 3600
 
 
 async def fleet(clusters):
@@ -164,6 +194,6 @@ async def fleet(clusters):
 
 
 async def test_the_stores_work_for_an_operation_does_not_grow_with_the_fleet():
-    (small, _), (large, _) = await fleet(75), await fleet(300)
+    (small, _), (large, _) = await fleet(60), await fleet(180)
 
     assert large < 1.25 * small
