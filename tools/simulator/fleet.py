@@ -174,6 +174,11 @@ class Cluster(ABC, Generic[P]):
         pace = (lambda: self.pace(pool.name)) if can_be_held else self.duration
         pool.work = self.timeline.start(pace, stages)
 
+    def stop_work(self) -> None:
+        for pool in self.pools.values():
+            if pool.work:
+                pool.work.stop()
+
     def duration(self) -> float:
         return self.timeline.seconds if self.seconds is None else self.seconds
 

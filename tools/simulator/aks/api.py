@@ -77,6 +77,10 @@ class Aks(Changes):
         cluster.add_pool("system", mode="System", count=1)
         return cluster
 
+    def remove_cluster(self, cluster: AksCluster) -> None:
+        cluster.stop_work()
+        del self.clusters[cluster.id.lower()]
+
     def answer(self, request: Request) -> Response:
         if not request.query.get("api-version"):
             message = "The api-version query parameter is required."

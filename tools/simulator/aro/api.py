@@ -66,6 +66,10 @@ class Aro(Changes):
             self.kubernetes.append(nodes)
         return cluster
 
+    def remove_cluster(self, cluster: AroCluster) -> None:
+        cluster.stop_work()
+        del self.clusters[cluster.service_id]
+
     def answer(self, request: Request) -> Response:
         return self._router.answer(request)
 
