@@ -3,7 +3,21 @@
 from typing import ClassVar
 
 from shared.domain.documents import Document
-from shared.domain.model import Time
+from shared.domain.model import Model, Time
+
+
+class Loan(Model):
+    """Tokens that one worker has taken ahead."""
+
+    tokens: int
+    until: Time
+
+
+class Share(Model):
+    """What one cluster or caller has lately spent."""
+
+    used: float = 0
+    last_turn: Time | None = None
 
 
 class ReadBudget(Document):
@@ -13,6 +27,9 @@ class ReadBudget(Document):
 
     tokens: float
     counted_at: Time
+    loans: dict[str, Loan] = {}  # By worker.
+    shares: dict[str, Share] = {}  # By account.
+    last_turn: Time | None = None  # The latest time that a refused operation was told to come back.
 
 
 class Pulse(Document):

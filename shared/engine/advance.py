@@ -25,6 +25,8 @@ from shared.engine.procedures import Procedure, Procedures
 from shared.engine.services import Services
 from shared.engine.step import LeaseLost, Step
 from shared.providers.errors import BackendError
+from shared.providers.pacer import spending_for
+from shared.providers.sharing import Purpose, Spender, account
 from shared.store.protocol import Conflict, StoreUnavailable
 
 # After these, what is in memory may not match the store. The lease runs out, and a step restarts.
@@ -38,7 +40,9 @@ async def advance(services: Services, procedures: Procedures, key: OperationKey)
     if operation.status.is_terminal:
         await announce(services, operation)
     elif step := await Step.claim(services, operation):
-        with suppress(LeaseLost):
+        has_waited = operation.waiting_code is WaitCode.BACKEND_THROTTLED
+        spender = Spender(Purpose.STEP, (account(operation.partition),), has_waited)
+        with suppress(LeaseLost), spending_for(spender):
             await step.release(await _decide(step, procedures(operation.kind)))
 
 
