@@ -30,7 +30,7 @@ from shared.providers.client_credentials import OAuthClient
 from shared.providers.pacer import Pacer
 from shared.providers.protocol import Cluster
 from shared.providers.transport import DisabledTransport, HttpTransport, Transport
-from shared.settings import ARM_URL, Broken, Settings
+from shared.settings import ARM_URL, Broken, Settings, is_loopback
 from shared.store.protocol import Store
 
 if TYPE_CHECKING:
@@ -98,7 +98,9 @@ def assemble(settings: Settings, platform: Platform) -> App:
     aro_client = client_credentials(settings)
     broken += [aro_client] if isinstance(aro_client, Broken) and aro_client not in broken else []
     aro_secret = aro_client or settings.cluster_service_token or settings.backend_token
-    pacer = Pacer(platform.store, platform.clock, pace.speed)
+    # A short poll speeds up a simulator's limits too, but never ARM's.
+    is_simulated = isinstance(aks_url, str) and is_loopback(urlsplit(aks_url).hostname)
+    pacer = Pacer(platform.store, platform.clock, pace.speed if is_simulated else 1)
     providers = [
         aks.provider(endpoint("POOLWRIGHT_AKS_URL", aks_url, aks_secret), pacer),
         aro.provider(endpoint("POOLWRIGHT_CLUSTER_SERVICE_URL", aro_url, aro_secret)),
