@@ -68,7 +68,7 @@ async def test_the_prune_waits_for_a_stray_pod_and_then_a_volume_and_names_each(
     assert (shop.backend_pools(), seen.lost_with_node) == (["webr2"], [])
 
 
-async def test_the_prune_waits_for_kubernetes_however_long(small_shop):
+async def test_the_prune_outlasts_an_outage_of_kubernetes_by_pausing(small_shop):
     shop = small_shop
     await (await shop.replace()).succeeds()
     shop.kube.nodes.down = True
@@ -79,7 +79,10 @@ async def test_the_prune_waits_for_kubernetes_however_long(small_shop):
     await (await shop.pools.scale("web", 3)).succeeds()
     assert shop.backend_pools() == ["web", "webr2"]
 
+    assert (await prune.operation())["paused"]
+
     shop.kube.nodes.down = False
+    await prune.order("resume")
     await prune.succeeds()
 
 

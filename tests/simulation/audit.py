@@ -7,6 +7,7 @@ async def audit(world):
     await _all_are_announced(world)
     await _nothing_is_orphaned(world)
     for caller in world.callers:
+        await _the_last_tag_holds(world, caller)
         if world.site.kubernetes and not world.open(caller.pool):
             await _nothing_of_ours_is_left(world, caller)
 
@@ -32,11 +33,25 @@ async def _all_are_announced(world):
             require(operation["waitingFor"], "ends or pauses", f"{id} is paused with no reason")
 
 
+async def _the_last_tag_holds(world, caller):
+    """Unless something since has taken the pool away or back, or may have written another."""
+    operations = [op for op in world.deployment.operations() if op["pool"] == caller.pool]
+    tagging = [op for op in operations if op["kind"] != "Prune" and world.wish_of(op).tag]
+    is_undone = any(op["kind"] in ("Delete", "Release", "Rollback") for op in operations)
+    if tagging and tagging[-1]["status"] == "Succeeded" and not is_undone:
+        reply = await world.deployment.send("GET", world.site.path(caller.pool))
+        tags = world.site.tags_in(reply.body) if reply.status == 200 else {}
+        holds = tags.get("owner") == world.wish_of(tagging[-1]).tag or world.referee.has_lost_a_pool
+        world.referee.require(holds, "success is true", f"{caller.pool} has the tags {tags}")
+
+
 async def _nothing_is_orphaned(world):
     site, require = world.site, world.referee.require
     for caller in world.callers:
         revisions = await _listed(world, f"{site.path(caller.pool)}/revisions")
         known, pools = {revision["name"] for revision in revisions}, site.family(caller.pool)
+        if any(op["kind"] == "Release" for op in world.deployment.operations()):
+            known |= {pool["name"] for pool in await _listed(world, site.path())}
         require(known >= set(pools), "no orphan", f"the backend has {pools}, the API {known}")
         for revision in [] if world.open(caller.pool) else revisions:
             require(revision["state"] != "Incoming", "no orphan", f"{revision} was left")

@@ -8,6 +8,8 @@ from tests.simulation.sites import SIZES
 from tests.simulation.storm import POLL_SECONDS
 
 PAUSES = (0, 0, 1, 5, 20, 45, 90, 200)
+WINDOW_EVERY = 4  # Minutes.
+WINDOW = {"cron": f"*/{WINDOW_EVERY} * * * *", "minutes": 1}
 
 
 @dataclass
@@ -19,6 +21,7 @@ class Wish:
     count: int | None = None
     bounds: tuple[int, int] | None = None
     vm_size: str | None = None
+    tag: str | None = None
 
 
 class Caller:
@@ -40,6 +43,10 @@ class Caller:
 
     async def label(self):
         await self._write("PATCH", Wish("label", serial=len(self.wishes) + 1))
+
+    async def tag(self):
+        wish = Wish("tag", tag=str(len(self.wishes) + 1))
+        await self._send("PATCH", self._path, wish, self._site.tagged({"owner": wish.tag}))
 
     async def scale(self):
         if self._world.bounds:
@@ -69,6 +76,9 @@ class Caller:
 
     async def prune(self):
         await self._post("prune")
+
+    async def release(self):
+        await self._post("release")
 
     async def abort(self):
         await self._post("abort")
@@ -101,6 +111,7 @@ class Caller:
             "drainTimeoutSeconds": 60,
             "pauseAfterCanary": self._random.random() < 0.1,
             "onFailure": self._random.choice(("rollback", "rollback", "pause")),
+            "window": WINDOW if self._random.random() < 0.15 else None,
         }
 
     async def _order_recent(self, name):

@@ -25,7 +25,7 @@ class Outsiders:
     def spoil_new_nodes(self):
         """No pod starts on one of the sizes that a rollout may ask for."""
         self._kubernetes.never_ready_on = lambda labels: SIZES[1] in labels.values()
-        self._did("pods never start", SIZES[1])
+        self.did("pods never start", SIZES[1])
 
     async def reuse_retained_node(self):
         """Someone uncordons a node of a retained revision, and a pod lands on it."""
@@ -44,19 +44,19 @@ class Outsiders:
                 self._kubernetes.cordon(node, False)
                 self.cordoned.discard(node)
                 self._kubernetes.place(manifests.deployment("stray", node_selector=TIER), [node])
-                self._did("a pod comes back", node)
+                self.did("a pod comes back", node)
 
     async def _edit(self, pool):
         self._world.site.edit_from_outside(pool, self._random.randint(1, 1000))
         self._world.referee.edited_from_outside(pool)
-        self._did("outside edit", pool)
+        self.did("outside edit", pool)
 
     async def _occupy(self, pool):
         whom = self._random.choice((pool, None))
         if self._cluster.pools[pool].busy:  # No backend starts a second operation on a pool.
             whom = None
         self._cluster.occupy(whom)
-        self._did("outside operation", whom or "the cluster")
+        self.did("outside operation", whom or "the cluster")
         await asyncio.sleep(self._random.uniform(5, 100))
         if whom is None or whom in self._cluster.pools:
             self._cluster.vacate(whom)
@@ -64,21 +64,21 @@ class Outsiders:
     async def _break_next_operation(self, pool):
         self._cluster.fail_next(None, "InternalOperationError", "An injected failure.")
         self._world.referee.expect_a_repeat()
-        self._did("backend operation fails", "the next")
+        self.did("backend operation fails", "the next")
 
     async def _autoscale(self, pool):
         bounds, live = self._world.site.bounds_of(pool), self._cluster.pools[pool]
         if bounds and len(live.machines) < bounds[1] and not live.busy:
             self.machines_added += 1
-            self._did("autoscaler adds a node", self._cluster.add_machine(pool))
+            self.did("autoscaler adds a node", self._cluster.add_machine(pool))
 
     async def _cordon(self, pool):
         nodes = self._world.site.nodes_of(pool)
         if len(nodes) > 1 and not self.cordoned and not nodes[0]["spec"].get("unschedulable"):
             self.cordoned.add(name := nodes[0]["metadata"]["name"])
             self._kubernetes.cordon(name, True)
-            self._did("outside cordon", name)
+            self.did("outside cordon", name)
 
-    def _did(self, deed, to):
+    def did(self, deed, to):
         self._world.storm.struck[deed] += 1
         self._world.deployment.note(f"outsider: {deed} ({to})")

@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from datetime import datetime, timedelta
 
+from tests.simulation.callers import WINDOW, WINDOW_EVERY
 from tests.simulation.sites import public_name
 from tests.simulation.success import shortfalls
 from tools.simulator.kubernetes.facts import is_healthy, labels_of
@@ -29,6 +30,8 @@ class Referee(logging.Handler):
         self._fair_repeats = 0
         self._highest_serial = defaultdict(int)
         self._may_lose_pods = {}
+        self._removals = {}  # By node: the backend's work that is removing it.
+        self.has_lost_a_pool = False
         self._deployment.backend = self._backend
         self._deployment.database.listeners.append(self._stored)
         if kubernetes := self._site.kubernetes:
@@ -45,8 +48,16 @@ class Referee(logging.Handler):
         self._fair_repeats += 1
 
     def edited_from_outside(self, pool):
-        """That may undo part of our last write, which is then rightly sent again."""
+        """If that undoes part of our last write, the write is rightly sent again."""
+        *_, body = self._last_write.get(pool, [b""])
+        if f'"{self._site.outsiders_field}"'.encode() in body:
+            del self._last_write[pool]
+
+    def deleted_from_outside(self, pool):
+        self._may_lose_pods[pool] = True
         self._last_write.pop(pool, None)
+        self._world.replicas.clear()
+        self.has_lost_a_pool = True
 
     def emit(self, record):
         """The engine survives its own exceptions, which would otherwise hide them."""
@@ -102,6 +113,10 @@ class Referee(logging.Handler):
             again = f"{request.method} of {pool} taken again"
             self.require(self._fair_repeats >= 0, "nothing twice", again)
         self._last_write[pool] = write
+        if live := self._site.cluster.pools.get(pool):
+            named = (request.json() or {}).get("machineNames", ())
+            going = live.machines if request.method == "DELETE" else named
+            self._removals |= dict.fromkeys(going, live.work)
         body = request.json() or {}
         labels = body.get("properties", body).get(self._site.labels_field) or {}
         if serial := int(labels.get("serial", 0)):
@@ -116,6 +131,8 @@ class Referee(logging.Handler):
             self._note(operation, before)
             if before is None and operation["kind"] != "Prune":
                 self._accepted(operation)
+            if before and operation["rollout"] and before["rollout"]:
+                self._batch_starts_in_its_window(operation, before["rollout"]["drain"])
             if before and before["status"] in TERMINAL:
                 self.require(status == before["status"], "ends once", f"{id} became {status}")
             elif status == "Succeeded":
@@ -124,6 +141,14 @@ class Referee(logging.Handler):
             elif status == "InProgress" and id not in self._machines_at_start:
                 family = map(self._site.cluster.pools.get, self._site.family(operation["pool"]))
                 self._machines_at_start[id] = {name for pool in family for name in pool.machines}
+
+    def _batch_starts_in_its_window(self, operation, before):
+        state, drain = operation["rollout"], operation["rollout"]["drain"]
+        is_exempt = state["undo"] or state["move"]["isReturning"] or operation["controls"]["hurry"]
+        if state["settings"]["window"] and drain["batch"] > before["batch"] and not is_exempt:
+            began = datetime.fromisoformat(drain["progressAt"])
+            is_open = began.minute % WINDOW_EVERY < WINDOW["minutes"]
+            self.require(is_open, "window", f"{operation['id']} began a batch at {began}")
 
     def _accepted(self, operation):
         request, start = operation["correlationId"], datetime.fromisoformat(operation["startTime"])
@@ -139,6 +164,8 @@ class Referee(logging.Handler):
 
     def _cluster_changed(self, change):
         kubernetes = self._site.kubernetes
+        if change.key[0] == "Node" and change.old and change.new:
+            self._node_changed(change.key[2], change.old["spec"], change.new["spec"])
         if change.key[0] != "Pod" or kubernetes.is_removing or not change.old:
             return
         if is_healthy(change.old) and not (change.new and is_healthy(change.new)):
@@ -146,8 +173,18 @@ class Referee(logging.Handler):
             healthy, least = kubernetes.healthy(app), self._world.replicas.get(app, 1) - 1
             self.require(healthy >= least, "budget", f"{app} is down to {healthy} pods")
 
+    def _node_changed(self, node, old, new):
+        is_opened = old.get("unschedulable") and not new.get("unschedulable")
+        if is_opened and not self._site.kubernetes.is_outsiders_doing:
+            removal = self._removals.get(node)
+            self.require(not (removal and removal.stages), "never opened", f"{node} is going")
+
     def _machine_goes(self, node):
         pool = next(name for name in self._site.cluster.pools if f"-{name}-" in node)
         pods = [pod["metadata"]["name"] for pod in self._site.kubernetes.pods_on(node)]
         allowed = not pods or self._may_lose_pods.get(pool)
         self.require(allowed, "no pod lost", f"{node} was removed under {pods}")
+        attachments = self._site.kubernetes.objects("VolumeAttachment")
+        held = any(a["spec"]["nodeName"] == node and a["status"]["attached"] for a in attachments)
+        allowed = not held or self._may_lose_pods.get(pool)
+        self.require(allowed, "no pod lost", f"{node} was removed with a volume attached")

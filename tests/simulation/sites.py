@@ -2,6 +2,8 @@
 
 import re
 
+import httpx2
+
 from tests.simulation.virtual_time import epoch
 from tools.simulator.kubernetes import Kubernetes, manifests
 from tools.simulator.kubernetes.facts import is_active, is_healthy, labels_of, node_of
@@ -14,11 +16,21 @@ SERIAL = "serial"  # The label in which each write carries its number.
 class WatchedKubernetes(Kubernetes):
     """Tells an onlooker of every change, and of each machine before it goes."""
 
-    def __init__(self, ready_after):
-        super().__init__(clock=epoch, ready_after=ready_after)
+    def __init__(self, ready_after, identity=0):
+        super().__init__(clock=epoch, ready_after=ready_after, identity=identity)
         self.listeners = self._registry.listeners
         self.before_removal = lambda name: None
-        self.is_removing = False
+        self.is_removing = self.is_outsiders_doing = False
+        self.stand_in = None  # Another cluster, which answers at this one's address.
+
+    def transport(self):
+        own = super().transport()
+
+        async def answer(request):
+            transport = self.stand_in.transport() if self.stand_in else own
+            return await transport.handle_async_request(request)
+
+        return httpx2.MockTransport(answer)
 
     def remove(self, name):
         self.before_removal(name)
@@ -33,7 +45,9 @@ class WatchedKubernetes(Kubernetes):
         return sum(is_healthy(p) for p in self.objects("Pod") if labels_of(p)["app"] == app)
 
     def cordon(self, node, cordoned):
+        self.is_outsiders_doing = True
         self.apply(manifests.ref("Node", node) | {"spec": {"unschedulable": cordoned or None}})
+        self.is_outsiders_doing = False
 
 
 class Site:
@@ -67,6 +81,7 @@ class Site:
 class AksSite(Site):
     provider, collection = "aks", "agentPools"
     count_field, labels_field = "count", "nodeLabels"
+    outsiders_field = "tags"
     required = {"vmSize": SIZES[0], "mode": "User"}
 
     def serial(self, number):
@@ -74,6 +89,12 @@ class AksSite(Site):
 
     def vm_size(self, size):
         return {"vmSize": size}
+
+    def tagged(self, tags):
+        return {"properties": {"tags": tags}}
+
+    def tags_in(self, pool):
+        return pool["properties"].get("tags") or {}
 
     def autoscaler(self, low, high):
         return {"enableAutoScaling": True, "minCount": low, "maxCount": high}
@@ -102,6 +123,7 @@ class AksSite(Site):
 class AroSite(Site):
     provider, collection = "aro", "nodePools"
     count_field, labels_field = "replicas", "labels"
+    outsiders_field = "node_drain_grace_period"
     required = {"version": {"id": "4.20.8"}, "platform": {"vmSize": SIZES[0]}}
 
     def serial(self, number):
@@ -110,6 +132,12 @@ class AroSite(Site):
 
     def vm_size(self, size):
         return {"platform": {"vmSize": size}}
+
+    def tagged(self, tags):
+        return {"tags": tags}
+
+    def tags_in(self, pool):
+        return pool.get("tags") or {}
 
     def autoscaler(self, low, high):
         return {"autoscaling": {"min_replica": low, "max_replica": high}}

@@ -15,6 +15,10 @@ CAUGHT_BY = {
     "no-etag-on-save": {"ends once", "nothing twice", "success is true", "ends or pauses"},
     "prune-without-proof": {"no pod lost"},
     "no-wait-for-lost-writes": {"nothing twice", "order", "no orphan"},
+    "open-nodes-that-are-going": {"never opened"},
+    "proof-that-cannot-see": {"no pod lost", "success is true"},
+    "wait-without-a-clock": {"ends or pauses"},
+    "cluster-never-ends": {"nothing inherited"},
 }
 FAULTS = {
     *("crash", "stall past the lease", "trigger lost", "trigger repeated", "trigger reordered"),
@@ -23,6 +27,7 @@ FAULTS = {
     *("outside edit", "outside operation", "pods never start", "a pod comes back"),
     *("backend cut off", "slow backend", "backend foreign", "backend foreign after"),
     *("kubernetes foreign", "kubernetes foreign after"),
+    *("a volume is attached", "wrong cluster", "pool deleted from outside", "cluster made again"),
 }
 
 

@@ -11,6 +11,7 @@ from tests.simulation import virtual_time
 from tests.simulation.audit import audit
 from tests.simulation.callers import Caller
 from tests.simulation.deployment import Deployment
+from tests.simulation.hazards import Hazards
 from tests.simulation.outsiders import Outsiders
 from tests.simulation.referee import Referee
 from tests.simulation.sites import TIER, AksSite, AroSite, WatchedKubernetes, is_paused
@@ -19,13 +20,14 @@ from tools.simulator import Simulator
 from tools.simulator.kubernetes import manifests
 
 SHARE_WITH_PODS = 0.35
+SHARE_MADE_AGAIN = 0.08
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
 PATIENCE_SECONDS = 3600  # Below the engine's own deadline, so that this cannot be what ends one.
 # A name that stands twice is twice as likely.
-PLAIN = ["put", "put", "label", "label", "scale", "delete", "cancel", "read"]
+PLAIN = ["put", "put", "label", "label", "scale", "delete", "cancel", "read", "tag"]
 WITH_PODS = [
     *("replace", "rollback", "rollback", "prune", "cancel", "cancel", "pause", "resume"),
-    *("scale", "scale", "label", "delete", "read", "wait", "wait", "wait"),
+    *("scale", "scale", "label", "delete", "read", "wait", "wait", "wait", "tag", "release"),
 ]
 
 
@@ -70,7 +72,7 @@ class World:
         self.replicas = {}  # Of each app that may be one pod short, and no more.
         self.callers = []
         self.referee = Referee(self)
-        self.outsiders = Outsiders(self)
+        self.outsiders, self.hazards = Outsiders(self), Hazards(self)
 
     def open(self, pool=None):
         operations = self.deployment.operations()
@@ -103,7 +105,10 @@ class World:
             self.storm.stop()
             self.site.cluster.seconds = usual_seconds
             self.deployment.note("the faults stop")
-            if not self.referee.broken and await self._settle():
+            if self.site.kubernetes and self.random.random() < SHARE_MADE_AGAIN:
+                await self._await_stalled_workers()
+                await self.hazards.make_cluster_again()
+            elif not self.referee.broken and await self._settle():
                 await audit(self)
         provider, operations = self.site.provider, self.deployment.operations()
         endings = Counter((provider, op["kind"], op["status"]) for op in operations)
@@ -137,7 +142,8 @@ class World:
         if random.random() < 0.6:
             yield self.outsiders.reuse_retained_node()
         requests = [random.choice(moves), *random.choices(WITH_PODS, k=random.randint(1, 4))]
-        yield self._caller("web").make(requests)
+        yield (caller := self._caller("web")).make(requests)
+        yield from self.hazards.draw(caller)
         if random.random() < 0.15:  # A second pool, which competes for the turn to drain.
             self.site.add_pool("jobs", 1, self.bounds)
             yield self._caller("jobs").make([random.choice(moves), random.choice(WITH_PODS)])
@@ -151,11 +157,15 @@ class World:
         for order in ("resume", "resume", "cancel", "resume", None):
             if not await self._quiet(lambda op: True):
                 return False
+            self.hazards.clear()
             for operation in self._paused() if order else ():
                 await self._caller_of(operation).order(operation["id"], order)
-        thaw = max(instance.frozen_until for instance in self.deployment.instances)
-        await asyncio.sleep(max(0, thaw - virtual_time.seconds()) + LEASE_SECONDS)
+        await self._await_stalled_workers()
         return await self._quiet(lambda op: True)
+
+    async def _await_stalled_workers(self):
+        last = max(instance.frozen_until for instance in self.deployment.instances)
+        await asyncio.sleep(max(0, last - virtual_time.seconds()) + LEASE_SECONDS)
 
     async def _quiet(self, matters):
         def owed():

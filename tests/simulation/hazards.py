@@ -1,0 +1,83 @@
+"""What can come between a rollout and the safe removal of a machine."""
+
+import asyncio
+
+from tests.simulation.sites import WatchedKubernetes
+from tests.simulation.virtual_time import epoch
+from tools.simulator.kubernetes import Kubernetes, manifests
+
+
+class Hazards:
+    def __init__(self, world):
+        self._world, self._random, self._site = world, world.random, world.site
+        self._volumes = []
+
+    def draw(self, caller):
+        shares = {self._attach_volume: 0.2, self._answer_as_another_cluster: 0.15}
+        shares[self._delete_a_pool] = 0.1
+        for hazard, share in shares.items():
+            if self._random.random() < share:
+                yield hazard()
+        if self._random.random() < 0.2:
+            yield self._release_during_removal(caller)
+
+    def clear(self):
+        """As an operator would, once an operation has paused and said why."""
+        while self._volumes:
+            self._site.kubernetes.apply(self._volumes.pop() | {"status": {"attached": False}})
+
+    async def make_cluster_again(self):
+        """Under the same id, with a pool `web` that owes nothing to the last."""
+        world, site = self._world, self._site
+        require, backend = world.referee.require, getattr(world.deployment.simulator, site.provider)
+        site.kubernetes.before_removal, site.kubernetes.is_removing = lambda name: None, True
+        backend.remove_cluster(site.cluster)
+        self._did("cluster made again", site.cluster.name)
+        await asyncio.sleep(self._random.choice((40, 300)))
+        site.kubernetes.stand_in = again = WatchedKubernetes(0, identity=2)
+        site.cluster = backend.add_cluster("shop", nodes=again)
+        site.add_pool("web", 1)
+        await asyncio.sleep(self._random.choice((40, 700)))
+        reply = await world.deployment.send("GET", f"{site.path('web')}/revisions")
+        names = [revision["name"] for revision in reply.body.get("value", ())]
+        require(names == ["web"], "nothing inherited", f"web has the revisions {names}")
+        require("web" in site.cluster.pools, "nothing inherited", "the new web was deleted")
+
+    async def _attach_volume(self):
+        node = self._random.choice(list(self._site.cluster.pools["web"].machines))
+        self._volumes.append(manifests.volume_attachment("data", node))
+        self._site.kubernetes.apply(self._volumes[-1])
+        self._did("a volume is attached", node)
+        if self._random.random() < 0.5:
+            await asyncio.sleep(self._random.uniform(0, 300))
+            self.clear()
+
+    async def _answer_as_another_cluster(self):
+        world, kubernetes = self._world, self._site.kubernetes
+        if self._random.random() < 0.7:
+            await world.deployment.until(lambda: self._has_revision("Retained"), 600)
+        await asyncio.sleep(self._random.uniform(0, 60))
+        kubernetes.stand_in = Kubernetes(clock=epoch, identity=1)
+        self._did("wrong cluster", "its kubeconfig")
+        await asyncio.sleep(self._random.uniform(30, 400))
+        kubernetes.stand_in = None
+
+    async def _delete_a_pool(self):
+        world, cluster = self._world, self._site.cluster
+        await asyncio.sleep(self._random.uniform(0, 300))
+        world.deployment.simulator.tick()
+        if idle := [name for name in self._site.family("web") if not cluster.pools[name].busy]:
+            name = self._random.choice(idle)
+            world.referee.deleted_from_outside(name)
+            cluster.remove_pool(cluster.pools[name])
+            self._did("pool deleted from outside", name)
+
+    async def _release_during_removal(self, caller):
+        if await self._world.deployment.until(lambda: self._has_revision("Pruning"), 900):
+            await caller.release()
+
+    def _has_revision(self, state):
+        return any(revision["state"] == state for revision in self._world.revisions("web"))
+
+    def _did(self, deed, to):
+        self._world.outsiders.did(deed, to)
