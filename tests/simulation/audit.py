@@ -50,8 +50,6 @@ async def _nothing_is_orphaned(world):
     for caller in world.callers:
         revisions = await _listed(world, f"{site.path(caller.pool)}/revisions")
         known, pools = {revision["name"] for revision in revisions}, site.family(caller.pool)
-        if any(op["kind"] == "Release" for op in world.deployment.operations()):
-            known |= {pool["name"] for pool in await _listed(world, site.path())}
         require(known >= set(pools), "no orphan", f"the backend has {pools}, the API {known}")
         for revision in [] if world.open(caller.pool) else revisions:
             require(revision["state"] != "Incoming", "no orphan", f"{revision} was left")

@@ -138,6 +138,9 @@ class Referee(logging.Handler):
             elif status == "Succeeded":
                 for lack in shortfalls(self._world, operation, self._machines_at_start.get(id, ())):
                     self.require(False, "success is true", f"{operation['kind']} {id} left {lack}")
+                if operation["kind"] == "Release":
+                    name = operation["pool"]
+                    self._site.released |= set(self._site.family(name)) - {name}
             elif status == "InProgress" and id not in self._machines_at_start:
                 family = map(self._site.cluster.pools.get, self._site.family(operation["pool"]))
                 self._machines_at_start[id] = {name for pool in family for name in pool.machines}

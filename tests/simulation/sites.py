@@ -53,6 +53,7 @@ class WatchedKubernetes(Kubernetes):
 class Site:
     def __init__(self, simulator, kubernetes):
         self.kubernetes = kubernetes
+        self.released = set()  # Former revisions, which are now pools in their own right.
         self.cluster = getattr(simulator, self.provider).add_cluster("shop", nodes=kubernetes)
 
     def path(self, name=""):
@@ -60,7 +61,8 @@ class Site:
 
     def family(self, name):
         """The backend pools that are, or were, revisions of one public pool."""
-        return [pool for pool in self.cluster.pools if public_name(pool) == name]
+        pools = (pool for pool in self.cluster.pools if pool not in self.released)
+        return [pool for pool in pools if public_name(pool) == name]
 
     def nodes_of(self, pool):
         machines = self.cluster.pools[pool].machines

@@ -15,6 +15,8 @@ def shortfalls(world, operation, machines_at_start):
     if operation["overtakes"]:  # Its rollout goes on, and may have surged.
         if not any(len(pool.machines) >= (wish.count or 0) for pool in pools):
             yield f"fewer than {wish.count} machines"
+    elif not pools and world.referee.has_lost_a_pool:  # Nothing can promise that it stays.
+        return
     elif len(pools) != 1:
         yield f"{len(pools)} serving pools"
     elif kind == "RollingUpdate":
