@@ -74,6 +74,8 @@ async def _plan(call: Call) -> Response:
 
 
 async def _revisions(call: Call) -> Response:
+    from shared.rollout.retained import opened_revisions
+
     name, cluster = call.pool, await call.cluster()
     reading = await call.context.catalog.read_pool(cluster, name)
     record, warnings = reading.record, []
@@ -82,6 +84,7 @@ async def _revisions(call: Call) -> Response:
     if not record.queue:  # While an operation is open, the backend's read budget is its own.
         with suppress(BackendError):
             warnings = list(foreign_pools(record, await call.provider.backend.list_pools(cluster)))
+        warnings += await opened_revisions(call.provider, call.context.kubernetes, cluster, record)
     revisions = sorted(record.revisions or [record.active_revision], key=lambda r: r.number)
     views = [
         RevisionView(

@@ -34,6 +34,7 @@ class Instance(Model):
     joined: bool
     ready: bool = False
     cordoned: bool = False
+    deallocated: bool = False
     machine_type: str | None = None
     zone: str | None = None
     private_ip: str | None = None

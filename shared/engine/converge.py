@@ -19,6 +19,7 @@ from shared.domain.outcomes import (
     GO_ON,
     LOST_REPLY,
     Finish,
+    Limit,
     Outcome,
     Wait,
     canceled,
@@ -34,6 +35,7 @@ from shared.providers.errors import (
     Busy,
     Overtaken,
     Paced,
+    PoolInError,
     Refused,
     Throttled,
     Transient,
@@ -47,6 +49,7 @@ BUSY = ("busy", WaitCode.BACKEND_BUSY)
 THROTTLED = ("throttled", WaitCode.BACKEND_THROTTLED)
 STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: THROTTLED, Paced: THROTTLED}
 TRIES_OF_A_HANDLE = 3
+POOL_IN_ERROR_SECONDS = 300
 
 
 async def converge(
@@ -71,6 +74,8 @@ async def converge(
         outcome = setback(step, error)
     except Rejected as error:  # The pool has changed since the request was accepted.
         outcome = failed(error.problem)
+    if run.attempt and (run.attempt.handle or run.attempt.confirmed):
+        step.taken.add(run.slot)
     if isinstance(outcome, Finish) and not (run.attempt and run.attempt.in_doubt(step.now)):
         step.operation.attempts.pop(run.slot, None)
     return outcome
@@ -91,6 +96,10 @@ def setback(step: Step, error: BackendError) -> Outcome:
     if isinstance(error, Refused):
         return failed(error.problem, error.cause)
     seconds = max(step.back_off(), error.retry_after or 0)
+    if isinstance(error, PoolInError):
+        limit = Limit(POOL_IN_ERROR_SECONDS, failed(error.problem, error.cause))
+        reason, code = error.problem.message, WaitCode.BACKEND_BUSY
+        return Wait(reason, seconds=seconds, cause=error.cause, code=code, clock=limit)
     if isinstance(error, Paced) and step.operation.progress_at:
         # Waiting for a turn in our own queue does not count against the deadline.
         step.operation.progress_at += timedelta(seconds=error.retry_after or 0)

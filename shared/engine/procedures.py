@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 from shared.domain.edits import edited, is_under
 from shared.domain.goals import ABORT, Apply
+from shared.domain.model import Json
 from shared.domain.next_move import Attempt
 from shared.domain.operations import Kind
 from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, succeeded
 from shared.domain.pools import BackendPool, Observed, State
 from shared.domain.records import PoolRecord, Record, Revision, RevisionState
 from shared.engine.converge import converge
+from shared.engine.findings import check_write, warn_of_delete
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 
@@ -35,6 +37,8 @@ async def write(step: Step) -> Outcome:
     operation = step.operation
     if operation.goal is None:
         return succeeded()
+    if refusal := await check_write(step):
+        return refusal
     target = step.record.active if isinstance(step.record, PoolRecord) else None
     outcome = await converge(step, target, operation.goal, may_send=not operation.controls.cancel)
     if isinstance(outcome, Wait) and operation.controls.cancel and target:
@@ -46,8 +50,11 @@ async def write(step: Step) -> Outcome:
         if (running or landed) and step.provider.surface.can_abort:
             return await _abort(step, target, outcome)
     left_a_pool = operation.kind is Kind.CREATE and any(step.seen.values())
+    is_taken = operation.kind is not Kind.CREATE and target and target.name in step.taken
     if outcome == succeeded() or (isinstance(outcome, Finish) and left_a_pool):
         keep_fields(step)
+    elif is_taken and _kept_after(step, step.record) != step.record.kept:
+        keep_fields(step)  # The rest of the request stays in the backend, however this ends.
     if outcome == succeeded() and target:
         _tell_what_was_ignored(step, step.seen.get(target.name))
     return outcome
@@ -83,21 +90,25 @@ async def _abort(step: Step, target: BackendPool, work: Wait) -> Wait:
 
 def keep_fields(step: Step) -> None:
     """Record the stated fields that the backend cannot hold."""
-    kept = step.provider.surface.kept
-    edits = [edit for edit in step.operation.edits if is_under(edit.path, kept)]
-    is_new = step.operation.kind is Kind.CREATE
 
     async def keep(transaction: Transaction, record: Record) -> None:
-        record.kept = edited({} if is_new else record.kept, edits)
+        record.kept = _kept_after(step, record)
         transaction.put(record)
 
     step.amend(keep)
+
+
+def _kept_after(step: Step, record: Record) -> Json:
+    kept = step.provider.surface.kept
+    edits = [edit for edit in step.operation.edits if is_under(edit.path, kept)]
+    return edited({} if step.operation.kind is Kind.CREATE else record.kept, edits)
 
 
 async def delete(step: Step) -> Outcome:
     """Remove every revision. The Active one goes last, so that a refusal leaves a usable pool."""
     record, goal = step.pool, step.operation.goal
     assert goal
+    await warn_of_delete(step)
     may_send = not step.operation.controls.cancel
     for revision in list(record.revisions):
         if revision.state is not RevisionState.ACTIVE:

@@ -43,6 +43,7 @@ class Step:
         self.record = record
         self.provider = services.provider_of(self.cluster.id)
         self.seen: dict[str | None, Observed | None] = {}  # By backend name; None is the cluster.
+        self.taken: set[str] = set()  # The slots whose write the backend is known to have taken.
         self._amendments: list[Amendment] = []
         self._holder = operation.lease and operation.lease.holder
         self._controls_seen = operation.controls.serial

@@ -2,13 +2,13 @@
 
 from shared.domain.nodes import Finding
 from shared.domain.records import PoolRecord
+from shared.engine.findings import note_warnings
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.rollout.run import Run
 from shared.rollout.survey import Survey, no_access, read_cluster
 from shared.workloads.objects import Snapshot
 
 TRIES_TO_REACH_KUBERNETES = 3
-MAX_NOTED_WARNINGS = 10
 
 
 def survey_of(run: Run) -> Survey:
@@ -41,8 +41,7 @@ async def record_cluster(run: Run) -> None:
 
 
 def note_findings(run: Run, findings: list[Finding]) -> None:
-    for finding in findings[:MAX_NOTED_WARNINGS]:
-        run.note(f"Warning {finding.code}: {finding.message}")
+    note_warnings(run.step, findings)
 
 
 async def blockers_now(run: Run, source: str, target: str) -> list[Finding]:

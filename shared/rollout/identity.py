@@ -43,9 +43,9 @@ async def require_backends_cluster(
     if await has_a_node(pool):
         return
     pools = await provider.backend.list_pools(cluster)
-    running = [live.name for live in pools if provider.rules.size_of(live.body).count]
-    for name in running:
-        if await has_a_node(name):
+    running = [live for live in pools if provider.rules.size_of(live.body).count]
+    for live in running:
+        if await has_a_node(live.native.get("id", live.name)):  # Its Nodes bear its id.
             return
     if running:
         raise WrongCluster(

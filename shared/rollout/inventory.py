@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from shared.domain.instances import NEEDS_UPDATE_ANNOTATION, Instance, Reasons
 from shared.domain.model import Json
+from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
 from shared.domain.pools import Observed, State
 from shared.domain.problems import Problem
@@ -34,6 +35,33 @@ async def members(
     return [Member(m, by_provider_id.get(m.provider_id.lower())) for m in machines]
 
 
+def with_deallocated(provider: Provider, live: Observed, listed: Sequence[Member]) -> list[Member]:
+    """All of a pool's members, with `deallocated` set on those that certainly are.
+
+    A machine shows no power state. But when the Ready Nodes are just as many as the settled pool
+    says are running, the rest are off. Otherwise any of them may be running.
+    """
+    running = provider.checks.running_machines(live.body)
+    ready = {m.machine.id for m in listed if m.node and m.node.ready}
+    if live.state not in (State.READY, State.LAGGING) or running != len(ready):
+        return list(listed)
+    return [
+        Member(replace(m.machine, deallocated=m.machine.id not in ready), m.node) for m in listed
+    ]
+
+
+def deallocated_blockers(provider: Provider, live: Observed, machines: int) -> list[Finding]:
+    """For work that counts on a new machine when it raises the count."""
+    running = provider.checks.running_machines(live.body)
+    if running is None or machines <= running:
+        return []
+    message = (
+        f"{machines - running} of its {machines} machines are deallocated, and would be started "
+        f"in place of new ones. Start them, or delete them, or {NEW_POOL}."
+    )
+    return [Finding(code="DeallocatedMachines", object=f"Pool {live.name}", message=message)]
+
+
 def reasons_of(provider: Provider, pool: Json, node: Node | None) -> Reasons:
     """What the Node itself tells."""
     if node is None:
@@ -58,6 +86,7 @@ def instance_of(
         revision=revision.number,
         ready=known.ready,
         cordoned=known.cordoned,
+        deallocated=machine.deallocated,
         machine_type=known.labels.get(MACHINE_TYPE, machine_type),
         zone=known.labels.get(ZONE, machine.zone),
         private_ip=known.internal_ip or machine.private_ip,
@@ -80,7 +109,8 @@ async def instances(view: View, nodes: Sequence[Node]) -> list[Instance]:
         if live is None or record.target_of(revision).disowns(live):
             continue
         kind = provider.rules.node_template(view.cluster, revision.name, live.body).machine_type
-        for member in await members(provider, view.cluster, revision.name, nodes):
+        listed = await members(provider, view.cluster, revision.name, nodes)
+        for member in with_deallocated(provider, live, listed):
             reasons = replace(
                 reasons_of(provider, live.body, member.node),
                 outgoing=revision.number != staying,

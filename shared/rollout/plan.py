@@ -11,6 +11,7 @@ from shared.engine.services import Services
 from shared.engine.views import View
 from shared.engine.writes import Proposal
 from shared.kubernetes.errors import KubernetesUnavailable
+from shared.providers.protocol import PoolChange
 from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.survey import Survey, no_access, read_cluster
 from shared.workloads.objects import Snapshot
@@ -24,13 +25,15 @@ async def plan(
         stated = leaves(rules.settings_of(proposal.after), ())
         changes = [Change(path, None, value, Effect.UPDATE) for path, value in stated]
         nodes = rules.size_of(proposal.after).count
-        return Plan(action="Create", changes=_shown(changes), extra_nodes=nodes)
-    if proposal.kind is Kind.UPGRADE:
-        return Plan(action="Upgrade", changes=_shown(proposal.changes))
+        planned = Plan(action="Create", changes=_shown(changes), extra_nodes=nodes)
+        return await _checked(planned, view, proposal)
     if proposal.kind is not Kind.REPLACE:
-        return Plan(
+        planned = Plan(
             action="Update" if proposal.changes else "None", changes=_shown(proposal.changes)
         )
+        if proposal.kind is Kind.UPGRADE:
+            planned.action = "Upgrade"
+        return await _checked(planned, view, proposal)
 
     settings = proposal.rollout or RolloutSettings()
     snapshot: Snapshot | Finding
@@ -51,6 +54,17 @@ async def plan(
         warnings=replacement.findings.warnings,
         next_opening=settings.window.next_opening(services.clock()) if settings.window else None,
     )
+
+
+async def _checked(planned: Plan, view: View, proposal: Proposal) -> Plan:
+    """With the provider's findings on a change in place. A replacement's are in its survey."""
+    checks, record = view.provider.checks, view.record
+    change = PoolChange(
+        view.cluster, record.name, view.shown, proposal.after, proposal.edits, live=record.observed
+    )
+    planned.blockers = planned.blockers + await checks.blockers(change)
+    planned.warnings = planned.warnings + await checks.warnings(change)
+    return planned
 
 
 def _shown(changes: list[Change]) -> list[PlannedChange]:

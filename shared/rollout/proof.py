@@ -10,7 +10,7 @@ from shared.domain.pools import Observed, State
 from shared.domain.records import Revision
 from shared.domain.waits import Obstacle, WaitCode
 from shared.rollout.identity import require_backends_cluster
-from shared.rollout.inventory import Member, members
+from shared.rollout.inventory import Member, members, with_deallocated
 from shared.rollout.run import Run
 from shared.workloads.marks import NodeMark
 
@@ -59,7 +59,8 @@ async def what_remains_on(run: Run, pool: str, machines: Sequence[Member]) -> Ob
 
 
 def _without_a_node(run: Run, live: Observed, machines: Sequence[Member]) -> Obstacle | None:
-    unjoined = [member.machine.id for member in machines if member.node is None]
+    known = with_deallocated(run.step.provider, live, machines)  # Those run nothing.
+    unjoined = [m.machine.id for m in known if m.node is None and not m.machine.deallocated]
     count = run.rules.size_of(live.body).count
     if unjoined:
         lack = f"Machine {unjoined[0]} of {live.name} has no Node"

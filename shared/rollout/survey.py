@@ -11,17 +11,16 @@ from itertools import count
 from shared.domain.edits import edited, value_at
 from shared.domain.model import Json
 from shared.domain.nodes import Finding, NodeTemplate
-from shared.domain.outcomes import Finish, failed
 from shared.domain.pools import Change, Effect, Observed, Size
-from shared.domain.problems import MAX_DETAILS, Problem, clip
 from shared.domain.records import PoolRecord
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.versions import satisfies
+from shared.engine.findings import blocked as blocked
 from shared.engine.services import Services
 from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.errors import BackendError, Refused
-from shared.providers.protocol import Cluster, Provider
+from shared.providers.protocol import Cluster, PoolChange, Provider
 from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.identity import require_backends_cluster
 from shared.workloads.objects import Node, Snapshot
@@ -54,13 +53,14 @@ class Survey:
         self, before: Json, after: Json, snapshot: Snapshot | Finding
     ) -> Replacement:
         """In place of the snapshot comes the blocker that says why there is none."""
-        rules, source = self.provider.rules, self.record.active.name
+        rules, checks, source = self.provider.rules, self.provider.checks, self.record.active.name
         pools = await self.provider.backend.list_pools(self.cluster)
         name = await self._name_for(after, pools)
         old = [] if isinstance(snapshot, Finding) else self.nodes_of(snapshot.nodes, source)
         size = rules.size_of(after)
         if size.bounds:
-            live = max(len(old), rules.size_of(before).count)
+            running = checks.running_machines(before)  # Deallocated machines keep their Nodes.
+            live = max(len(old), rules.size_of(before).count) if running is None else running
             size.count = max(size.bounds[0], min(live, size.bounds[1]))
         new_pool = edited(rules.settings_of(after), rules.resize(size))
         if size.bounds and rules.size_of(new_pool).count < size.count:
@@ -68,7 +68,12 @@ class Survey:
             raised = Size(count=size.count, bounds=(size.count, size.bounds[1]))
             new_pool = edited(new_pool, rules.resize(raised))
 
-        blockers = [*self._name_blockers(after, pools), *await self._version_blockers(after)]
+        original = next((pool for pool in pools if pool.name.lower() == source), None)
+        change = PoolChange(
+            self.cluster, self.record.name, before, after, (), self.settings, original
+        )
+        blockers = [*await checks.blockers(change), *self._name_blockers(after, pools)]
+        blockers += await self._version_blockers(after)
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
         blockers += self._lost_upgrades(rules.compare(before, after), new_pool)
         warnings = [*self._costs(name, size.count), *foreign_pools(self.record, pools)]
@@ -80,6 +85,7 @@ class Survey:
             found = self.fit(snapshot, source, before, template)
             blockers, warnings = blockers + found.blockers, found.warnings + warnings
             needed = found.nodes_needed
+        warnings = await checks.warnings(change) + warnings
         return Replacement(name, new_pool, size, Findings(blockers, warnings, needed))
 
     def fit(
@@ -157,7 +163,8 @@ class Survey:
     async def _version_blockers(self, pool: Json) -> list[Finding]:
         wanted, offered = self.provider.rules.version_of(pool), []
         with suppress(Refused):
-            offered = await self.provider.backend.versions(self.cluster)
+            own = await self.provider.checks.versions(self.cluster, pool)
+            offered = await self.provider.backend.versions(self.cluster) if own is None else own
         # An empty list says nothing: a backend may give one for long-term support versions.
         if not wanted or not offered or any(satisfies(version, wanted) for version in offered):
             return []
@@ -185,8 +192,8 @@ class Survey:
             message = (
                 f"In the backend it will be {name}, and Terraform or Bicep will recreate "
                 f"{self.record.active.name} once that has gone; set rollout.keepName if either "
-                "names it."
-            )
+                f"names it. {self.provider.checks.name_warning}"
+            ).rstrip()
             yield Finding(code="BackendNameChanges", object=pool, message=message)
 
 
@@ -220,10 +227,3 @@ def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:
         return Finding(code="WrongCluster", object=where, message=str(error))
     message = f"{error} Give Poolwright a route to the API server, and its ClusterRole."
     return Finding(code="NoKubernetesAccess", object=where, message=message)
-
-
-def blocked(blockers: Sequence[Finding]) -> Finish:
-    details = [Problem(code=b.code, message=clip(b.message), target=b.object) for b in blockers]
-    more = f" There are {len(blockers) - 1} more blockers in details." if blockers[1:] else ""
-    message = clip(blockers[0].message + more)
-    return failed(Problem(code="RolloutBlocked", message=message, details=details[:MAX_DETAILS]))

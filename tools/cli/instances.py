@@ -74,6 +74,8 @@ async def update(
 
 
 def _node(instance: Json) -> Text:
+    if instance.get("deallocated"):
+        return plain("Deallocated")
     if not instance["joined"]:
         return plain("None", "red")
     if not instance["ready"]:

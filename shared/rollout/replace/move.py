@@ -99,13 +99,22 @@ async def _reopen(run: Run) -> Outcome | None:
     pool, nodes = run.backend_pool(target), await run.nodes_of(target.name)
     if (size := serving_size(run, target)) is None:
         return None
-    is_short = size != target.size or (not state.undo and len(nodes) < size.count)
+    is_short = size != target.size or (not state.undo and await _running(run, nodes) < size.count)
     if is_short:
         if (grown := await resize(run, pool, size, settle=True)) != succeeded():
             return grown
     elif size.bounds:  # The pods may need its autoscaler, but do not wait for it. Finish does.
         await resize(run, pool, size, slot=RESTORE_AUTOSCALER)
     return _await_ready(run, nodes, min(size.count, 1))
+
+
+async def _running(run: Run, nodes: list[Node]) -> int:
+    """How many of the target's Nodes have a machine that runs. A deallocated one keeps its Node."""
+    live = (
+        None if all(node.ready for node in nodes) else await run.read(run.backend_pool(run.target))
+    )
+    running = run.step.provider.checks.running_machines(live.body) if live else None
+    return len(nodes) if running is None else min(running, len(nodes))
 
 
 def _await_ready(run: Run, nodes: list[Node], expected: int) -> Wait | None:

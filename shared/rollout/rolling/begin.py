@@ -11,7 +11,13 @@ from shared.domain.outcomes import GO_ON, Outcome, failed, succeeded
 from shared.domain.pools import Size
 from shared.domain.problems import Problem
 from shared.rollout.checks import note_findings, record_cluster, snapshot_or_blocker
-from shared.rollout.inventory import Member, members, reasons_of, unfit_for_rolling
+from shared.rollout.inventory import (
+    Member,
+    deallocated_blockers,
+    members,
+    reasons_of,
+    unfit_for_rolling,
+)
 from shared.rollout.rolling.run import RollingRun
 from shared.rollout.survey import blocked, unsized
 from shared.workloads.marks import NodeMark
@@ -37,6 +43,8 @@ async def begin_rolling(run: RollingRun) -> Outcome | None:
         return blocked([snapshot])
 
     everyone = await members(step.provider, step.cluster, run.pool.name, snapshot.nodes)
+    if blockers := deallocated_blockers(step.provider, live, len(everyone)):
+        return blocked(blockers)
     going, kubernetes = _chosen(run, live.body, everyone), await run.kubernetes()
     # A taint that an earlier try left behind would put its Node on this list.
     ids = {member.machine.id for member in going}

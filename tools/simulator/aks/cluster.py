@@ -139,6 +139,9 @@ class AksCluster(Cluster[AksPool]):
         first = next(iter(self.pools.values()), None)
         if first and "vnetSubnetID" in first.fields:
             inherited["vnetSubnetID"] = first.fields["vnetSubnetID"]
+        source = str(asked.get("creationData", {}).get("sourceResourceId"))
+        if snapshot := self.snapshots.get(source.lower()):
+            inherited |= {"orchestratorVersion": snapshot.version, "osSKU": snapshot.os_sku}
         return properties.overlay(properties.defaults(asked) | inherited, asked)
 
     def new_pool(self, name: str, fields: Json, version: str) -> AksPool:

@@ -1,0 +1,76 @@
+"""Findings in an operation: a blocker fails it, and a warning becomes an event."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from shared.domain.goals import Apply
+from shared.domain.nodes import Finding
+from shared.domain.outcomes import Finish, failed
+from shared.domain.problems import MAX_DETAILS, Problem, Rejected, clip
+from shared.domain.records import PoolRecord
+from shared.domain.waits import WaitCode
+from shared.engine.step import Step
+from shared.providers.errors import BackendError
+from shared.providers.protocol import PoolChange
+
+MAX_NOTED_WARNINGS = 10
+
+
+def blocked(blockers: Sequence[Finding]) -> Finish:
+    details = [Problem(code=b.code, message=clip(b.message), target=b.object) for b in blockers]
+    more = f" There are {len(blockers) - 1} more blockers in details." if blockers[1:] else ""
+    message = clip(blockers[0].message + more)
+    return failed(Problem(code="RolloutBlocked", message=message, details=details[:MAX_DETAILS]))
+
+
+def note_warnings(step: Step, warnings: Sequence[Finding]) -> None:
+    for warning in warnings[:MAX_NOTED_WARNINGS]:
+        step.operation.note(step.now, "note", _event_of(warning))
+
+
+async def check_write(step: Step) -> Finish | None:
+    """The provider's `Checks`, on the pool as it was last seen, so that they cost no read."""
+    goal, record, provider = step.operation.goal, step.record, step.provider
+    if not (isinstance(goal, Apply) and isinstance(record, PoolRecord) and _is_starting(step)):
+        return None
+    before = record.observed.body if record.observed else None
+    if before is None and goal.create == "never":
+        return None
+    try:
+        after = provider.rules.lay_over(before, goal.edits, step.cluster)
+    except Rejected:  # The write itself judges that, on the live pool.
+        return None
+    change = PoolChange(step.cluster, record.name, before, after, goal.edits, live=record.observed)
+    if blockers := await provider.checks.blockers(change):
+        return blocked(blockers)
+    _note_new(step, await provider.checks.warnings(change))
+    return None
+
+
+async def warn_of_delete(step: Step) -> None:
+    """A DELETE is never held back, even of a pool that the cluster needs."""
+    if not _is_starting(step):
+        return
+    record = step.pool
+    ours = {record.active.name, *(revision.name for revision in record.revisions)}
+    with suppress(BackendError):
+        pools = await step.provider.backend.list_pools(step.cluster)
+        live = next((pool for pool in pools if pool.name.lower() == record.active.name), None)
+        others = [pool for pool in pools if pool.name.lower() not in ours]
+        if live and (why := step.provider.checks.why_not_removable(live, others)):
+            _note_new(step, [why])
+
+
+def _is_starting(step: Step) -> bool:
+    operation = step.operation
+    has_waited = operation.setbacks or operation.waiting_code is WaitCode.BACKEND_BUSY
+    return not (operation.attempts or has_waited or operation.controls.cancel)
+
+
+def _note_new(step: Step, warnings: Sequence[Finding]) -> None:
+    noted = {event.message for event in step.operation.events}
+    note_warnings(step, [warning for warning in warnings if _event_of(warning) not in noted])
+
+
+def _event_of(warning: Finding) -> str:
+    return clip(f"Warning {warning.code}: {warning.message}")
