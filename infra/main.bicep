@@ -23,6 +23,9 @@ param grants Grant[]
 @description('The base URL of the Cluster Service, for ARO HCP. Leave it empty for AKS alone.')
 param clusterServiceUrl string = ''
 
+@description('An OAuth client that renews the token for the Cluster Service. Its secret is in the vault.')
+param clusterServiceClient { id: string, tokenUrl: string }?
+
 @description('Where the secret settings are, if any is needed.')
 param vault Vault?
 
@@ -164,6 +167,9 @@ module app 'modules/function-app.bicep' = {
       POOLWRIGHT_AKS_URL: environment().resourceManager
       POOLWRIGHT_CLUSTER_SERVICE_URL: clusterServiceUrl
       POOLWRIGHT_CLUSTER_SERVICE_TOKEN: vaultReference(vault.?name, vault.?clusterServiceToken)
+      POOLWRIGHT_CLUSTER_SERVICE_TOKEN_URL: clusterServiceClient.?tokenUrl ?? ''
+      POOLWRIGHT_CLUSTER_SERVICE_CLIENT_ID: clusterServiceClient.?id ?? ''
+      POOLWRIGHT_CLUSTER_SERVICE_CLIENT_SECRET: vaultReference(vault.?name, vault.?clusterServiceClientSecret)
       POOLWRIGHT_KUBECONFIGS: vaultReference(vault.?name, vault.?kubeconfigs)
     }
   }

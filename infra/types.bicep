@@ -19,6 +19,9 @@ type Vault = {
   @description('The secret that holds a bearer token for the Cluster Service.')
   clusterServiceToken: string?
 
+  @description('The secret of clusterServiceClient.')
+  clusterServiceClientSecret: string?
+
   @description('The secret that holds a JSON object of cluster id to kubeconfig.')
   kubeconfigs: string?
 }

@@ -6,7 +6,7 @@ param vault Vault
 param principalId string
 
 var reader = '4633458b-17de-408a-b874-0445c86b69e6' // Key Vault Secrets User
-var names = filter([vault.?clusterServiceToken ?? '', vault.?kubeconfigs ?? ''], name => !empty(name))
+var names = filter([vault.?clusterServiceToken ?? '', vault.?clusterServiceClientSecret ?? '', vault.?kubeconfigs ?? ''], name => !empty(name))
 
 resource entries 'Microsoft.KeyVault/vaults/secrets@2023-07-01' existing = [
   for name in names: {
