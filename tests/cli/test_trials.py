@@ -9,6 +9,7 @@ from shared.domain.coordination import Pulse
 from tests.support.client import eventually
 from tests.support.programs import ROOT
 from tests.support.timing import MINUTE
+from tools.cli import aks_assumptions
 from tools.cli.assumptions import PROBES
 from tools.simulator import Fault
 from tools.simulator.aks import properties
@@ -75,12 +76,17 @@ async def test_a_silent_timer_is_found(world, small_shop):
 
 
 async def test_every_assumption_holds_on_the_simulator(cli, shop, bank):
-    runs = [await cli.start(f"conformance -o json -c {name}") for name in ("shop", "bank")]
+    shop.cluster.add_pool("old", count=0, orchestratorVersion="1.33.5")
+    snapshot = shop.cluster.add_snapshot("old")
+    shop.cluster.remove_pool(shop.cluster.pools["old"])
+    command = f"conformance -o json --snapshot {snapshot} -c"
+    runs = [await cli.start(f"{command} {name}") for name in ("shop", "bank")]
     on_aks, on_aro = [await run.ended() for run in runs]
 
     assert (on_aks.code, on_aro.code) == (0, 0), on_aks.err + on_aro.err
     assert len(having(on_aks.json, "Held")) == len(PROBES)
-    assert having(on_aro.json, "Skipped") == ["size-catalogue-answers"]
+    only_aks = [probe.__name__.replace("_", "-") for probe in aks_assumptions.PROBES]
+    assert having(on_aro.json, "Skipped") == ["size-catalogue-answers", *only_aks]
     assert "this creates the tainted pool" in on_aks.err
     assert sorted(shop.cluster.pools) == ["system", "web"]
 
@@ -98,6 +104,31 @@ async def test_conformance_names_what_a_wayward_backend_breaks(cli, world, shop,
 
     assert ran.code == 1
     assert having(ran.json, "Broken") == ["emptied-labels-clear", "size-catalogue-answers"]
+    assert sorted(shop.cluster.pools) == ["system", "web"]
+
+
+async def test_conformance_names_each_habit_that_aks_turns_out_not_to_have(cli, shop, monkeypatch):
+    overlay = properties.overlay
+
+    def wayward(live, asked):
+        fields = overlay(live, asked) | {"scaleDownMode": "Delete"}
+        if properties.is_stopped(fields):
+            fields["count"] = 0
+        if "localDNSProfile" in fields:
+            fields["localDNSProfile"]["state"] = "Enabled"
+        return fields | ({"osDiskType": "Managed"} if fields["osDiskSizeGB"] == 2048 else {})
+
+    monkeypatch.setattr(properties, "overlay", wayward)
+
+    ran = await cli.run("conformance -c shop -o json --snapshot /no/such/snapshot")
+
+    assert having(ran.json, "Broken") == [
+        "start-restores-count",
+        "deallocated-machines-are-listed",
+        "ephemeral-disk-is-refused",
+        "local-dns-state-follows-mode",
+        "snapshot-is-left-behind",
+    ]
     assert sorted(shop.cluster.pools) == ["system", "web"]
 
 

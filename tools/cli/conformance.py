@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from tools.cli.assumptions import PROBES, Broken, Skipped, Trial
+from tools.cli.assumptions import PROBES
 from tools.cli.commands import Yes, command
+from tools.cli.dialects import AKS
 from tools.cli.failure import Failure, Misuse
 from tools.cli.rollout_options import duration
 from tools.cli.scratch import DEFAULT_VM_SIZE, scratch_on
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, state
+from tools.cli.trial import Broken, Skipped, Trial
 
 NODE_SHARE = 1 / 6  # Of a probe's time, how long nodes may lag behind their pool.
 
@@ -29,20 +31,27 @@ async def conformance(
         float, typer.Option("--timeout", parser=duration, metavar="TIME", help="For each probe.")
     ] = 1800,
     yes: Yes = False,
+    snapshot: Annotated[
+        str | None, typer.Option(metavar="ID", help="An AKS pool snapshot to make a pool from.")
+    ] = None,
 ) -> None:
     """Take a scratch pool through its life, and report which assumptions held."""
     if vm_size.lower() == new_vm_size.lower():
         raise Misuse("--vm-size and --new-vm-size must differ.")
     cluster, screen = await session.cluster(), session.screen
     versions = await session.api.get(f"{cluster.id}/poolVersions")
+    is_aks = cluster.dialect is AKS
     async with scratch_on(session, cluster) as scratch:
         scratch.announce(
             f"On {cluster.name}, this creates the tainted pool {scratch.prefix} of up to 2 "
-            f"{vm_size} nodes, and a revision of it with 1 {new_vm_size} node. It deletes both.",
+            f"{vm_size} nodes, and a revision of it with 1 {new_vm_size} node. "
+            + (f"One more pool at a time, {scratch.prefix}b, has up to 2. " if is_aks else "")
+            + "It deletes them all.",
             yes=yes,
         )
         sizes = vm_size, new_vm_size
         trial = Trial(session, cluster, scratch, sizes, versions, seconds * NODE_SHARE)
+        trial.snapshot = snapshot
         report, can_go_on = [], True
         for probe in PROBES:
             status, finding = "Skipped", "An earlier step did not finish."
