@@ -10,6 +10,7 @@ from functools import cached_property
 from starlette.requests import Request as HttpRequest
 
 from shared.api.bodies import read_object
+from shared.api.reason import HEADER, read_reason
 from shared.domain.callers import Caller, SignIn
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
@@ -97,6 +98,10 @@ class Call:
             raise Rejected(400, "InvalidParameter", f"{name} must be true or false.", name)
         return value == "true"
 
+    @property
+    def reason(self) -> str | None:
+        return read_reason(self.http.headers.get(HEADER))
+
     @cached_property
     def origin(self) -> str:
         """Never from `Referer`: without ARM in front, a caller could put anything there."""
@@ -116,6 +121,8 @@ class Call:
             fingerprint=self._fingerprint(),
             if_match=_etags(headers.get("if-match")),
             if_none_match=_etags(headers.get("if-none-match")),
+            method=self.http.method,
+            reason=self.reason,
         )
         return await accept(self.services, self.context.catalog, request, decide, reread=reread)
 

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from shared.api import reason
 from shared.api.call import NAMES
 from shared.api.routes import Route
 from shared.api.schemas import ErrorResponse, model_of
@@ -62,10 +63,11 @@ def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
         if starts_operation and status != 204:
             response["headers"] = {name: {"schema": TEXT} for name in OPERATION_HEADERS}
         responses[str(status)] = response
+    headers = [*(WRITE_HEADERS if starts_operation else ()), reason.HEADER] if route.writes else []
     described: Json = {
         "summary": route.summary,
         "tags": [route.provider.surface.title if route.provider else "Poolwright"],
-        "parameters": _parameters(route, WRITE_HEADERS if starts_operation else ()),
+        "parameters": _parameters(route, headers),
         "responses": responses,
     }
     if route.body:

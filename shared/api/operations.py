@@ -1,6 +1,6 @@
 """The routes of operations: status, result, lists, and the orders that a caller can give."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -97,6 +97,7 @@ async def _result(call: Call) -> Response:
     return answers.resource(view, 201 if operation.kind is Kind.CREATE else 200)
 
 
-async def _give(control: controls.Control, call: Call) -> Response:
+async def _give(control: Callable[..., Awaitable[None]], call: Call) -> Response:
     key = OperationKey(call.cluster_id.key, call.name("operationId").lower())
-    return answers.answer(view_of(await controls.give(call.services, key, control, call.caller)))
+    given = partial(control, reason=call.reason)
+    return answers.answer(view_of(await controls.give(call.services, key, given, call.caller)))

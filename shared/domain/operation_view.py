@@ -6,6 +6,7 @@ from shared.domain.model import Json, Model, Time
 from shared.domain.operations import Event, Kind, Operation, Phase
 from shared.domain.outcomes import Status
 from shared.domain.problems import Problem
+from shared.domain.requests import AcceptedRequest
 from shared.domain.rollout_state import Progress
 from shared.domain.waits import WaitCode
 
@@ -21,6 +22,8 @@ class OperationView(Model):
     kind: Kind
     resource_id: str
     requested_by: str
+    request: AcceptedRequest | None = Field(None, description="As accepted; never rewritten.")
+    joined: list[str] | None = Field(None, description="The operations whose fate it shares.")
     correlation_id: str
     phase: Phase
     paused: bool
@@ -42,6 +45,8 @@ def view_of(operation: Operation) -> Json:
         kind=operation.kind,
         resource_id=operation.resource_id,
         requested_by=operation.requested_by,
+        request=operation.request,
+        joined=operation.joined or None,
         correlation_id=operation.correlation_id,
         phase=operation.phase,
         paused=operation.is_paused,
@@ -50,5 +55,5 @@ def view_of(operation: Operation) -> Json:
         events=operation.events,
         progress=operation.rollout.progress() if operation.rollout else None,
     )
-    waiting = view.model_dump(mode="json", include={"waiting_for", "waiting_code"})
-    return view.model_dump(mode="json", exclude_none=True) | waiting
+    with_nulls = view.model_dump(mode="json", include={"request", "waiting_for", "waiting_code"})
+    return view.model_dump(mode="json", exclude_none=True) | with_nulls

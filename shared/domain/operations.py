@@ -19,6 +19,7 @@ from shared.domain.next_move import Attempt
 from shared.domain.outcomes import GO_ON, Cause, Finish, Status
 from shared.domain.pace import DEADLINE
 from shared.domain.problems import Problem, clip
+from shared.domain.requests import AcceptedRequest
 from shared.domain.rollout_state import RolloutState
 from shared.domain.waits import WaitCode
 
@@ -106,6 +107,8 @@ class Operation(Document):
     requested_by: str
     correlation_id: str
     start_time: Time
+    request: AcceptedRequest | None = None  # None in one from before requests were recorded.
+    joined: list[str] = []  # It only restates these operations, and shares their fate.
     goal: Goal | None = None  # No step rewrites it.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     rollout: RolloutState | None = None

@@ -3,16 +3,18 @@
 Nothing here writes to a backend.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from shared.domain.callers import Caller
 from shared.domain.goals import Goal
 from shared.domain.ids import ClusterId
 from shared.domain.operations import Kind, Operation
-from shared.domain.pools import State
+from shared.domain.pools import Change, State
 from shared.domain.problems import Rejected, conflict, not_found
 from shared.domain.records import LastWrite, PoolRecord, Record
+from shared.domain.requests import AcceptedRequest, with_reason
+from shared.domain.rollout_settings import RolloutSettings
 from shared.engine.catalog import Catalog
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, read_latest, transact
@@ -32,6 +34,8 @@ class Request:
     fingerprint: str | None = None  # Equal for a request that is sent again.
     if_match: tuple[str, ...] = ()
     if_none_match: tuple[str, ...] = ()
+    method: str = "POST"
+    reason: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,8 +51,18 @@ class Acceptance:
     def pool(self) -> PoolRecord:
         return self.view.pool
 
-    def operation(self, kind: Kind, goal: Goal | None = None) -> Operation:
+    def operation(
+        self,
+        kind: Kind,
+        goal: Goal | None = None,
+        *,
+        changes: Sequence[Change] = (),
+        rollout: RolloutSettings | None = None,
+    ) -> Operation:
+        """`rollout` is the member that the caller stated, if any."""
         request, now = self.request, self.transaction.now
+        stated = rollout.model_dump(mode="json", exclude_unset=True) if rollout else None
+        asked = AcceptedRequest(method=request.method, rollout=stated, reason=request.reason)
         operation = Operation(
             id=self.transaction.services.new_id(),
             partition=request.cluster.key,
@@ -60,8 +74,10 @@ class Acceptance:
             correlation_id=request.correlation_id,
             start_time=now,
             goal=goal,
+            request=asked.with_changes(changes),
         )
-        operation.note(now, "accepted", f"{kind} accepted from {request.caller.name}.")
+        accepted = f"{kind} accepted from {request.caller.name}."
+        operation.note(now, "accepted", with_reason(accepted, request.reason))
         return operation
 
     def require_ours(self) -> None:

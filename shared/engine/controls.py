@@ -8,6 +8,7 @@ from shared.domain.operations import Kind, Operation, OperationKey
 from shared.domain.outcomes import Status, canceled
 from shared.domain.problems import conflict, not_found
 from shared.domain.records import PoolRecord, Record
+from shared.domain.requests import with_reason
 from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.services import Services
@@ -31,7 +32,9 @@ async def give(
     return await transact(services, key.partition, change)
 
 
-async def cancel(transaction: Transaction, operation: Operation, caller: Caller) -> None:
+async def cancel(
+    transaction: Transaction, operation: Operation, caller: Caller, reason: str | None = None
+) -> None:
     record = await transaction.record_of(operation)
     # A write that the backend only answered with an error is not under way.
     attempts = operation.attempts.values()
@@ -54,7 +57,8 @@ async def cancel(transaction: Transaction, operation: Operation, caller: Caller)
     )
     if has_dropped or (operation.status is Status.IN_PROGRESS and operation.is_past_return):
         raise conflict(f"The {operation.kind} has gone too far to be undone. Wait for it to end.")
-    await request_cancel(transaction, record, operation, f"Canceled by {caller.name}.")
+    why = with_reason(f"Canceled by {caller.name}.", reason)
+    await request_cancel(transaction, record, operation, why)
 
 
 async def request_cancel(
@@ -79,7 +83,9 @@ async def request_cancel(
     transaction.put(operation)
 
 
-async def pause(transaction: Transaction, operation: Operation, caller: Caller) -> None:
+async def pause(
+    transaction: Transaction, operation: Operation, caller: Caller, reason: str | None = None
+) -> None:
     if operation.rollout is None:
         raise conflict(
             f"Only an operation that moves pods can pause, and this is a plain {operation.kind}."
@@ -87,16 +93,18 @@ async def pause(transaction: Transaction, operation: Operation, caller: Caller) 
     if operation.is_paused:
         raise conflict("The operation is already paused.")
     operation.controls.paused = True
-    reason = f"Paused by {caller.name}; resume or cancel it."
-    operation.say_paused(transaction.now, WaitCode.PAUSED, reason)
+    why = with_reason(f"Paused by {caller.name}; resume or cancel it.", reason)
+    operation.say_paused(transaction.now, WaitCode.PAUSED, why)
     _wake_if_running(transaction, operation)
 
 
-async def resume(transaction: Transaction, operation: Operation, caller: Caller) -> None:
+async def resume(
+    transaction: Transaction, operation: Operation, caller: Caller, reason: str | None = None
+) -> None:
     if not operation.is_paused:
         raise conflict("The operation is not paused.")
     operation.unpause(transaction.now)
-    operation.note(transaction.now, "resumed", f"Resumed by {caller.name}.")
+    operation.note(transaction.now, "resumed", with_reason(f"Resumed by {caller.name}.", reason))
     _wake_if_running(transaction, operation)
 
 

@@ -8,13 +8,18 @@ from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import canceled
 from shared.domain.pools import Change, Effect
+from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 
 
 async def overtake(
-    acceptance: Acceptance, after: Json, changes: Sequence[Change], kind: Kind
+    acceptance: Acceptance,
+    after: Json,
+    changes: Sequence[Change],
+    kind: Kind,
+    rollout: RolloutSettings | None,
 ) -> Operation | None:
     """Accept the write as such an increase, or return None if it is not one."""
     view, transaction = acceptance.view, acceptance.transaction
@@ -26,7 +31,9 @@ async def overtake(
     if not (only_resizes and size.exceeds(rules.size_of(view.shown))):
         return None
 
-    operation = acceptance.operation(kind, Apply(edits=rules.resize(size)))
+    operation = acceptance.operation(
+        kind, Apply(edits=rules.resize(size)), changes=changes, rollout=rollout
+    )
     # Only a queued decrease can make it look higher than it is, and a decrease waits its turn.
     under_way = replace(view, queue=[head, *(each for each in view.queue if each.overtakes)])
     ahead = rules.size_of(under_way.shown or view.shown)

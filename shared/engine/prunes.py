@@ -6,6 +6,7 @@ from shared.domain.model import timestamp
 from shared.domain.operations import Controls, Kind, Operation, Phase
 from shared.domain.outcomes import Status
 from shared.domain.records import PoolRecord, Revision
+from shared.domain.requests import AcceptedRequest
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import MoveState, RolloutState
 from shared.domain.waits import WaitCode
@@ -32,6 +33,7 @@ def schedule_prune(
         pool=by.pool,
         requested_by=by.requested_by,
         correlation_id=by.correlation_id,
+        request=by.request and AcceptedRequest(method=by.request.method, reason=by.request.reason),
         kind=Kind.PRUNE,
         start_time=transaction.now,
         status=Status.SCHEDULED,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pydantic_core import to_json
 
-from shared.domain.edits import Edit, value_at
+from shared.domain.edits import Edit, edited, leaves, value_at
 from shared.domain.goals import Act, Apply, Remove
 from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
@@ -19,7 +19,7 @@ from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
 from shared.engine.overtake import overtake
 from shared.engine.views import View
-from shared.providers.arm_rules import read_cluster_patch
+from shared.providers.arm_rules import TAGS, read_cluster_patch
 from shared.providers.protocol import Action
 
 MAX_BODY_BYTES = 256 * 1024
@@ -50,7 +50,9 @@ def propose(view: View, body: Json, *, merge: bool) -> Proposal:
         raise Rejected(413, "RequestTooLarge", message)
     rules.check(name, shown, after, view.cluster)
     if shown is None:
-        return Proposal(edits, after, [], None, Kind.CREATE)
+        stated = leaves(rules.settings_of(after), ())
+        changes = [Change(path, None, value, Effect.UPDATE) for path, value in stated]
+        return Proposal(edits, after, changes, rollout, Kind.CREATE)
     changes = rules.compare(shown, after)
     return Proposal(edits, after, changes, rollout, _kind_of(changes, rollout))
 
@@ -89,15 +91,19 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     proposal = propose(view, body, merge=merge)
     if proposal.rollout is None:
         view.provider.rules.refuse_immutable(proposal.changes)
-    if increase := await overtake(acceptance, proposal.after, proposal.changes, proposal.kind):
+    if increase := await overtake(
+        acceptance, proposal.after, proposal.changes, proposal.kind, proposal.rollout
+    ):
         return increase
     acceptance.require_room()
-    if proposal.rollout:
+    if proposal.rollout and view.shown:
         proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
     goal = Apply(edits=proposal.edits)
     if not merge and not acceptance.request.if_match:  # Which only an existing pool can meet.
         goal.create = "only" if "*" in acceptance.request.if_none_match else "if missing"
-    operation = acceptance.operation(proposal.kind, goal)
+    operation = acceptance.operation(
+        proposal.kind, goal, changes=proposal.changes, rollout=proposal.rollout
+    )
     if proposal.rollout and proposal.kind is Kind.REPLACE:
         operation.rollout = RolloutState(settings=proposal.rollout)
     await queues.join(acceptance.transaction, view.record, operation)
@@ -159,6 +165,9 @@ async def tag_cluster(acceptance: Acceptance, body: Json) -> Operation:
     acceptance.require_preconditions()
     edits = read_cluster_patch(body)
     acceptance.require_room()
-    operation = acceptance.operation(Kind.UPDATE_CLUSTER, Apply(edits=edits))
+    shown = acceptance.view.shown or {}
+    before, after = shown.get("tags") or {}, edited(shown, edits).get("tags") or {}
+    changes = [Change(TAGS, before, after, Effect.UPDATE)] if before != after else []
+    operation = acceptance.operation(Kind.UPDATE_CLUSTER, Apply(edits=edits), changes=changes)
     await queues.join(acceptance.transaction, acceptance.view.record, operation)
     return operation

@@ -1,20 +1,24 @@
 """Which operation each of `rollback`, `prune`, `release` and `rollingUpdate` becomes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from shared.domain.goals import Apply
 from shared.domain.instances import Instance
 from shared.domain.model import Input
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import Status
+from shared.domain.pools import Change
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
 from shared.domain.records import PoolRecord, Revision, RevisionState
+from shared.domain.requests import with_reason
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import STOP_AUTOSCALER, MoveState, RollingState, RolloutState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
+from shared.engine.views import View
 
 
 class RollbackRequest(Input):
@@ -30,7 +34,10 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
     _require_pool(acceptance)
     if earlier := view.open(Kind.ROLLBACK):
         return earlier
-    operation = acceptance.operation(Kind.ROLLBACK, Apply())
+    changes = undone_by_rollback(view)
+    operation = acceptance.operation(
+        Kind.ROLLBACK, Apply(), changes=changes, rollout=request.rollout
+    )
     settings = request.rollout or record.last_rollout or RolloutSettings()
     operation.rollout = RolloutState(settings=settings)
     head = next(iter(view.queue), None)
@@ -53,6 +60,18 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
     )
     await queues.join(transaction, record, operation, place=1 if head else 0)
     return operation
+
+
+def undone_by_rollback(view: View) -> list[Change]:
+    """What a rollback would change of the pool that GET shows."""
+    rules, record, head = view.provider.rules, view.pool, next(iter(view.queue), None)
+    now = replace(view, queue=view.queue[:1]).shown
+    if head and head.rollout:
+        back = replace(view, queue=[]).shown
+    else:
+        differences = _previous(record).differences
+        back = now and rules.lay_over(now, differences, view.cluster)
+    return rules.compare(now, back) if now and back else []
 
 
 def _previous(record: PoolRecord) -> Revision:
@@ -79,9 +98,8 @@ async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
 
     if revision.prune_operation:
         operation = await transaction.get(Operation, revision.prune_operation)
-        operation.note(
-            transaction.now, "accepted", f"{acceptance.request.caller.name} asks for it now."
-        )
+        asks = f"{acceptance.request.caller.name} asks for it now."
+        operation.note(transaction.now, "accepted", with_reason(asks, acceptance.request.reason))
     else:
         operation = acceptance.operation(Kind.PRUNE)
         settings = record.last_rollout or RolloutSettings()
@@ -136,7 +154,7 @@ async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Oper
     _require_pool(acceptance)
     acceptance.require_existing()
     acceptance.require_room()
-    operation = acceptance.operation(Kind.ROLLING_UPDATE, Apply())
+    operation = acceptance.operation(Kind.ROLLING_UPDATE, Apply(), rollout=request.rollout)
     settings = request.rollout or RolloutSettings()
     operation.rollout = RolloutState(settings=settings, rolling=RollingState(request=request))
     await queues.join(acceptance.transaction, acceptance.pool, operation)

@@ -9,7 +9,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from uuid import uuid4
 
 import aiohttp
@@ -39,6 +39,7 @@ class Api:
         self, address: Address, sign_in: SignIn, warn: Callable[[str], None] = lambda message: None
     ) -> None:
         self.address = address
+        self.reason: str | None = None
         self._sign_in = sign_in
         self._warn = warn
         self._warned = set[str]()
@@ -119,6 +120,8 @@ class Api:
         url = URL(self.address.url).with_path(path)
         url = url.with_query({"api-version": API_VERSION, **(query or {})})
         headers = {**(headers or {}), **await self._sign_in.headers()}
+        if self.reason and method != "GET":  # Encoded, so that any text fits in a header.
+            headers["Poolwright-Reason"] = f"UTF-8''{quote(self.reason, errors='replace')}"
         try:
             async with self._http.request(
                 method, url, json=body, headers=headers, allow_redirects=False

@@ -1,7 +1,8 @@
 """Turns an async function into a command, so that shared options are declared once.
 
 The function's first parameter is the `Session`, which brings `--cluster` and `--output`. Any
-parameter whose type is a dataclass stands for all of that dataclass's options.
+parameter whose type is a dataclass stands for all of that dataclass's options. A command with
+`--no-wait` starts or steers an operation, so it gets `--reason` too.
 """
 
 import asyncio
@@ -46,6 +47,13 @@ class Common:
     ] = Output.table
 
 
+@dataclass(frozen=True)
+class Why:
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why, to be recorded with the operation.")
+    ] = None
+
+
 def group(help: str) -> typer.Typer:
     return typer.Typer(help=help, no_args_is_help=True)
 
@@ -54,16 +62,17 @@ def command(function: Function) -> Callable[..., None]:
     _, *own = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
     options = [p for p in own if p.name not in groups]
-    for kind in (Common, *groups.values()):
+    writes = any(p.name == "no_wait" for p in own)
+    for kind in (*[Why] * writes, Common, *groups.values()):
         options += inspect.signature(kind).parameters.values()
 
     def invoke(**values: Any) -> None:
         def collect(kind: Any) -> Any:
             return kind(**{field.name: values.pop(field.name) for field in fields(kind)})
 
-        common = collect(Common)
+        common, why = collect(Common), collect(Why) if writes else Why()
         collected = {name: collect(kind) for name, kind in groups.items()}
-        _run(common, lambda session: function(session, **values, **collected))
+        _run(common, why, lambda session: function(session, **values, **collected))
 
     by_keyword = [option.replace(kind=inspect.Parameter.KEYWORD_ONLY) for option in options]
     vars(invoke)["__signature__"] = inspect.Signature(by_keyword)
@@ -78,12 +87,13 @@ def stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
-def _run(common: Common, work: Callable[[Session], Awaitable[None]]) -> None:
+def _run(common: Common, why: Why, work: Callable[[Session], Awaitable[None]]) -> None:
     from tools.cli.client import Api  # aiohttp is slow to import, and help does not need it.
 
     async def in_session() -> None:
         address, screen = Address.of(os.environ), Screen(as_json=common.output is Output.json)
         api = Api(address, SignIn(address), lambda warning: screen.say(warning, "yellow"))
+        api.reason = why.reason
         async with aclosing(api):
             await work(Session(api, screen, common.cluster and common.cluster.strip()))
 

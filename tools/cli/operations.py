@@ -1,5 +1,6 @@
 """`poolwright operations` and `poolwright history`."""
 
+import json
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from tools.cli.commands import NoWait, command, group
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
 from tools.cli.failure import Failure, Misuse
+from tools.cli.plans import change_line
 from tools.cli.rollout_options import duration
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, span, state, table
@@ -203,12 +205,16 @@ def _state(operation: Json) -> Text:
 
 def _described(operation: Json) -> list[RenderableType]:
     error, progress = operation.get("error"), operation.get("progress")
+    request = operation.get("request") or {}
     facts = {
         "Operation": operation["name"],
         "Kind": operation["kind"],
         "Resource": _subject(operation),
         "State": _state(operation),
         "Requested by": operation["requestedBy"],
+        "Reason": request.get("reason"),
+        "Rollout": None if request.get("rollout") is None else json.dumps(request["rollout"]),
+        "Joined": ", ".join(operation.get("joined", ())) or None,
         "Started": operation["startTime"],
         "Duration": span(operation["startTime"], operation.get("endTime")),
         "Nodes": progress and f"{progress['nodesDone']} of {progress['nodesTotal']}",
@@ -217,4 +223,13 @@ def _described(operation: Json) -> list[RenderableType]:
         "Error": error and f"{error['code']}: {error['message']}",
     }
     rows = [(plain(label, "bold"), fact) for label, fact in facts.items() if fact is not None]
-    return [table((), rows), *details(operation), Text(), *map(event_line, operation["events"])]
+    changes = [change_line(change) for change in request.get("changes", ())]
+    if omitted := request.get("changesOmitted"):
+        changes.append(plain(f"  and {omitted} more, too large to record"))
+    return [
+        table((), rows),
+        *([Text(), *changes] if changes else []),
+        *details(operation),
+        Text(),
+        *map(event_line, operation["events"]),
+    ]

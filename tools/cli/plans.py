@@ -68,7 +68,7 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
     yield Text.assemble(plain(name, "bold"), f" {HEADLINES[plan['action']]}")
     if plan["changes"]:
         yield Text()
-        yield from (_change_line(change, plan["action"]) for change in plan["changes"])
+        yield from (change_line(change, plan["action"]) for change in plan["changes"])
     for sign, style, label, findings in (
         ("!", "bold red", "Blockers", plan["blockers"]),
         ("?", "yellow", "Warnings", plan["warnings"]),
@@ -88,7 +88,7 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
         yield plain(f"Pods move only in the window, which opens at {plan['nextOpening']}.")
 
 
-def _change_line(change: Json, action: str) -> RenderableType:
+def change_line(change: Json, action: str = "") -> RenderableType:
     before, after = change.get("from"), change.get("to")
     if before is None:
         sign, style, values = "+", "green", _literal(after)
