@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 ROOT = Path(__file__).resolve().parents[1]
-DEPLOYED = ("function_app.py", "host.json", "requirements.txt", "functions/*.py", "shared/**/*.py")
+DEPLOYED = ("function_app.py", "host.json", "requirements.txt", "functions/**/*", "shared/**/*")
 SITE_PACKAGES = ".python_packages/lib/site-packages"  # Where the Functions worker looks.
 PLATFORMS = ("manylinux2014_x86_64", "manylinux_2_28_x86_64")
 OWN_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -25,6 +25,8 @@ def package(destination: Path, python: str | None = None) -> None:
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         for file in (file for pattern in DEPLOYED for file in ROOT.glob(pattern)):
+            if file.is_dir() or file.parent.name == "__pycache__":
+                continue
             copy = folder / file.relative_to(ROOT)
             copy.parent.mkdir(parents=True, exist_ok=True)
             copyfile(file, copy)
