@@ -1,9 +1,8 @@
-"""Change feed: takes an operation's first step, and announces it when it has finished."""
+"""Change feed: sends the queue a message for each operation, for when it is due."""
 
 import azure.functions as func
 
 from functions.hosting import app
-from functions.late_logs import invocation
 from shared import names
 
 blueprint = func.Blueprint()
@@ -19,5 +18,4 @@ blueprint = func.Blueprint()
     max_items_per_invocation=200,
 )
 async def dispatch(documents: func.DocumentList) -> None:
-    with invocation():
-        await app().worker.on_changes(document.data for document in documents)
+    await app().worker.on_changes(document.data for document in documents)

@@ -4,8 +4,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
-from functions.late_logs import hold_if_late
-
 if TYPE_CHECKING:
     from shared.app import App
 
@@ -19,8 +17,6 @@ def app() -> "App":
 @cache
 def _on_azure() -> "App":
     # Indexing the functions should import nothing more.
-    from shared.engine.logs import logger
     from shared.wiring import on_azure
 
-    logger.addFilter(hold_if_late)
     return on_azure()

@@ -50,6 +50,7 @@ MODULES = {
 # By released module: each name that has changed, or has gone elsewhere, as "module:name".
 # A module that has left nothing behind still imports if it stands here.
 NAMES = {
+    "functions.late_logs": {},
     "shared.api.operations": {"ORDERS": "CONTROLS"},
     "shared.domain.next_move": {"Sight": "Comparison"},
     "shared.domain.operations": {"Orders": "Controls"},
@@ -57,6 +58,7 @@ NAMES = {
     "shared.engine.batch": {"Batch": "Transaction"},
     "shared.engine.catalog": {"Sighting": "PoolReading"},
     "shared.engine.orders": {"Order": "Control"},
+    "shared.engine.worker": {"PULSE_EVERY": "shared.engine.pulse:PULSE_EVERY"},
     "shared.rollout.drain": {"HEED_ORDERS_WITHIN": "HEED_CONTROLS_WITHIN"},
     "shared.rollout.draining": {"order_for": "spec_for"},
     "shared.rollout.salvage": {"salvage": "reopen_after_failed_delete"},

@@ -39,5 +39,4 @@ class App:
         return Worker(self.services, partial(procedure_of, self.kubernetes))
 
     async def aclose(self) -> None:
-        await self.worker.aclose()
         await self.resources.aclose()

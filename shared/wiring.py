@@ -117,8 +117,9 @@ def assemble(settings: Settings, platform: Platform) -> App:
         random=platform.random(),
     )
     token = identity.token_for(KUBERNETES_SCOPE) if identity else None
-    kubeconfigs = {} if isinstance(settings.kubeconfigs, Broken) else settings.kubeconfigs
-    kubernetes = KubernetesAccess(services, kubeconfigs, token, platform.kubernetes_transport)
+    kubernetes = KubernetesAccess(
+        services, settings.kubeconfigs, token, platform.kubernetes_transport
+    )
     resources.push_async_callback(kubernetes.aclose)
     for each in broken:
         log("bad-setting", str(each), logging.ERROR, setting=each.setting)

@@ -1,5 +1,6 @@
 """Small documents through which workers share what no single operation owns."""
 
+from datetime import datetime, timedelta
 from typing import ClassVar
 
 from shared.domain.documents import Document
@@ -33,13 +34,20 @@ class ReadBudget(Document):
 
 
 class Pulse(Document):
-    """When the timer last ran."""
+    """When the timer last ran, and how its probes of the queue fare."""
 
     TYPE = "pulse"
+    ID: ClassVar[str] = "pulse"
+    PARTITION: ClassVar[str] = "poolwright"
 
-    id: str = "pulse"
-    partition: str = "poolwright"
+    id: str = ID
+    partition: str = PARTITION
     beat_at: Time
+    asked_at: Time | None = None  # Of the oldest probe that has no answer.
+    answered_at: Time | None = None
+
+    def is_queue_silent(self, now: datetime, patience: timedelta) -> bool:
+        return self.asked_at is not None and now - self.asked_at >= patience
 
 
 class DrainTurn(Document):

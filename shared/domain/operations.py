@@ -5,7 +5,7 @@ for its next step, because a lease runs out, or, once it has finished, to be ann
 while the operation stands in a queue, and for good once it is announced.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -62,6 +62,7 @@ class OperationKey:
 
     partition: str
     id: str
+    due_at: datetime | None = field(default=None, compare=False)  # None is now.
 
 
 class Event(Model):
@@ -135,6 +136,7 @@ class Operation(Document):
     progress_at: Time | None = None  # None while the deadline's clock is stopped.
     waiting_since: Time | None = None  # The clock of a wait with a `Limit`.
     reminded_at: Time | None = None
+    polling_since: Time | None = None  # Its steps have only looked since then.
 
     _unlogged: list[LogEntry] = PrivateAttr(default_factory=list)
 
@@ -231,12 +233,14 @@ class Operation(Document):
 
     def enter(self, now: datetime, phase: Phase, message: str) -> None:
         self.status, self.phase, self.progress_at = Status.IN_PROGRESS, phase, now
+        self.polling_since = None
         self.waiting_since = None
         self.note(now, "phase", message)
 
     def wake(self, now: datetime) -> None:
         """Ask for a step now. A step that is running will see the controls when it saves."""
         self.controls.serial += 1
+        self.polling_since = None
         if self.lease is None:
             self.due_at = now
 

@@ -7,6 +7,9 @@ from random import Random
 from shared.timer_schedule import DEFAULT_POLL_SECONDS
 
 MAX_BACK_OFF_POLLS = 12
+MAX_POLL_GAP = 10  # In periods.
+POLL_GAP_SHARE = 0.2  # Of the time waited so far, so an end is seen at most that much later.
+LONG_OVERDUE = timedelta(seconds=45)  # Safely within the timer's period.
 FRESH_FOR = timedelta(seconds=30)
 DEADLINE = timedelta(hours=2)
 STUCK_AFTER = timedelta(minutes=30)
@@ -30,8 +33,17 @@ class Pace:
 
     @property
     def next_tick_seconds(self) -> float:
-        """A whole period from the end of a step would always just miss the next tick."""
+        """Between looks for what is due. A whole period would always just miss the next poll."""
         return self.poll_seconds / 2
+
+    @property
+    def long_overdue(self) -> timedelta:
+        """How long the queue may leave a message before the timer stops counting on it."""
+        return min(self.lease, LONG_OVERDUE)
+
+    def poll_gap_seconds(self, waited: timedelta) -> float:
+        gap = waited.total_seconds() * POLL_GAP_SHARE
+        return min(max(gap, self.poll_seconds), MAX_POLL_GAP * self.poll_seconds)
 
     @property
     def speed(self) -> float:

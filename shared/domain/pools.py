@@ -24,6 +24,14 @@ class State(StrEnum):
         return self in (State.BUSY, State.DELETING)
 
 
+class ApiAccess(StrEnum):
+    """From where a cluster's Kubernetes API can be reached."""
+
+    PUBLIC = "Public"
+    AUTHORIZED_RANGES = "AuthorizedRanges"
+    PRIVATE = "Private"
+
+
 class Mark(Model):
     """Says that a backend pool is a revision of one of ours."""
 
@@ -49,6 +57,7 @@ class Observed(Model):
     detail: str = ""  # The state in the backend's words.
     error: Problem | None = None
     mark: Mark | None = None
+    api_access: ApiAccess | None = None  # Only of a cluster, and if its backend says.
     native: dict[str, str] = {}  # What the provider must remember, such as the backend's own id.
 
     @property

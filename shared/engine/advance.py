@@ -1,6 +1,6 @@
 """The step function. Every trigger ends here, and may do so late, twice or not at all.
 
-A step claims the operation's lease, runs its procedure, and saves the outcome: `Wait` or `Finish`.
+A step claims the operation, runs its procedure, and saves the outcome: `Wait` or `Finish`.
 Read on in this order:
 
     step.py              the lease, and saving while callers cancel, pause and resume

@@ -13,6 +13,7 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.client import Token
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster
+from shared.settings import Broken
 
 if TYPE_CHECKING:
     from shared.kubernetes.client import Kubernetes
@@ -31,12 +32,14 @@ class KubernetesAccess:
     def __init__(
         self,
         services: Services,
-        kubeconfigs: Mapping[str, str | Json],
+        kubeconfigs: Mapping[str, str | Json] | Broken,
         token: Token | None,
         transport: Callable[[Cluster], Any] = lambda cluster: None,
     ) -> None:
         self._services = services
-        self._kubeconfigs = {id.lower().rstrip("/"): config for id, config in kubeconfigs.items()}
+        self._broken = kubeconfigs if isinstance(kubeconfigs, Broken) else None
+        given = {} if isinstance(kubeconfigs, Broken) else kubeconfigs
+        self._kubeconfigs = {id.lower().rstrip("/"): config for id, config in given.items()}
         self._token = token
         self._transport = transport
         self._connections: dict[str, _Connection] = {}
@@ -77,6 +80,8 @@ class KubernetesAccess:
             raise KubernetesUnavailable(message, refused=isinstance(error, Refused)) from None
         if kubeconfig is None:
             message = f"There is no kubeconfig for {cluster.id.name} in POOLWRIGHT_KUBECONFIGS."
+            if self._broken:
+                message = f"The kubeconfig for {cluster.id.name} cannot be read ({self._broken})."
             raise KubernetesUnavailable(message, refused=True)
         return kubeconfig
 

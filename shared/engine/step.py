@@ -1,8 +1,12 @@
 """One worker's turn at an operation: claim its lease, save as it goes, and let go.
 
 Only the head of a pool's queue is ever due, so this lease is the pool's lease too.
+
+Most steps only look, so one that follows a wait takes the lease with its first save, if it makes
+any. Until then it has had no effect, and the etag that it read stands in for the lease.
 """
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta
@@ -46,6 +50,8 @@ class Step:
         self.taken: set[str] = set()  # The slots whose write the backend is known to have taken.
         self._amendments: list[Amendment] = []
         self._holder = operation.lease and operation.lease.holder
+        self._leasing = asyncio.Lock()
+        self._has_saved = False
         self._controls_seen = operation.controls.serial
         self._has_new_controls = False
         self._earlier_setbacks = operation.setbacks
@@ -55,21 +61,28 @@ class Step:
     async def claim(cls, services: Services, operation: Operation) -> "Step | None":
         """None if another worker was quicker."""
         now = services.clock()
-        operation.lease = Lease(holder=services.new_id(), until=now + services.pace.lease)
-        operation.due_at = operation.lease.until
+        is_started = operation.status is Status.IN_PROGRESS
         operation.progress_at = operation.progress_at or now
-        if operation.status is not Status.IN_PROGRESS:
+        transaction = Transaction(services, operation.partition)
+        if not is_started or operation.lease:
+            operation.lease = Lease(holder=services.new_id(), until=now + services.pace.lease)
+            operation.due_at = operation.lease.until
+            transaction.put(operation)
+        if not is_started:
             operation.enter(
                 now, Phase.PREFLIGHT if operation.rollout else Phase.APPLYING, "Started."
             )
-        transaction = Transaction(services, operation.partition)
-        transaction.put(operation)
         try:
             await transaction.commit()
-            # Read after our own write, so that neither can be older than it.
+            # Read after the operation, so that neither can be older than it.
             cluster = await transaction.get(ClusterRecord, CLUSTER_RECORD)
             step = cls(services, operation, cluster, await transaction.record_of(operation))
-            await step.confirm_lease()  # Nor newer, through the work of a successor.
+            # Nor newer, through the work of a successor.
+            if operation.lease:
+                await step.confirm_lease()
+            else:
+                stored = await services.store.read(Operation, operation.partition, operation.id)
+                step._require_ours(stored)
         except (Conflict, LeaseLost):
             return None
         return step
@@ -89,10 +102,37 @@ class Step:
     async def confirm_lease(self) -> None:
         """Before a write that no save precedes: a worker that stalled may have been replaced."""
         ours, services = self.operation, self.services
+        if self._holder is None:
+            await self._take_lease()
         if ours.lease and self.now < ours.lease.until - services.pace.lease + TRUST_A_SAVE_FOR:
             return
-        stored = await read_latest(services, Operation, ours.partition, ours.id)
-        if not (stored and stored.lease and stored.lease.holder == self._holder):
+        self._require_ours(await read_latest(services, Operation, ours.partition, ours.id))
+
+    async def _take_lease(self) -> None:
+        """Stores nothing else: the step's work so far may be half done."""
+        async with self._leasing:
+            if self._holder:  # Writes that are made together all ask.
+                return
+            ours, services = self.operation, self.services
+
+            async def change(transaction: Transaction) -> Operation:
+                stored = await transaction.get(Operation, ours.id)
+                self._require_ours(stored)
+                until = transaction.now + services.pace.lease
+                stored.lease, stored.due_at = Lease(holder=services.new_id(), until=until), until
+                transaction.put(stored)
+                return stored
+
+            leased = await transact(services, ours.partition, change)
+            assert leased.lease
+            ours.lease, ours.etag, self._holder = leased.lease, leased.etag, leased.lease.holder
+
+    def _require_ours(self, stored: Operation | None) -> None:
+        if self._holder is None:
+            is_ours = stored is not None and stored.etag == self.operation.etag
+        else:
+            is_ours = bool(stored and stored.lease and stored.lease.holder == self._holder)
+        if not is_ours:
             raise LeaseLost
 
     @property
@@ -127,11 +167,14 @@ class Step:
     async def save(self) -> bool:
         """Store the work so far, and renew the lease. False if a caller has set new controls."""
 
+        holder = self._holder or self.services.new_id()
+
         def renew(now: datetime) -> None:
-            assert self.operation.lease
-            self.operation.due_at = self.operation.lease.until = now + self.services.pace.lease
+            self.operation.due_at = until = now + self.services.pace.lease
+            self.operation.lease = Lease(holder=holder, until=until)
 
         await self._commit(renew)
+        self._holder, self._has_saved = holder, True
         return not self._has_new_controls
 
     async def release(self, outcome: Outcome) -> None:
@@ -152,12 +195,26 @@ class Step:
         operation.lease = None
         if operation.setbacks == self._earlier_setbacks:
             operation.setbacks = 0  # This step met none, so the back-off starts over.
-        seconds = self.services.pace.next_tick_seconds if wait.seconds is None else wait.seconds
+        seconds = self._seconds_until_next(wait)
 
         def schedule(now: datetime) -> None:
             operation.due_at = now + timedelta(seconds=0 if self._has_new_controls else seconds)
 
         await self._commit(schedule)
+
+    def _seconds_until_next(self, wait: Wait) -> float:
+        """Polls slow down for as long as the steps only look."""
+        operation = self.operation
+        if self._has_saved or operation.polling_since is None:
+            operation.polling_since = self.now
+        gap = self.services.pace.poll_gap_seconds(self.now - operation.polling_since)
+        if wait.code is WaitCode.BACKEND_WORKING:  # Its seconds are the backend's Retry-After.
+            return max(gap, wait.seconds or 0)
+        if wait.seconds is None:
+            return gap
+        if wait.clock is WaitClock.CHOSEN:
+            operation.polling_since = None
+        return wait.seconds
 
     async def _commit(self, set_due: Callable[[datetime], None]) -> None:
         """`set_due` runs on each try, once any new controls are known."""
@@ -182,8 +239,7 @@ class Step:
         ours = self.operation
         if stored is ours:
             return
-        if stored.lease is None or stored.lease.holder != self._holder:
-            raise LeaseLost
+        self._require_ours(stored)
         ours.etag = stored.etag
         if stored.controls.serial != self._controls_seen:
             self._controls_seen, self._has_new_controls = stored.controls.serial, True

@@ -1,53 +1,50 @@
-"""What the change feed, the timer and the queue each do with the step function."""
+"""What the change feed, the queue and the timer each do with the step function.
+
+The feed turns every stored `dueAt` into a message for that time, and the queue's function takes the
+step. The timer makes up for what either loses. Each returns only when all that it began has ended,
+as the host may stop an instance that has no invocation.
+"""
 
 import asyncio
 import logging
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 
-from shared.domain.coordination import Pulse
 from shared.domain.model import Json
-from shared.domain.operations import Operation, OperationKey
+from shared.domain.operations import OperationKey
+from shared.engine import pulse
 from shared.engine.advance import advance
 from shared.engine.logs import log, log_fault
 from shared.engine.procedures import Procedures
 from shared.engine.services import Services
 from shared.messaging.protocol import MessagingUnavailable, decode_work
-from shared.store.protocol import Conflict
+from shared.store.protocol import StoreUnavailable
 
 SWEEP_LIMIT = 1000
-PULSE_EVERY = timedelta(minutes=1)
-MAX_PATIENCE_SECONDS = 1
+MAX_SKEW_SECONDS = 5  # By which the queue's clock may be ahead of ours.
+FOLLOW_FOR = timedelta(seconds=40)  # Leaves the last step time to end before the next tick.
 
 
 class Worker:
     def __init__(self, services: Services, procedures: Procedures) -> None:
         self._services = services
         self._procedures = procedures
-        self._steps: dict[OperationKey, asyncio.Task[None]] = {}
-        self._again: set[OperationKey] = set()
-        self._pulsed_at: datetime | None = None
+        self._running: dict[OperationKey, asyncio.Event] = {}  # Each is set when its step ends.
+        self._next: set[OperationKey] = set()
         self._queue_is_down = False
 
     async def on_changes(self, documents: Iterable[Json]) -> None:
-        """Take quick steps here, and queue those that may watch a drain."""
-        now = self._services.clock()
-        quick: list[OperationKey] = []
-        slow: list[OperationKey] = []
-        for document in documents:
-            # Our own saves come back through the feed too. None of those is due.
-            if document.get("type") == Operation.TYPE and _is_due(document, now):
-                moves_pods = document.get("rollout") and document["open"]
-                key = OperationKey(document["partition"], document["id"])
-                (slow if moves_pods else quick).append(key)
-        await asyncio.gather(self._run(quick), self._hand_over(slow))
+        """Takes no step: the feed's next batch would wait for it, and so for its cluster.
 
-    async def on_tick(self) -> None:
-        now = self._services.clock()
-        await self._hand_over(await self._services.store.due(now, SWEEP_LIMIT))
-        if self._pulsed_at is None or now - self._pulsed_at >= PULSE_EVERY:
-            await self._pulse(now)
+        A lease is a `dueAt` too, so a worker that dies is replaced as its lease runs out.
+        """
+        await self._send(
+            [
+                OperationKey(each["partition"], each["id"], datetime.fromisoformat(each["dueAt"]))
+                for each in documents
+                if each.get("dueAt")
+            ]
+        )
 
     async def on_message(self, message_id: str, body: bytes) -> None:
         try:
@@ -56,68 +53,69 @@ class Worker:
             log("dead-letter", str(error), logging.ERROR, messageId=message_id)
             await self._services.queue.reject(message_id, body, str(error))
             return
-        if key in self._steps:  # The timer often finds what the feed has already started.
-            self._again.add(key)
-        else:
-            await self._step(key)
-
-    async def aclose(self) -> None:
-        for task in self._steps.values():
-            task.cancel()
-        await asyncio.gather(*self._steps.values(), return_exceptions=True)
-
-    async def _hand_over(self, keys: Sequence[OperationKey]) -> None:
-        if not keys:
+        if key == pulse.PROBE:
+            await pulse.answer(self._services)
             return
+        if key.due_at and (early := (key.due_at - self._services.clock()).total_seconds()) > 0:
+            await asyncio.sleep(min(early, MAX_SKEW_SECONDS))
+        await self._step(key)
+
+    async def on_tick(self) -> None:
+        services, now = self._services, self._services.clock()
+        pace, store = services.pace, services.store
+        # Whatever has only just come due has a message on its way.
+        missed = await store.due(now - timedelta(seconds=pace.poll_seconds), SWEEP_LIMIT)
+        beat = await pulse.beat(services, doubts_queue=bool(missed))
+        is_sent = await self._send([*missed, pulse.PROBE] if beat.asked_at else missed)
+        if not is_sent or beat.is_queue_silent(now, pace.long_overdue):
+            await self._follow(now + FOLLOW_FOR)
+        elif missed:
+            stalled = await store.due(now - pace.long_overdue, SWEEP_LIMIT)
+            await asyncio.gather(*(self._step(key) for key in stalled if key not in self._running))
+
+    async def _send(self, keys: Sequence[OperationKey]) -> bool:
+        if not keys:
+            return True
         try:
             await self._services.queue.send(keys)
-            self._queue_is_down = False
         except MessagingUnavailable as error:
             if not self._queue_is_down:
-                log("queue-unavailable", f"Taking steps without it: {error}", logging.WARNING)
+                log("queue-unavailable", f"The timer takes the steps: {error}", logging.WARNING)
             self._queue_is_down = True
-            await self._run(keys)
+        else:
+            self._queue_is_down = False
+        return not self._queue_is_down
 
-    async def _run(self, keys: Sequence[OperationKey]) -> None:
-        """Start the steps, and wait only briefly, so that one dead cluster stalls no trigger.
-
-        A step that outlives its trigger goes on. If the instance stops first, that is a crash
-        like any other.
-        """
-        for key in keys:
-            if key in self._steps:
-                self._again.add(key)
-            else:
-                self._steps[key] = asyncio.create_task(self._step_until_idle(key))
-        if keys:
-            patience = min(self._services.pace.poll_seconds / 10, MAX_PATIENCE_SECONDS)
-            await asyncio.wait([self._steps[key] for key in keys], timeout=patience)
-
-    async def _step_until_idle(self, key: OperationKey) -> None:
-        try:
-            await self._step(key)
-            while key in self._again:
-                self._again.remove(key)
-                await self._step(key)
-        finally:
-            del self._steps[key]
+    async def _follow(self, until: datetime) -> None:
+        """Do the queue's work, for as long as any comes due before then."""
+        services, store = self._services, self._services.store
+        async with asyncio.TaskGroup() as steps:
+            try:
+                while (now := services.clock()) < until:
+                    due = await store.due(now, SWEEP_LIMIT)
+                    if not (due or self._running or await store.due(until, 1)):
+                        return
+                    for key in due:
+                        if key not in self._running:
+                            steps.create_task(self._step(key))
+                    await asyncio.sleep(services.pace.next_tick_seconds)
+            except StoreUnavailable as error:  # Raising it would cut off the running steps.
+                log_fault("fault", error)
 
     async def _step(self, key: OperationKey) -> None:
+        """One at a time for an operation, with one waiting: a hung one holds few invocations."""
+        if key in self._next:
+            return
+        self._next.add(key)
+        try:
+            while running := self._running.get(key):
+                await running.wait()
+        finally:
+            self._next.remove(key)
+        self._running[key] = asyncio.Event()
         try:
             await advance(self._services, self._procedures, key)
         except Exception as error:  # It stays due, so the timer is its retry.
             log_fault("fault", error, operationId=key.id, resource=key.partition)
-
-    async def _pulse(self, now: datetime) -> None:
-        pulse, store = Pulse(beat_at=now), self._services.store
-        last = await store.read(Pulse, pulse.partition, pulse.id)
-        pulse.etag = last.etag if last else None
-        with suppress(Conflict):
-            await store.commit([pulse])
-        self._pulsed_at = now
-        log("pulse", "The timer is running.")
-
-
-def _is_due(document: Json, now: datetime) -> bool:
-    """Azure's trigger rewrites times without their trailing zeros, so text cannot be compared."""
-    return bool(document.get("dueAt")) and datetime.fromisoformat(document["dueAt"]) <= now
+        finally:
+            self._running.pop(key).set()

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Protocol
 
 from shared.domain.ids import ClusterId
@@ -17,7 +19,7 @@ class MessagingUnavailable(Exception):
 
 class WorkQueue(Protocol):
     async def send(self, keys: Sequence[OperationKey]) -> None:
-        """Have `advance` called for each, with the body that `encode_work` gives."""
+        """Have `advance` called for each at its `due_at`, with the body from `encode_work`."""
 
     async def reject(self, message_id: str, body: bytes, reason: str) -> None:
         """Dead-letter a message that can never be handled, so that a person can see why."""
@@ -51,7 +53,8 @@ def archive_folder(cluster: ClusterId) -> str:
 
 
 def encode_work(key: OperationKey) -> bytes:
-    return json.dumps({"partition": key.partition, "operation": key.id}).encode()
+    when = {"dueAt": key.due_at.isoformat()} if key.due_at else {}
+    return json.dumps({"partition": key.partition, "operation": key.id} | when).encode()
 
 
 def decode_work(body: bytes) -> OperationKey:
@@ -62,5 +65,14 @@ def decode_work(body: bytes) -> OperationKey:
         raise ValueError("the message is nested too deeply") from None
     match message:
         case {"partition": str(partition), "operation": str(id)} if partition and id:
-            return OperationKey(partition, id)
+            return OperationKey(partition, id, _time_in(message.get("dueAt")))
     raise ValueError("the message does not name a partition and an operation")
+
+
+def _time_in(value: object) -> datetime | None:
+    if value is None:
+        return None
+    with suppress(ValueError):
+        if (time := datetime.fromisoformat(str(value))).tzinfo:
+            return time
+    raise ValueError("the message's dueAt is not a time with its offset")

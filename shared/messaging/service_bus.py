@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from shared.azure_settings import SERVICE_BUS_NAMESPACE, AzureSettings
+from shared.domain.clock import system_clock
 from shared.domain.model import Json
 from shared.domain.operations import OperationKey
 from shared.messaging.protocol import CALL_SECONDS, MessagingUnavailable, encode_work
@@ -40,10 +41,15 @@ class ServiceBusQueue:
             return
         from azure.servicebus import ServiceBusMessage
 
+        now = system_clock()
         for start in range(0, len(keys), KEYS_PER_SEND):
             # Each gets a new message id: one operation is woken many times.
             messages = [
-                ServiceBusMessage(encode_work(key), content_type="application/json")
+                ServiceBusMessage(
+                    encode_work(key),
+                    content_type="application/json",
+                    scheduled_enqueue_time_utc=due if (due := key.due_at) and due > now else None,
+                )
                 for key in keys[start : start + KEYS_PER_SEND]
             ]
             async with self._work.sender() as sender:

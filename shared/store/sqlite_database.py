@@ -29,10 +29,6 @@ CREATE INDEX IF NOT EXISTS open_operations ON documents (position) WHERE open = 
 CREATE INDEX IF NOT EXISTS operations ON documents (position) WHERE position IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_cluster ON documents (partition, position) WHERE position IS NOT NULL;
 CREATE INDEX IF NOT EXISTS by_pool ON documents (pool, position) WHERE pool IS NOT NULL;
-CREATE TABLE IF NOT EXISTS work (
-    id INTEGER PRIMARY KEY, body BLOB NOT NULL UNIQUE,
-    visible_at REAL NOT NULL DEFAULT 0, deliveries INTEGER NOT NULL DEFAULT 0
-);
 CREATE TABLE IF NOT EXISTS dead_letters (message_id TEXT, body BLOB, reason TEXT);
 PRAGMA user_version = {FORMAT};
 COMMIT;

@@ -14,6 +14,7 @@ import asyncio
 import json
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from random import Random
 
 import azure.functions as func
@@ -22,6 +23,7 @@ from shared.domain.model import timestamp
 from shared.domain.operations import Operation
 from shared.settings import Settings
 from shared.store.protocol import StoreUnavailable
+from shared.timer_schedule import TIMER_SECONDS
 from shared.wiring import Platform, assemble
 from tests.simulation.links import BackendLink, KubernetesLink, MessagingLink, StoreLink
 from tests.simulation.memory import Database
@@ -109,6 +111,7 @@ class Deployment:
         self.database.listeners.append(self._feed)
         self.kubernetes = {}  # By lower-case cluster id.
         self.announced, self.archived, self.trace = [], {}, []
+        self.silent = set()  # Triggers that never fire: "feed", "queue" or "timer".
         self._started = instances
         self.instances = [Instance(self, f"worker{n}") for n in range(instances)]
         self._operations = {}
@@ -140,15 +143,16 @@ class Deployment:
 
         asyncio.get_running_loop().call_later(delay, begin)
 
-    def trigger(self, invoke):
+    def trigger(self, invoke, source, at=None):
         """Have some instance's worker called, as often and as late as the weather has it."""
 
         async def fire():
             with suppress(StoreUnavailable):  # The invocation fails, and is not repeated.
                 await invoke(self._any_instance().app.worker)
 
-        for delay in self.weather.deliveries():
-            self.later(delay, fire)
+        wait = max(0, (at - clock()).total_seconds()) if at else 0
+        for delay in () if source in self.silent else self.weather.deliveries():
+            self.later(wait + delay, fire)
 
     async def send(self, method, path, body=None, headers=None):
         """One API request, to any instance. None if that instance crashed before it answered."""
@@ -182,12 +186,15 @@ class Deployment:
     def _feed(self, bodies):
         if changed := [body for body in bodies if body["type"] == Operation.TYPE]:
             self._operations |= {body["id"]: body for body in changed}
-            self.trigger(lambda worker: worker.on_changes(changed))
+            self.trigger(lambda worker: worker.on_changes(changed), "feed")
 
     async def _keep_ticking(self):
+        tick_at = 0
         while True:
             self.simulator.tick()
-            now = timestamp(clock())
-            if any(op["dueAt"] and op["dueAt"] <= now for op in self._operations.values()):
-                self.trigger(lambda worker: worker.on_tick())  # An idle tick would find nothing.
+            if seconds() >= tick_at:
+                tick_at += TIMER_SECONDS * (1 + (seconds() - tick_at) // TIMER_SECONDS)
+                soon = timestamp(clock() + timedelta(seconds=TIMER_SECONDS))
+                if any(op["dueAt"] and op["dueAt"] <= soon for op in self._operations.values()):
+                    self.trigger(lambda worker: worker.on_tick(), "timer")  # An idle one is costly.
             await asyncio.sleep(self.settings.poll_seconds)

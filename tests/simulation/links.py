@@ -65,8 +65,11 @@ class MessagingLink(Link):
 
     async def send(self, keys):
         def enqueue():
-            for body in map(encode_work, keys):
-                self.deployment.trigger(lambda worker, body=body: worker.on_message("1", body))
+            for key in keys:
+                body = encode_work(key)
+                self.deployment.trigger(
+                    lambda worker, body=body: worker.on_message("1", body), "queue", key.due_at
+                )
 
         await self._call(Service.QUEUE, enqueue)
 

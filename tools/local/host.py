@@ -47,7 +47,7 @@ async def local_host(
     clock: Clock = system_clock,
     tick_seconds: float | None = None,
 ) -> AsyncIterator[Host]:
-    """`tick_seconds` overrides the timer's binding, which is fixed when it is first imported."""
+    """`tick_seconds` overrides the timer's binding."""
     await asyncio.to_thread(data.mkdir, parents=True, exist_ok=True)
     store = SqliteStore(data / DATABASE, clock)
     queue = SqliteQueue(store.database, clock, settings.pace.lease_seconds)

@@ -1,18 +1,29 @@
-"""The work queue, in the store's own SQLite file. A message is hidden while it is being handled."""
+"""The work queue, in SQLite. A message is hidden until its time, and while it is being handled.
+
+Its table is temporary, which spares each step three syncs to disk. A message only repeats a stored
+`dueAt`, so a new host makes them again from the documents.
+"""
 
 import asyncio
-import sqlite3
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 
 from shared.domain.clock import Clock
 from shared.domain.operations import OperationKey
-from shared.messaging.protocol import MessagingUnavailable, encode_work
-from shared.store.protocol import StoreUnavailable
+from shared.messaging.protocol import encode_work
 from shared.store.sqlite_database import Database
 
-LOOK_AGAIN_SECONDS = 1  # For messages whose lock has run out.
+LOOK_AGAIN_SECONDS = 1  # The clock may jump.
+SCHEMA = """
+PRAGMA temp_store = MEMORY;
+CREATE TEMP TABLE messages (
+    id INTEGER PRIMARY KEY, body BLOB NOT NULL UNIQUE,
+    visible_at REAL NOT NULL, deliveries INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX temp.visible ON messages (visible_at);
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,14 +39,19 @@ class SqliteQueue:
         self._clock = clock
         self._lock_seconds = lock_seconds
         self._sent = asyncio.Event()
+        self._db = database.reader
+        self._db.executescript(SCHEMA)
+        due = "SELECT partition, id, due_at FROM documents WHERE due_at IS NOT NULL"
+        rows = self._db.execute(due).fetchall()
+        self._add([OperationKey(part, id, datetime.fromisoformat(at)) for part, id, at in rows])
 
     async def send(self, keys: Sequence[OperationKey]) -> None:
-        rows = [(encode_work(key),) for key in keys]
-        insert = "INSERT OR IGNORE INTO work (body) VALUES (?)"
-        try:
-            await self._database.write(lambda db: db.executemany(insert, rows))
-        except StoreUnavailable as error:
-            raise MessagingUnavailable(str(error)) from None
+        self._add(keys)
+
+    def _add(self, keys: Sequence[OperationKey]) -> None:
+        rows = [(encode_work(key), key.due_at.timestamp() if key.due_at else 0) for key in keys]
+        insert = "INSERT OR IGNORE INTO messages (body, visible_at) VALUES (?, ?)"
+        self._db.executemany(insert, rows)
         self._sent.set()
 
     async def receive(self, limit: int) -> list[Message]:
@@ -43,28 +59,22 @@ class SqliteQueue:
         while True:
             self._sent.clear()
             now = self._clock().timestamp()
-            visible = "SELECT id FROM work WHERE visible_at <= ? ORDER BY id LIMIT ?"
-
-            def lock(
-                db: sqlite3.Connection, now: float = now, visible: str = visible
-            ) -> list[Message]:
-                rows = db.execute(
-                    "UPDATE work SET visible_at = ?, deliveries = deliveries + 1 "
-                    f"WHERE id IN ({visible}) RETURNING id, body, deliveries",
+            (first,) = self._db.execute("SELECT min(visible_at) FROM messages").fetchone()
+            if first is not None and first <= now:
+                rows = self._db.execute(
+                    "UPDATE messages SET visible_at = ?, deliveries = deliveries + 1 WHERE id IN "
+                    "(SELECT id FROM messages WHERE visible_at <= ? ORDER BY visible_at LIMIT ?) "
+                    "RETURNING id, body, deliveries",
                     (now + self._lock_seconds, now, limit),
                 )
                 return [Message(*row) for row in rows]
-
-            if self._database.reader.execute(visible, (now, 1)).fetchall():
-                return await self._database.write(lock)
+            pause = LOOK_AGAIN_SECONDS if first is None else min(first - now, LOOK_AGAIN_SECONDS)
             with suppress(TimeoutError):
-                async with asyncio.timeout(LOOK_AGAIN_SECONDS):
+                async with asyncio.timeout(pause):
                     await self._sent.wait()
 
     async def complete(self, message: Message) -> None:
-        await self._database.write(
-            lambda db: db.execute("DELETE FROM work WHERE id = ?", (message.id,))
-        )
+        self._db.execute("DELETE FROM messages WHERE body = ?", (message.body,))
 
     async def reject(self, message_id: str, body: bytes, reason: str) -> None:
         insert = "INSERT INTO dead_letters VALUES (?, ?, ?)"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from shared.domain.model import Json
 from shared.domain.nodes import MachineSize
-from shared.domain.pools import Mark, Observed, State
+from shared.domain.pools import ApiAccess, Mark, Observed, State
 from shared.domain.problems import Problem, clip
 from shared.domain.versions import satisfies
 from shared.providers.arm_rules import ENVELOPE
@@ -50,7 +50,14 @@ def cluster(answer: Json) -> Observed:
         state=STATES.get(detail.lower(), State.BUSY),
         detail=detail,
         native={name: str(value) for name, value in native.items() if value},
+        api_access=_api_access(properties.get("apiServerAccessProfile") or {}),
     )
+
+
+def _api_access(profile: Json) -> ApiAccess:
+    if profile.get("enablePrivateCluster"):
+        return ApiAccess.PRIVATE
+    return ApiAccess.AUTHORIZED_RANGES if profile.get("authorizedIPRanges") else ApiAccess.PUBLIC
 
 
 def pool(answer: Json) -> Observed:
