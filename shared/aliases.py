@@ -50,7 +50,6 @@ MODULES = {
 # By released module: each name that has changed, or has gone elsewhere, as "module:name".
 # A module that has left nothing behind still imports if it stands here.
 NAMES = {
-    "functions.late_logs": {},
     "shared.api.operations": {"ORDERS": "CONTROLS"},
     "shared.domain.next_move": {"Sight": "Comparison"},
     "shared.domain.operations": {"Orders": "Controls"},
@@ -58,11 +57,15 @@ NAMES = {
     "shared.engine.batch": {"Batch": "Transaction"},
     "shared.engine.catalog": {"Sighting": "PoolReading"},
     "shared.engine.orders": {"Order": "Control"},
-    "shared.engine.worker": {"PULSE_EVERY": "shared.engine.pulse:PULSE_EVERY"},
+    "shared.engine.worker": {
+        "MAX_PATIENCE_SECONDS": "shared.retired:MAX_PATIENCE_SECONDS",
+        "PULSE_EVERY": "shared.engine.pulse:PULSE_EVERY",
+    },
     "shared.rollout.drain": {"HEED_ORDERS_WITHIN": "HEED_CONTROLS_WITHIN"},
     "shared.rollout.draining": {"order_for": "spec_for"},
     "shared.rollout.salvage": {"salvage": "reopen_after_failed_delete"},
     "shared.rollout.strays": {"strays": "foreign_pools"},
+    "shared.timer_schedule": {"schedule_for": "shared.retired:schedule_for"},
     "shared.workloads.census": {"Census": "ClusterIndex"},
     "shared.workloads.drain_board": {"DrainBoard": "DrainTracker"},
     "shared.workloads.drain_order": {"DrainOrder": "DrainSpec"},

@@ -24,6 +24,7 @@ class App:
     sign_in: Callable[[], SignIn]
     resources: AsyncExitStack = field(default_factory=AsyncExitStack)
     broken_settings: Sequence[Broken] = ()
+    subnet: str | None = None
 
     @cached_property
     def api(self) -> "Api":
@@ -32,7 +33,11 @@ class App:
         from shared.engine.catalog import Catalog
 
         catalog, sign_in = Catalog(self.services), self.sign_in()
-        return Api(Context(self.services, catalog, sign_in, self.kubernetes, self.broken_settings))
+        return Api(
+            Context(
+                self.services, catalog, sign_in, self.kubernetes, self.broken_settings, self.subnet
+            )
+        )
 
     @cached_property
     def worker(self) -> Worker:

@@ -123,7 +123,8 @@ def assemble(settings: Settings, platform: Platform) -> App:
     resources.push_async_callback(kubernetes.aclose)
     for each in broken:
         log("bad-setting", str(each), logging.ERROR, setting=each.setting)
-    return App(services, kubernetes, platform.sign_in, resources, broken)
+    subnet = None if isinstance(settings.subnet_id, Broken) else settings.subnet_id
+    return App(services, kubernetes, platform.sign_in, resources, broken, subnet)
 
 
 def on_azure() -> App:

@@ -38,6 +38,7 @@ class Context:
     sign_in: SignIn
     kubernetes: KubernetesAccess
     broken_settings: Sequence[Broken] = ()
+    subnet: str | None = None
 
 
 @dataclass

@@ -7,13 +7,14 @@ from typing import Literal
 
 from starlette.responses import Response
 
-from shared.api import answers
+from shared import names
+from shared.api import answers, network_fixes
 from shared.api.call import Call
 from shared.api.routes import Route, cluster_path
 from shared.api.schemas import PageOf
 from shared.domain.coordination import Pulse
 from shared.domain.model import Model
-from shared.engine.worker import PULSE_EVERY
+from shared.engine import pulse
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.rights import OptionalRight
 from shared.providers.errors import BackendError, Refused
@@ -21,7 +22,7 @@ from shared.providers.protocol import Cluster, Provider
 
 PATIENCE_SECONDS = 20
 MISSED_PULSES = 3
-KUBERNETES, RIGHTS = "Kubernetes API", "Kubernetes rights"
+KUBERNETES, RIGHTS, QUEUE = "Kubernetes API", "Kubernetes rights", "Queue"
 
 
 class Check(Model):
@@ -39,7 +40,7 @@ def routes(provider: Provider) -> Iterator[Route]:
 async def _checks(call: Call) -> Response:
     backend, cluster = await _backend(call)
     checks = [*_caller(call), *_settings(call), backend, *await _kubernetes(call, cluster)]
-    checks.append(await _timer(call))
+    checks += await _triggers(call)
     return answers.page(call, [check.to_json() for check in checks], None)
 
 
@@ -68,7 +69,7 @@ def _settings(call: Call) -> Iterator[Check]:
 async def _backend(call: Call) -> tuple[Check, Cluster | None]:
     """Reads the backend itself, since a stored record would hide an outage."""
     id, backend, title = call.cluster_id, call.provider.backend, call.provider.surface.title
-    fix = "Check the backend's URL in the app's settings, and the network route to it."
+    fix = network_fixes.for_service(call.context.subnet, title)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             if observed := await backend.read_cluster(id):
@@ -92,7 +93,7 @@ async def _kubernetes(call: Call, cluster: Cluster | None) -> list[Check]:
     if cluster is None:
         message = "The backend must answer first."
         return [Check(name=n, status="Skipped", message=message) for n in (KUBERNETES, RIGHTS)]
-    fix = "Give the app a network route to the cluster's API server."
+    fix = network_fixes.for_api_server(call.context.subnet, cluster.observed.api_access)
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             kubernetes = await call.context.kubernetes.of(cluster)
@@ -128,15 +129,38 @@ def _rights(missing: list[str], optional: list[OptionalRight]) -> Check:
     )
 
 
-async def _timer(call: Call) -> Check:
-    services = call.services
-    now = services.clock()
-    address = Pulse(beat_at=now)
+async def _triggers(call: Call) -> list[Check]:
+    last = await pulse.read(call.services)
     message = "The timer has never run."
-    if pulse := await services.store.read(Pulse, address.partition, address.id):
-        age = max(now - pulse.beat_at, timedelta())
+    if last:
+        age = max(call.services.clock() - last.beat_at, timedelta())
         message = f"Its last pulse, of one a minute, was {age.total_seconds():.0f} s ago."
-        if age <= MISSED_PULSES * PULSE_EVERY + timedelta(seconds=services.pace.poll_seconds):
-            return Check(name="Timer", status="Passed", message=message)
-    fix = "Operations stall without it. See that the function poll is enabled, and restart the app."
-    return Check(name="Timer", status="Failed", message=message, fix=fix)
+        if age <= MISSED_PULSES * pulse.PULSE_EVERY + timedelta(seconds=PATIENCE_SECONDS):
+            return [Check(name="Timer", status="Passed", message=message), _queue(call, last)]
+    fix = (
+        "Nothing else makes up for a lost message. "
+        "See that the function poll is enabled, and restart the app."
+    )
+    return [
+        Check(name="Timer", status="Failed", message=message, fix=fix),
+        Check(
+            name=QUEUE, status="Skipped", message="The timer must run first: it sends the probe."
+        ),
+    ]
+
+
+def _queue(call: Call, last: Pulse) -> Check:
+    now = call.services.clock()
+    if last.asked_at and last.is_queue_silent(now, call.services.pace.long_overdue):
+        waited = (now - last.asked_at).total_seconds()
+        message = f"No probe has reached advance for {waited:.0f} s, so the timer takes the steps."
+        fix = (
+            "See that the function advance is enabled, and that the app's identity is Azure "
+            f"Service Bus Data Owner of the queue {names.WORK_QUEUE}. "
+            + network_fixes.for_service(call.context.subnet, "Service Bus")
+        )
+        return Check(name=QUEUE, status="Failed", message=message, fix=fix)
+    if last.answered_at is None:
+        return Check(name=QUEUE, status="Skipped", message="The first probe is on its way.")
+    age = max(now - last.answered_at, timedelta()).total_seconds()
+    return Check(name=QUEUE, status="Passed", message=f"A probe reached advance {age:.0f} s ago.")

@@ -15,15 +15,7 @@ from tests.release.imports import released_imports
 from tests.support.programs import ROOT
 
 # Released names for which nothing stands today, by the reason.
-GONE = {
-    "No step outlives its trigger.": [
-        "functions.late_logs:MAX_HELD",
-        "functions.late_logs:hold_if_late",
-        "functions.late_logs:invocation",
-        "shared.engine.worker:MAX_PATIENCE_SECONDS",
-    ],
-    "No setting changes the timer's schedule.": ["shared.timer_schedule:schedule_for"],
-}
+GONE = {}
 
 
 def has(module, name):

@@ -1,6 +1,7 @@
 """The functions of `function_app.py`, found by their declared triggers, as Azure finds them."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from shared.domain.model import Json
-from shared.timer_schedule import SCHEDULE, TIMER_SECONDS
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,10 @@ def functions() -> dict[str, Function]:
 
 
 def period_of(schedule: str) -> float:
-    """Seconds between ticks."""
-    if schedule != SCHEDULE:
+    """Seconds between ticks, for the forms of schedule that the timer declares."""
+    if schedule == "0 * * * * *":
+        return 60
+    match = re.fullmatch(r"\*/(\d+)(?: \*){5}|00:00:([\d.]+)", schedule)
+    if match is None:
         raise ValueError(f"The local host cannot follow the schedule {schedule!r}.")
-    return TIMER_SECONDS
+    return float(match[1] or match[2])
