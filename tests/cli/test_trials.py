@@ -25,7 +25,12 @@ async def checks(pools):
 
 async def pulse(world):
     store = world.host.app.services.store
-    return await eventually(lambda: store.read(Pulse, "poolwright", "pulse"))
+
+    async def is_answered():
+        last = await store.read(Pulse, "poolwright", "pulse")
+        return last and last.answered_at
+
+    await eventually(is_answered)
 
 
 async def test_doctor_passes_on_a_healthy_cluster_and_writes_nothing(cli, world, shop):
@@ -33,7 +38,7 @@ async def test_doctor_passes_on_a_healthy_cluster_and_writes_nothing(cli, world,
 
     ran = await cli.succeeds("doctor -c shop -o json")
 
-    assert [check["status"] for check in ran.json] == ["Passed"] * 7
+    assert [check["status"] for check in ran.json] == ["Passed"] * 8
     assert world.simulator.writes() == []
 
 
