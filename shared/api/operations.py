@@ -13,13 +13,13 @@ from shared.api.schemas import PageOf
 from shared.domain.operation_view import OperationView, view_of
 from shared.domain.operations import Kind, Operation, OperationKey
 from shared.domain.outcomes import Status
-from shared.domain.problems import not_found
+from shared.domain.problems import not_found, parse
 from shared.engine import controls
 from shared.providers.arm_rules import AnyResource
 from shared.providers.protocol import Provider
 from shared.store.protocol import Skipped
 
-CONTROLS = {"cancel": controls.cancel, "pause": controls.pause, "resume": controls.resume}
+CONTROLS = {"cancel": controls.cancel, "pause": controls.pause}
 ENDS_IN_POOL = (Kind.CREATE, Kind.UPDATE, Kind.UPGRADE, Kind.REPLACE)
 
 
@@ -49,6 +49,15 @@ def routes(provider: Provider | None) -> Iterator[Route]:
             partial(_give, control),
             {200: OperationView},
         )
+    yield route(
+        "POST",
+        f"{path}/resume",
+        "Resume an operation",
+        _resume,
+        {200: OperationView},
+        body=controls.ResumeRequest,
+        body_is_optional=True,
+    )
 
 
 async def _list(call: Call) -> Response:
@@ -95,6 +104,11 @@ async def _result(call: Call) -> Response:
         return Response(status_code=204)
     view = await catalog.pool(await call.cluster(), operation.pool)
     return answers.resource(view, 201 if operation.kind is Kind.CREATE else 200)
+
+
+async def _resume(call: Call) -> Response:
+    request = parse(controls.ResumeRequest, call.body(optional=True))
+    return await _give(partial(controls.resume, accept=request.accept), call)
 
 
 async def _give(control: Callable[..., Awaitable[None]], call: Call) -> Response:

@@ -90,6 +90,7 @@ class Controls(Model):
     paused: bool = False  # By a caller. A step pauses itself with the operation's `halted`.
     hurry: bool = False  # A scheduled prune is wanted now, whatever its window.
     resumed_at: Time | None = None
+    accept: list[str] = []  # What each `resume` has added to the rollout's own.
     serial: int = 0  # Rises with every change, so that a step can tell that one came.
 
 
@@ -224,6 +225,9 @@ class Operation(Document):
 
     def take_up_resume(self, now: datetime) -> bool:
         """For a step. If there has been one, every clock starts again."""
+        if self.rollout and self.controls.accept:
+            accept = dict.fromkeys([*self.rollout.settings.accept, *self.controls.accept])
+            self.rollout.settings = self.rollout.settings.model_copy(update={"accept": [*accept]})
         if self.controls.resumed_at == self.resume_seen:
             return False
         self.resume_seen, self.halted, self.waiting_since = self.controls.resumed_at, False, None

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
+from shared.domain.accepted import Accepted
 from shared.domain.model import Input
 from shared.domain.window import Window
 
@@ -54,6 +55,8 @@ class RolloutSettings(Input):
     batch_soak_seconds: Seconds = 60
     health_timeout_seconds: Timeout = 600
     drain_timeout_seconds: Timeout = 1800
+    finish_seconds: Seconds = 1800
+    accept: Accepted = []
     pause_after_canary: bool = False
     on_failure: Literal["rollback", "pause"] = "rollback"
     retain_seconds: Seconds | None = 3600

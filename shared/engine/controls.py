@@ -1,9 +1,11 @@
 """Cancel, pause and resume. They only set an operation's controls: its own step obeys them."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
+from shared.domain.accepted import MOST_ACCEPTED, Accepted
 from shared.domain.callers import Caller
 from shared.domain.ids import ClusterId
+from shared.domain.model import Input
 from shared.domain.operations import Kind, Operation, OperationKey
 from shared.domain.outcomes import Status, canceled
 from shared.domain.problems import conflict, not_found
@@ -15,6 +17,10 @@ from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
 
 Control = Callable[[Transaction, Operation, Caller], Awaitable[None]]
+
+
+class ResumeRequest(Input):
+    accept: Accepted = []
 
 
 async def give(
@@ -99,13 +105,36 @@ async def pause(
 
 
 async def resume(
-    transaction: Transaction, operation: Operation, caller: Caller, reason: str | None = None
+    transaction: Transaction,
+    operation: Operation,
+    caller: Caller,
+    reason: str | None = None,
+    accept: Sequence[str] = (),
 ) -> None:
-    if not operation.is_paused:
+    """With `accept` it also reaches an operation that only waits, so that it need wait no more."""
+    if not (operation.is_paused or accept):
         raise conflict("The operation is not paused.")
-    operation.unpause(transaction.now)
-    operation.note(transaction.now, "resumed", with_reason(f"Resumed by {caller.name}.", reason))
+    if accept:
+        _accept(operation, accept)
+    if operation.is_paused:
+        operation.unpause(transaction.now)
+    accepting = f", accepting {', '.join(accept)}" if accept else ""
+    why = with_reason(f"Resumed by {caller.name}{accepting}.", reason)
+    operation.note(transaction.now, "resumed", why)
     _wake_if_running(transaction, operation)
+
+
+def _accept(operation: Operation, accept: Sequence[str]) -> None:
+    if operation.rollout is None:
+        raise conflict(f"This is a plain {operation.kind}, which has no blockers to accept.")
+    if (
+        len({*operation.rollout.settings.accept, *operation.controls.accept, *accept})
+        > MOST_ACCEPTED
+    ):
+        raise conflict(
+            f"An operation can accept {MOST_ACCEPTED} blockers; accept a code without its object."
+        )
+    operation.controls.accept = list(dict.fromkeys([*operation.controls.accept, *accept]))
 
 
 def _wake_if_running(transaction: Transaction, operation: Operation) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from shared.domain.accepted import split_accepted
 from shared.domain.goals import Apply
 from shared.domain.nodes import Finding
 from shared.domain.outcomes import Finish, failed
@@ -41,9 +42,12 @@ async def check_write(step: Step) -> Finish | None:
     except Rejected:  # The write itself judges that, on the live pool.
         return None
     change = PoolChange(step.cluster, record.name, before, after, goal.edits, live=record.observed)
-    if blockers := await provider.checks.blockers(change):
+    stated = (step.operation.request and step.operation.request.rollout) or {}
+    found = await provider.checks.blockers(change)
+    blockers, accepted = split_accepted(stated.get("accept", ()), found)
+    if blockers:
         return blocked(blockers)
-    _note_new(step, await provider.checks.warnings(change))
+    _note_new(step, accepted + await provider.checks.warnings(change))
     return None
 
 

@@ -1,5 +1,6 @@
 """What a request would do, found without changing anything."""
 
+from shared.domain.accepted import split_accepted
 from shared.domain.edits import leaves
 from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
@@ -62,8 +63,10 @@ async def _checked(planned: Plan, view: View, proposal: Proposal) -> Plan:
     change = PoolChange(
         view.cluster, record.name, view.shown, proposal.after, proposal.edits, live=record.observed
     )
-    planned.blockers = planned.blockers + await checks.blockers(change)
-    planned.warnings = planned.warnings + await checks.warnings(change)
+    accept = proposal.rollout.accept if proposal.rollout else ()
+    blockers, accepted = split_accepted(accept, await checks.blockers(change))
+    planned.blockers = planned.blockers + blockers
+    planned.warnings = planned.warnings + accepted + await checks.warnings(change)
     return planned
 
 

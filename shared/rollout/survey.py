@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 
+from shared.domain.accepted import split_accepted
 from shared.domain.edits import edited, value_at
 from shared.domain.model import Json
 from shared.domain.nodes import Finding, NodeTemplate
@@ -76,6 +77,7 @@ class Survey:
         blockers += await self._version_blockers(after)
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
         blockers += self._lost_upgrades(rules.compare(before, after), new_pool)
+        blockers, accepted = split_accepted(self.settings.accept, blockers)
         warnings = [*self._costs(name, size.count), *foreign_pools(self.record, pools)]
         needed = None
         if isinstance(snapshot, Finding):
@@ -85,7 +87,7 @@ class Survey:
             found = self.fit(snapshot, source, before, template)
             blockers, warnings = blockers + found.blockers, found.warnings + warnings
             needed = found.nodes_needed
-        warnings = await checks.warnings(change) + warnings
+        warnings = accepted + await checks.warnings(change) + warnings
         return Replacement(name, new_pool, size, Findings(blockers, warnings, needed))
 
     def fit(
@@ -105,6 +107,7 @@ class Survey:
             closed=[node.name for name in going for node in self.nodes_of(snapshot.nodes, name)],
             source=rules.node_template(self.cluster, source, source_pool) if source_pool else None,
             evict_unmanaged=self.settings.evict_unmanaged_pods,
+            accept=self.settings.accept,
             growth=growth,
             retained=not self.settings.keep_name and self.settings.retain_seconds != 0,
         )

@@ -15,7 +15,7 @@ from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
 from tools.cli.failure import Failure, Misuse
 from tools.cli.plans import change_line
-from tools.cli.rollout_options import duration
+from tools.cli.rollout_options import Accept, duration
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, span, state, table
 from tools.cli.watch import SHORT_ID, details, event_line, follow, title
@@ -160,10 +160,12 @@ async def pause(session: Session, name: Name, no_wait: NoWait = False) -> None:
 
 @app.command()
 @command
-async def resume(session: Session, name: Name, no_wait: NoWait = False) -> None:
+async def resume(
+    session: Session, name: Name, accept: Accept = None, no_wait: NoWait = False
+) -> None:
     """Let a paused operation go on."""
     id = await _find(session, name)
-    await session.api.send("POST", f"{id}/resume")
+    await session.api.send("POST", f"{id}/resume", {"accept": accept} if accept else None)
     await follow(session, id, no_wait=no_wait)
 
 

@@ -33,6 +33,12 @@ def _time(help: str) -> Any:
     return _option(help, parser=duration, metavar="TIME")
 
 
+Accept = Annotated[
+    list[str] | None,
+    _option("Go on despite this blocker. Repeat for more.", metavar="CODE[:OBJECT]"),
+]
+
+
 class OnFailure(StrEnum):
     rollback = "rollback"
     pause = "pause"
@@ -44,6 +50,8 @@ class RolloutOptions:
     soak: Annotated[float | None, _time("Healthy time after each batch.")] = None
     health_timeout: Annotated[float | None, _time("Time to become Ready.")] = None
     drain_timeout: Annotated[float | None, _time("Pause after this long stuck.")] = None
+    finish: Annotated[float | None, _time("Time for Jobs to finish.")] = None
+    accept: Accept = None
     pause_after_canary: Annotated[
         bool, _option("Pause after the first node.", "--pause-after-canary")
     ] = False
@@ -68,6 +76,8 @@ class RolloutOptions:
             "batchSoakSeconds": self.soak,
             "healthTimeoutSeconds": self.health_timeout,
             "drainTimeoutSeconds": self.drain_timeout,
+            "finishSeconds": self.finish,
+            "accept": self.accept or None,
             "pauseAfterCanary": self.pause_after_canary or None,
             "onFailure": self.on_failure,
             "retainSeconds": self.retain,

@@ -96,5 +96,6 @@ def _findings(
         target=replace(template, count=replacements, max_count=replacements),
         source=template,
         evict_unmanaged=run.settings.evict_unmanaged_pods,
+        accept=run.settings.accept,
         rolling=True,
     )

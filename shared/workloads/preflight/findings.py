@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from shared.domain.accepted import split_accepted
 from shared.domain.nodes import Finding, NodeTemplate
 from shared.workloads.marks import NodeMark, our_marks
 from shared.workloads.objects import Needs, Node, Pod, Snapshot, Volume
@@ -39,6 +40,7 @@ def preflight(
     closed: Collection[str] = (),
     source: NodeTemplate | None = None,
     evict_unmanaged: bool = False,
+    accept: Sequence[str] = (),
     growth: NodeTemplate | None = None,
     autoscaled: Sequence[NodeTemplate] = (),
     retained: bool = True,
@@ -49,7 +51,7 @@ def preflight(
     `source` is what the old pool declares. With real nodes as the target, `growth` describes
     those that can still be added, up to its `max_count`. `autoscaled` are other pools, each with
     its present `count`. The emptied nodes stay for a while if `retained`, and go one by one in a
-    `rolling` update.
+    `rolling` update. The blockers in `accept` become warnings.
     """
     leaving = frozenset(leaving)
     old = [node for node in snapshot.nodes if node.name in leaving]
@@ -105,7 +107,10 @@ def preflight(
         crowded,
         unschedulable,
     )
+    # Before the lists are cut short, so that a blocker which is not listed cannot slip through.
+    standing, accepted = split_accepted(accept, blockers)
     warnings = chain(
+        accepted,
         tight,
         snapshot.unseen,
         (finding for finding in limited if finding.object not in blocked),
@@ -118,7 +123,7 @@ def preflight(
         cautions.about_hand_edits(old, source, new) if source else (),
     )
     needed = fit.nodes_needed(longest) if template is target and not rolling else None
-    return Findings(_bounded(blockers), _bounded(warnings), needed)
+    return Findings(_bounded(standing), _bounded(warnings), needed)
 
 
 def _will_open(node: Node) -> bool:
