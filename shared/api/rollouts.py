@@ -62,7 +62,7 @@ async def _plan(call: Call) -> Response:
     if method not in ("PUT", "PATCH"):
         raise Rejected(400, "InvalidParameter", "method must be PUT or PATCH.", "method")
     cluster = await call.cluster()
-    reading = await catalog.read_pool(cluster, name, force=True)
+    reading = await catalog.read_pool(cluster, name, force=True, patient=True)
     view = await catalog.view(cluster, reading.record)
     if owner := view.pool.revision_of:
         raise conflict(f"{name} is a revision of {owner}: plan that pool.", view.resource_id)
@@ -77,7 +77,7 @@ async def _revisions(call: Call) -> Response:
     from shared.rollout.retained import opened_revisions
 
     name, cluster = call.pool, await call.cluster()
-    reading = await call.context.catalog.read_pool(cluster, name)
+    reading = await call.context.catalog.read_pool(cluster, name, patient=True)
     record, warnings = reading.record, []
     if not (record.revisions or record.observed or record.queue):
         raise reading.failure or not_found(call.http.scope["path"].rpartition("/")[0])

@@ -57,14 +57,18 @@ class Catalog:
             self._refreshes[id.key].add_done_callback(lambda _: self._refreshes.pop(id.key))
         return (await asyncio.shield(self._refreshes[id.key])).model_copy(deep=True)
 
-    async def read_pool(self, cluster: Cluster, name: str, *, force: bool = False) -> PoolReading:
+    async def read_pool(
+        self, cluster: Cluster, name: str, *, force: bool = False, patient: bool = False
+    ) -> PoolReading:
+        """`patient` is for a reader, who has no answer at all unless the pool has been seen."""
         record = await self._store.read(PoolRecord, cluster.id.key, PoolRecord.id_of(name))
         record = record or PoolRecord.blank(str(cluster.id), name)
         if record.queue or record.revision_of or (self._is_fresh(record) and not force):
             return PoolReading(record)
         backend, now = self._services.provider_of(cluster.id).backend, self._services.clock()
+        read = partial(backend.read_pool, cluster, record.active.name)
         try:
-            live = await _briefly(lambda: backend.read_pool(cluster, record.active.name))
+            live = await (read() if patient and record.observed is None else _briefly(read))
         except Refused:
             raise
         except BackendError as error:
@@ -84,7 +88,7 @@ class Catalog:
 
     async def pool(self, cluster: Cluster, name: str) -> View:
         """Raises 404 for a pool that does not exist, or that is a hidden revision."""
-        reading = await self.read_pool(cluster, name)
+        reading = await self.read_pool(cluster, name, patient=True)
         await self.keep(reading)
         view = await self.view(cluster, reading.record)
         if view.shown is None:

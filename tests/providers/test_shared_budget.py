@@ -7,6 +7,7 @@ from datetime import datetime
 import pytest
 
 from shared.domain.coordination import ReadBudget
+from shared.engine.catalog import PATIENCE_SECONDS
 from shared.providers.aks.arm_client import POOL_CALLS
 from tests.simulation.deployment import Deployment, Instance
 from tests.simulation.virtual_time import clock, epoch, seconds
@@ -17,6 +18,8 @@ from tools.simulator import Fault, Simulator
 pytestmark = pytest.mark.virtual_time
 BACKEND_SECONDS = 8
 UNHINDERED_SECONDS = 25  # The backend's time, and a few polls.
+THROTTLED = {"code": "SubscriptionRequestsThrottled", "message": "Too many reads."}
+A_MOMENT = {"Retry-After": "1"}
 
 
 class Counting(Weather):
@@ -92,6 +95,20 @@ async def test_reading_machines_without_pause_slows_no_operation_and_no_other_re
     assert (set(statuses), estate.throttled) == ({200, 429}, 0)
 
 
+async def test_a_reader_with_no_record_to_fall_back_on_waits_for_its_turn():
+    estate = Subscription(1, instances=1)
+    (cluster,) = estate.clusters
+    await estate.send("GET", cluster.id)
+    estate.simulator.inject(Fault("GET", "/machines", status=429, body=THROTTLED, headers=A_MOMENT))
+    await estate.send("GET", f"{cluster.id}/agentPools/p0/machines")
+    await asyncio.sleep(15)  # The bucket is still some seconds below a reader's floor.
+    began = seconds()
+
+    reply = await estate.send("GET", f"{cluster.id}/agentPools/absent")
+
+    assert (reply.status, seconds() - began > PATIENCE_SECONDS) == (404, True)
+
+
 @pytest.mark.parametrize(
     "trouble", [{"status": 503}, {"status": 429, "headers": {"Retry-After": "300"}}]
 )
@@ -111,7 +128,7 @@ async def test_one_clusters_trouble_slows_no_other(trouble):
 @pytest.mark.parametrize(
     "error",
     [
-        {"code": "SubscriptionRequestsThrottled", "message": "Too many reads."},
+        THROTTLED,
         {"code": "Throttled", "message": "The request limit has been exceeded for SubID='s'."},
     ],
 )
