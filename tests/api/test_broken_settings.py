@@ -65,7 +65,7 @@ async def test_a_backend_with_a_broken_token_is_not_called_and_its_operation_wai
     await asyncio.sleep(1)
 
     await world.start(cluster_service_token=REFERENCE)
-    await reply.waits_for("POOLWRIGHT_CLUSTER_SERVICE_TOKEN")
+    await reply.waits_for("BackendUnavailable", "POOLWRIGHT_CLUSTER_SERVICE_TOKEN")
     [check] = await failed_checks(aro, "Backend")
     assert "POOLWRIGHT_CLUSTER_SERVICE_TOKEN" in check["message"]
 

@@ -172,7 +172,7 @@ async def test_a_record_of_a_newer_format_fails_no_list(world, aks, sign_in):
         aks.add_existing(name)
     await other.names()
     aks.cluster.hold()
-    queued = await (await aks.scale("jobs", 3)).waits_for("AKS")
+    queued = await (await aks.scale("jobs", 3)).waits_for("BackendWorking", "AKS")
     await make_newer(PoolRecord, aks.cluster, "pool:web")
     await make_newer(ClusterRecord, other.cluster, "cluster")
     await asyncio.sleep(60)

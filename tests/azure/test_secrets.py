@@ -56,7 +56,9 @@ async def test_no_secret_shows_whether_things_go_well_or_badly(azure, blobs, cap
             rollout = await pools.patch(
                 "web", rollout={"batchSoakSeconds": 0}, **pools.vm_size(LARGER)
             )
-            await rollout.until(lambda op: "endTime" in op or "Kubernetes" in op["waitingFor"])
+            await rollout.until(
+                lambda op: "endTime" in op or op["waitingCode"] == "KubernetesUnavailable"
+            )
             replies += [rollout, await client.get(f"{pools.cluster.id}/instances")]
         simulator.token = "rotated"
         denied = await AksPools(client, shop).create("jobs")

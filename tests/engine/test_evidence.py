@@ -20,7 +20,7 @@ async def test_a_stale_ready_is_not_success_and_the_write_is_not_repeated(world,
     assert aro.cluster.pool_body("web")["status"]["state"]["value"] == "ready"
     assert await still_open(world, reply)
     aro.cluster.pools["web"].fields["replicas"] = 4  # Shown before the state or the nodes move.
-    await reply.waits_for("2 of 4 nodes")
+    await reply.waits_for("BackendWorking", "2 of 4")
     aro.cluster.release()
 
     await reply.succeeds()
@@ -32,7 +32,7 @@ async def test_someone_elses_updating_is_not_our_dispatch(world, pools):
     pools.cluster.occupy("web")
     reply = await pools.scale("web", 4)
 
-    await reply.waits_for("busy")
+    await reply.waits_for("BackendBusy")
     assert await still_open(world, reply)
     assert world.simulator.writes() == []
     pools.cluster.vacate("web")
@@ -49,7 +49,7 @@ async def test_an_aks_upgrade_succeeds_only_once_the_pool_runs_the_version(world
 
     aks.cluster.pools["web"].state = "Succeeded"
     world.simulator.inject(Fault("GET", "/operations/", status=200, body={"status": "Succeeded"}))
-    await reply.waits_for("its nodes run 1.33.5")
+    await reply.waits_for("BackendWorking", "1.33.5")
     aks.cluster.release()
 
     await reply.succeeds()
@@ -63,7 +63,7 @@ async def test_an_aro_upgrade_succeeds_only_once_the_pool_runs_the_version(world
     await followed(reply)
 
     aro.cluster.pools["web"].policies[0]["state"] = {"value": "completed"}
-    await reply.waits_for("waiting for 4.21.5")
+    await reply.waits_for("BackendWorking", "4.21.5")
     aro.cluster.release()
 
     await reply.succeeds()
@@ -76,7 +76,7 @@ async def test_a_write_that_the_backend_accepts_and_ignores_is_no_success(world,
     pools.add_existing("web", 2)
     world.simulator.inject(Fault(write_of(pools, "update"), status=202, body={}))
     reply = await pools.scale("web", 4)
-    await reply.waits_for(f"waiting for the requested properties.{pools.size_field}")
+    await reply.waits_for("BackendWorking", f"properties.{pools.size_field}")
 
     await asyncio.sleep(2 * HOUR)
 

@@ -16,8 +16,8 @@ async def test_three_writes_to_one_pool_reach_the_backend_in_order(world, pools)
     second = await pools.scale("web", 5)
     third = await pools.scale("web", 3)
 
-    await second.waits_for((await first.operation())["name"])
-    await third.waits_for((await second.operation())["name"])
+    await second.waits_for("Queued", (await first.operation())["name"])
+    await third.waits_for("Queued", (await second.operation())["name"])
     assert (await pools.properties("web"))[pools.size_field] == 3
     pools.cluster.release()
     await third.succeeds()

@@ -19,7 +19,7 @@ async def test_a_busy_answer_is_waited_out_by_reading(world, pools):
     pools.cluster.occupy()
     reply = await pools.scale("web", 3)
 
-    await reply.waits_for("The cluster")
+    await reply.waits_for("BackendBusy", "cluster")
     assert await still_open(world, reply)
     pools.cluster.vacate()
 
@@ -55,7 +55,7 @@ async def test_a_backends_retry_after_is_honoured(world, pools, status):
     fault = Fault(write_of(pools, "create"), status=status, headers={"Retry-After": "600"})
     world.simulator.inject(fault)
     reply = await pools.create("web")
-    await reply.waits_for("An injected fault")
+    await reply.waits_for("BackendUnavailable", "An injected fault")
 
     await asyncio.sleep(540)
     await (await pools.scale("other", 3)).succeeds()  # Workers have had their chance.
@@ -78,7 +78,7 @@ async def test_a_create_whose_reply_was_lost_makes_one_pool(world, pools, loss):
 async def test_a_lost_request_is_sent_again_only_after_a_lease(world, pools):
     world.simulator.inject(Fault(write_of(pools, "create"), drop="request"))
     reply = await pools.create("web")
-    await reply.waits_for("lost")
+    await reply.waits_for("LostReply")
     await more_calls(world)
     assert len(world.simulator.writes()) == 1
 
@@ -122,7 +122,7 @@ async def test_writes_to_a_known_cluster_are_accepted_while_its_backend_is_down(
 
     replies = [await pools.scale("web", 3), await pools.create("new"), await pools.delete("old")]
     for reply in replies:
-        await reply.waits_for("unavailable")
+        await reply.waits_for("BackendUnavailable")
     assert {"web", "new", "old"} <= set(await pools.names())
     world.simulator.down = False
 
@@ -208,7 +208,7 @@ async def test_the_retry_after_of_a_status_url_is_honoured(world, aks):
     aks.cluster.hold("web")
     world.simulator.inject(Fault("GET", "/operations/", headers={"Retry-After": "600"}))
     reply = await aks.create("web")
-    await reply.waits_for("AKS is working")
+    await reply.waits_for("BackendWorking", "AKS")
     aks.cluster.release()
 
     await (await aks.scale("other", 3)).succeeds()

@@ -21,7 +21,7 @@ async def test_a_queued_write_is_canceled_at_once_and_never_sent(world, pools):
 
     assert (canceled.status, canceled.body["status"]) == (200, "Canceled")
     assert canceled.body["error"]["code"] == "Canceled"
-    await third.waits_for((await first.operation())["name"])
+    await third.waits_for("Queued", (await first.operation())["name"])
     pools.cluster.release()
     await third.succeeds()
     assert sizes_sent(world, pools) == [3, 5]
@@ -31,7 +31,7 @@ async def test_a_write_that_waits_for_a_busy_pool_is_canceled_without_touching_i
     pools.add_existing("web", 2)
     pools.cluster.occupy("web")
     reply = await pools.scale("web", 3)
-    await reply.waits_for("busy")
+    await reply.waits_for("BackendBusy")
 
     assert (await reply.order("cancel")).body["status"] == "Canceled"
 
@@ -131,7 +131,7 @@ async def test_a_delete_waits_for_a_create_that_is_still_on_its_way(world, pools
 async def test_a_delete_outwaits_a_create_that_never_arrives(world, pools):
     world.simulator.inject(Fault(write_of(pools, "create"), drop="request"))
     creation = await pools.create("web")
-    await creation.waits_for("lost")
+    await creation.waits_for("LostReply")
 
     deletion = await pools.delete("web")
     assert await still_open(world, deletion)
@@ -147,7 +147,7 @@ async def test_two_hours_without_progress_fail_an_operation_but_not_the_next(wor
     pools.add_existing("web", 2)
     pools.cluster.occupy("web")
     stuck, queued = await pools.scale("web", 3), await pools.scale("web", 4)
-    await stuck.waits_for("busy")
+    await stuck.waits_for("BackendBusy")
 
     await asyncio.sleep(HOUR + 58 * MINUTE)
     assert (await stuck.operation())["status"] == "InProgress"
@@ -155,7 +155,7 @@ async def test_two_hours_without_progress_fail_an_operation_but_not_the_next(wor
 
     error = await stuck.fails()
     assert (error["code"], "busy" in error["message"]) == ("DeadlineExceeded", True)
-    await queued.waits_for("busy")
+    await queued.waits_for("BackendBusy")
     pools.cluster.vacate("web")
     await queued.succeeds()
 
@@ -165,11 +165,11 @@ async def test_progress_restarts_the_deadline(world, aro):
     aro.add_existing("web", 2)
     aro.cluster.occupy("web", "pending_update")
     reply = await aro.scale("web", 3)
-    await reply.waits_for("pending_update")
+    await reply.waits_for("BackendWorking", "pending_update")
 
     await asyncio.sleep(1.5 * HOUR)
     aro.cluster.occupy("web", "updating")
-    await reply.waits_for("updating")
+    await reply.waits_for("BackendWorking", "updating")
     await asyncio.sleep(1.5 * HOUR)
     await more_calls(world)
     aro.cluster.vacate("web")
@@ -183,7 +183,7 @@ async def test_a_write_that_the_backend_did_not_take_can_be_canceled(world, pool
     method = "DELETE" if deletes else write_of(pools, "update")
     world.simulator.inject(Fault(method, status=503, headers={"Retry-After": "600"}))
     reply = await (pools.delete("web") if deletes else pools.scale("web", 3))
-    await reply.waits_for("unavailable")
+    await reply.waits_for("BackendUnavailable")
 
     assert (await reply.order("cancel")).status == 200
 
@@ -195,12 +195,12 @@ async def test_canceling_a_write_that_landed_despite_its_error_lets_it_finish(wo
     aro.cluster.hold()
     world.simulator.inject(Fault("POST", status=503, headers={"Retry-After": "600"}))
     reply = await aro.create("web", 2)
-    await reply.waits_for("unavailable")
+    await reply.waits_for("BackendUnavailable")
     aro.add_existing("web", 2, version="4.20.8")
     aro.cluster.occupy("web", "installing")
 
     await reply.order("cancel")
-    await reply.waits_for("to settle")
+    await reply.waits_for("BackendBusy")
     aro.cluster.vacate("web")
 
     await reply.succeeds()
@@ -211,10 +211,10 @@ async def test_writes_that_are_never_answered_end_at_the_deadline(world, pools):
     await world.start(poll_seconds=30, lease_seconds=50 * MINUTE)
     world.simulator.inject(Fault(write_of(pools, "create"), status=504, times=None))
     reply = await pools.create("web")
-    await reply.waits_for("lost")
+    await reply.waits_for("LostReply")
 
     await asyncio.sleep(2 * HOUR)
-    await reply.waits_for("land or lapse")  # The third, sent after 100 minutes.
+    await reply.waits_for("LostReply")  # The third, sent after 100 minutes.
 
     error = await reply.fails(world.lease_seconds)
     assert (error["code"], "never answered" in error["message"]) == ("DeadlineExceeded", True)
@@ -233,7 +233,7 @@ async def test_an_abort_that_is_not_taken_says_why_and_is_not_hammered(world, ak
     world.simulator.inject(Fault("POST", "/abort$", body=error, times=None, **answer))
 
     await reply.order("cancel")
-    await reply.waits_for("No abort for you.")
+    await reply.waits_for("BackendWorking", "No abort for you.")
     aks.cluster.release()
     await asyncio.sleep(10 * MINUTE)
 

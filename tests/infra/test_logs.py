@@ -34,14 +34,14 @@ async def test_each_change_and_each_new_reason_is_logged_once_and_idle_polls_nev
 
     aks.cluster.hold("web")
     create = await aks.create("web")
-    await create.waits_for("working on it")
+    await create.waits_for("BackendWorking")
     scale = await aks.scale("web", 3)
     await idle_polls()
     world.simulator.inject(Fault("GET", times=None, status=500))
-    await create.waits_for("unavailable")
+    await create.waits_for("BackendUnavailable")
     await idle_polls()
     world.simulator.clear_faults()
-    await create.waits_for("working on it")
+    await create.waits_for("BackendWorking")
     aks.cluster.release()
     created, scaled = await create.succeeds(), await scale.succeeds()
 

@@ -118,22 +118,22 @@ async def test_what_remains_names_a_pod_and_then_a_volume(small_kube, others):
     )
     await small_kube.apply(stray, attachment, manifests.daemon_set("agent"))
 
+    async def assert_remains(client, code, name):
+        obstacle = await client.what_remains(names)
+        assert obstacle.code == code
+        assert name in obstacle.reason
+        assert "old-0" in obstacle.reason
+
     async with connected(small_kube) as client:
-        assert (
-            "Pod default/stray is still on node old-0" in (await client.what_remains(names)).reason
-        )
+        await assert_remains(client, "PodRemains", "default/stray")
         await small_kube.delete(stray)
         await small_kube.until(lambda: _is_gone(small_kube, stray))
-        assert (
-            await client.what_remains(names)
-        ).reason == "Volume a is still attached to node old-0."
+        await assert_remains(client, "VolumeAttached", "Volume a ")
         await small_kube.delete(attachment)
         assert await client.what_remains(names) is None
         in_use = {"volumesAttached": [{"name": "b", "devicePath": ""}]}
         await small_kube.patch(ref("Node", "old-0"), {"status": in_use})
-        assert (
-            await client.what_remains(names)
-        ).reason == "Volume b is still attached to node old-0."
+        await assert_remains(client, "VolumeAttached", "Volume b ")
 
 
 async def _is_gone(kube, manifest):

@@ -258,7 +258,7 @@ async def test_a_cluster_tag_update_waits_for_its_pools_and_replaces_the_set(wor
     await followed(await aks.create("web"))
 
     reply = await world.client.send("PATCH", aks.cluster.id, {"tags": {"new": "2"}})
-    await reply.waits_for("The pool web is busy")
+    await reply.waits_for("BackendBusy", "web")
     cluster = (await world.client.get(aks.cluster.id)).body
     assert cluster["properties"]["provisioningState"] == "Updating"
     aks.cluster.release()

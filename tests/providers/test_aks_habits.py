@@ -361,7 +361,7 @@ async def test_each_named_step_of_an_operation_counts_as_progress(world, aks):
     aks.add_existing("web")
     aks.cluster.hold()
     scale = await aks.scale("web", 3)
-    await scale.waits_for("InProgress")
+    await scale.waits_for("BackendWorking", "InProgress")
 
     for step in ("ReconcilingAddons", "ReconcilingAppSecurityGroup"):
         aks.cluster.pools["web"].operation.step = step

@@ -164,7 +164,7 @@ async def test_a_policy_whose_reply_was_lost_is_found_and_its_failure_reported(w
     aro.cluster.fail_next("web", "DrainFailed", "A pod would not go.")
     world.simulator.inject(Fault("POST", drop="reply"))
     reply = await aro.patch("web", version={"id": "4.21.5"})
-    await reply.waits_for("The upgrade to 4.21.5 is pending")
+    await reply.waits_for("BackendWorking", "4.21.5")
 
     aro.cluster.release()
 
@@ -178,7 +178,7 @@ async def test_an_upgrade_waits_for_someone_elses(world, aro):
     aro.cluster.hold()
     world.simulator.aro.upgrade(aro.cluster, aro.cluster.pools["web"], "4.20.10")
     reply = await aro.patch("web", version={"id": "4.21.5"})
-    await reply.waits_for("4.20.10")
+    await reply.waits_for("BackendBusy", "4.20.10")
 
     aro.cluster.release()
 

@@ -199,7 +199,7 @@ async def test_an_expired_fixed_token_is_named_at_once(world, aro):
     world.simulator.token = "another"
 
     scale = await aro.scale("web", 3)
-    await scale.waits_for("POOLWRIGHT_CLUSTER_SERVICE_TOKEN", seconds=5)
+    await scale.waits_for("BackendUnavailable", "POOLWRIGHT_CLUSTER_SERVICE_TOKEN", seconds=5)
 
     await world.start(cluster_service_token="another")
     await scale.succeeds()

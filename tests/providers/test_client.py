@@ -12,7 +12,7 @@ async def test_our_token_goes_to_no_other_host_that_the_backend_names(world, aks
         world.simulator.inject(Fault("PUT", "/moved$", status=307, headers={"Location": url}))
 
         await (await aks.create("web")).succeeds()
-        await (await aks.create("moved")).waits_for("307")
+        await (await aks.create("moved")).waits_for("BackendUnavailable", "307")
 
     assert elsewhere.calls == []
     assert {c.headers["authorization"] for c in world.simulator.calls} == {

@@ -29,7 +29,7 @@ async def capture(folder, data):
         tags = {"tags": {"team": "bank"}}  # The Cluster Service cannot hold these, so we do.
         await (await world.client.send("PATCH", bank.path("workers"), tags)).succeeds()
         world.simulator.down = True
-        await (await bank.scale("workers", 3)).waits_for("unavailable")
+        await (await bank.scale("workers", 3)).waits_for("BackendUnavailable")
         world.simulator.inject(Fault(path="/api/", times=None, status=503))
         world.simulator.down = False
 

@@ -1,8 +1,9 @@
-"""What people type: every command, argument, flag and setting, one to a line.
+"""What scripts rely on, one to a line: commands, flags, defaults, exit codes, settings and marks.
 
 `python -m tests.release.names` adds the new ones to names.txt. It never takes one out.
 """
 
+import json
 from enum import EnumType
 from pathlib import Path
 from typing import get_args, get_type_hints
@@ -12,6 +13,8 @@ import typer
 from shared.azure_settings import AzureSettings
 from shared.settings import Settings
 from shared.signin.settings import SignInSettings
+from tests.release.marks import live_marks
+from tools.cli.failure import Exit
 from tools.cli.main import app
 from tools.cli.signin import Address
 
@@ -24,7 +27,8 @@ def released_names():
 
 def live_names():
     commands = _of_command(typer.main.get_command(app), "poolwright")
-    return {*commands, *_of_the_app(), *_of_the_address()}
+    exits = (f"exit code {each.name} = {each.value}" for each in Exit)
+    return {*commands, *exits, *_of_the_app(), *_of_the_address(), *live_marks()}
 
 
 def _of_command(command, words):
@@ -35,6 +39,9 @@ def _of_command(command, words):
     for option in (each for each in command.params if each not in arguments):
         for flag in (*option.opts, *option.secondary_opts):
             yield f"{words} {flag}" if option.is_flag else f"{words} {flag} <value>"
+        if not option.required:
+            default = json.dumps(option.default, default=str)
+            yield from (f"{words} {flag} defaults to {default}" for flag in option.opts)
         for choice in _choices(get_type_hints(command.callback).get(option.name)):
             yield f"{words} {option.opts[0]} {choice}"
         if option.envvar:

@@ -21,24 +21,24 @@ def reach(reply, phase):
 
 async def applying(shop):
     shop.cluster.hold()
-    await (await shop.pools.scale("web", 3)).waits_for("working")
+    await (await shop.pools.scale("web", 3)).waits_for("BackendWorking")
     await shop.pools.scale("web", 4)
 
 
 async def preflight(shop):
     await shop.pools.names()
     refuse(shop, "GET", "/preflight/agentPools$")
-    await (await shop.replace()).waits_for("unavailable")
+    await (await shop.replace()).waits_for("BackendUnavailable")
 
 
 async def provisioning(shop):
     shop.cluster.hold()
-    await (await shop.replace()).waits_for("working")
+    await (await shop.replace()).waits_for("BackendWorking")
 
 
 async def awaiting(shop):
     shop.cluster.nodes_become_ready = False
-    await (await shop.replace()).waits_for("are Ready")
+    await (await shop.replace()).waits_for("NodesNotReady")
 
 
 async def draining(shop):
@@ -65,7 +65,7 @@ async def finishing(shop):
 async def rolling(shop):
     shop.cluster.hold()
     update = await shop.pools.post("web", "rollingUpdate", {"force": True, "rollout": QUICK})
-    await update.waits_for("working")
+    await update.waits_for("BackendWorking")
 
 
 async def queued(shop):
@@ -73,23 +73,23 @@ async def queued(shop):
     refuse(shop, "POST", "/queued/.*/deleteMachines$")
     refuse(shop, "PATCH", "/queued$")
     machines = {"machineNames": list(shop.cluster.pools["web"].machines)[:1]}
-    await (await shop.pools.post("web", "deleteMachines", machines)).waits_for("unavailable")
+    await (await shop.pools.post("web", "deleteMachines", machines)).waits_for("BackendUnavailable")
     await shop.pools.patch("web", orchestratorVersion="1.34.2")
     await shop.pools.post("web", "upgradeNodeImageVersion")
     tagging = await shop.world.client.send("PATCH", shop.cluster.id, {"tags": {"team": "shop"}})
-    await tagging.waits_for("unavailable")
+    await tagging.waits_for("BackendUnavailable")
 
 
 async def deleting(shop):
     refuse(shop, "DELETE", "/deleting/")
     path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
-    await (await shop.world.client.send("DELETE", path)).waits_for("unavailable")
+    await (await shop.world.client.send("DELETE", path)).waits_for("BackendUnavailable")
 
 
 async def aborting(shop):
     shop.cluster.occupy("web")
     refuse(shop, "POST", "/aborting/.*/abort$")
-    await (await shop.pools.post("web", "abort")).waits_for("unavailable")
+    await (await shop.pools.post("web", "abort")).waits_for("BackendUnavailable")
 
 
 async def blocked(shop):
@@ -101,7 +101,7 @@ async def blocked(shop):
 async def releasing(shop):
     await shop.pause_at_canary()
     refuse(shop, "PUT", "/releasing/")
-    await (await shop.pools.post("web", "release")).waits_for("unavailable")
+    await (await shop.pools.post("web", "release")).waits_for("BackendUnavailable")
 
 
 async def undoing(shop):
@@ -109,12 +109,12 @@ async def undoing(shop):
     await (await shop.pools.scale("web", 3)).succeeds()
     refuse(shop, "PUT", "/undoing/")
     await rollout.order("cancel")
-    await rollout.waits_for("unavailable")
+    await rollout.waits_for("BackendUnavailable")
 
 
 async def soaking(shop):
     # Short, since the test that opens the fixtures waits it out.
-    await (await shop.replace(batchSoakSeconds=2)).waits_for("must stay healthy")
+    await (await shop.replace(batchSoakSeconds=2)).waits_for("Soak")
 
 
 SCENES = (

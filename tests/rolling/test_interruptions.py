@@ -24,7 +24,7 @@ async def held_in_first_batch(web, **request):
     """One surge node is up, and the first machine is drained and soaking."""
     await web.run_app(replicas=3)
     update = await web.roll(SOAK, **request or {"instances": web.old[:2]})
-    await update.waits_for("must stay healthy")
+    await update.waits_for("Soak")
     return update
 
 
@@ -61,7 +61,7 @@ async def test_cancel_in_a_batch_gives_back_the_surge_and_the_autoscaler(scaling
 async def test_cancel_waits_for_a_surge_that_is_on_its_way_and_then_removes_it(web):
     web.cluster.hold("web")
     update = await web.roll(force=True)
-    await update.waits_for("AKS is working")
+    await update.waits_for("BackendWorking", "AKS")
 
     await update.order("cancel")
     web.cluster.release()
@@ -74,7 +74,7 @@ async def test_cancel_waits_for_a_surge_that_is_on_its_way_and_then_removes_it(w
 async def test_cancel_ends_it_while_the_backend_answers_every_surge_with_an_error(web):
     web.world.simulator.inject(Fault("PUT", "agentPools/web", status=503, times=None))
     update = await web.roll(force=True)
-    await update.waits_for("unavailable")
+    await update.waits_for("BackendUnavailable")
 
     await update.order("cancel")
     await update.until(is_canceled)
@@ -99,7 +99,7 @@ async def test_a_surge_that_fails_on_quota_leaves_the_pool_as_it_was(scaling_web
 async def test_a_pool_that_someone_deletes_meanwhile_leaves_no_revision_behind(web):
     web.cluster.nodes_become_ready = False
     update = await web.roll(force=True)
-    await update.waits_for("is not Ready")
+    await update.waits_for("NodesNotReady")
 
     web.cluster.remove_pool(web.cluster.pools["web"])
 
@@ -110,7 +110,7 @@ async def test_a_pool_that_someone_deletes_meanwhile_leaves_no_revision_behind(w
 async def test_a_surge_node_that_is_never_ready_is_removed_again(web):
     web.cluster.nodes_become_ready = False
     update = await web.roll(force=True, maxSurge=3)
-    await update.waits_for("is not Ready")
+    await update.waits_for("NodesNotReady")
 
     await asyncio.sleep(601)
 
@@ -124,7 +124,7 @@ async def test_a_broken_node_that_is_not_being_replaced_holds_it_up_only_in_its_
     web.cluster.edit_machine("system", system, ready=False)
     web.cluster.edit_machine("web", web.old[2], ready=False)
     update = await web.roll({"onFailure": "pause"}, instances=web.old[:1])
-    await update.waits_for(f"{web.old[2]} is not Ready")
+    await update.waits_for("NodesNotReady", web.old[2])
     await asyncio.sleep(601)
     await update.until(is_paused)
     assert web.world.simulator.writes() == []
@@ -153,7 +153,7 @@ async def test_a_removal_that_fails_pauses_and_resume_tries_it_again(web):
 
     web.world.simulator.inject(Fault("POST", "deleteMachines", before=fail))
     update = await web.roll(instances=web.old[:1])
-    assert "The machine is stuck." in (await update.until(is_paused))["waitingFor"]
+    assert is_paused(await update.waits_for("Failure", "The machine is stuck."))
 
     await update.order("resume")
 
@@ -165,13 +165,13 @@ async def test_a_removal_that_fails_pauses_and_resume_tries_it_again(web):
 async def test_a_pause_lets_a_sent_write_end_and_starts_nothing_more(web):
     web.cluster.hold("web")
     update = await web.roll(instances=web.old[:1])
-    await update.waits_for("AKS is working")
+    await update.waits_for("BackendWorking", "AKS")
 
     await update.order("pause")
     web.cluster.release()
     paused = await update.until(lambda op: op["phase"] == "AwaitingNodes")
     await (await web.pools.scale("web", 4)).succeeds()  # So a later step has certainly run.
-    assert "Paused by" in paused["waitingFor"]
+    assert paused["waitingCode"] == "Paused"
     assert (len(web.machines()), web.removals()) == (5, [])
 
     await update.order("resume")
@@ -210,7 +210,7 @@ async def test_an_increase_that_fails_on_quota_does_not_take_the_update_with_it(
     aks = web.world.simulator.aks
     web.cluster.nodes_become_ready = False
     update = await web.roll(instances=web.old[:2])
-    await update.waits_for("is not Ready")
+    await update.waits_for("NodesNotReady")
     aks.vcpu_quota, aks.quota_fails_late = 100, True
 
     assert (await (await web.pools.scale("web", 90)).fails())["code"] == "QuotaExceeded"

@@ -74,7 +74,7 @@ async def test_an_instance_that_has_not_joined_can_have_any_status(web):
 
     web.cluster.hold("web")
     update = await web.roll(instances=[lost])
-    await update.waits_for("AKS is working")
+    await update.waits_for("BackendWorking", "AKS")
     assert await statuses_of_the_unjoined() == {lost: "Detached"}
 
     web.cluster.release()
@@ -89,7 +89,7 @@ async def test_the_annotation_does_not_change_a_detached_instance(web):
     await web.annotate(*web.old[:2])
     web.cluster.hold("web")
 
-    await (await web.roll()).waits_for("AKS is working")
+    await (await web.roll()).waits_for("BackendWorking", "AKS")
 
     assert await web.statuses() == ["NeedsUpdate", "Detached", "UpToDate"]
 

@@ -29,7 +29,7 @@ async def sleep_to(world, hour, minute=0):
 
 async def waits_for_tonight(world, operation):
     day = (world.clock() + time_to(world, 2)).date()
-    return await operation.waits_for(f"window opens at {day}T02:00:00.000Z")
+    return await operation.waits_for("Window", f"{day}T02:00:00.000Z")
 
 
 async def start(web, kind, settings):
@@ -40,7 +40,7 @@ async def closing_in_the_first_batch(web, kind, **request):
     await web.run_app(replicas=3)
     await sleep_to(web.world, 2, 40)
     operation = await (web.roll(SOAKING, **request) if request else start(web, kind, SOAKING))
-    await operation.waits_for("must stay healthy")
+    await operation.waits_for("Soak")
     await asyncio.sleep(31 * MINUTE)
     return operation
 
@@ -67,7 +67,7 @@ async def test_a_write_that_met_an_error_is_not_sent_again_once_the_window_has_c
     await sleep_to(web.world, 2, 40)
     web.world.simulator.inject(Fault("PUT", "agentPools/web", status=503, times=None))
     operation = await start(web, kind, NIGHTLY)
-    await operation.waits_for("unavailable")
+    await operation.waits_for("BackendUnavailable")
 
     await asyncio.sleep(31 * MINUTE)
     await waits_for_tonight(web.world, operation)
@@ -90,7 +90,7 @@ async def test_a_batch_outlasts_the_window_but_the_next_waits_and_gives_up_the_t
     await (await web.pools.post("other", "rollingUpdate", {"force": True})).succeeds()
 
     await sleep_to(web.world, 2)
-    await operation.waits_for("must stay healthy")
+    await operation.waits_for("Soak")
     still = [pod for pod in await web.kube.pods("web") if pod["spec"]["nodeName"] in web.old]
     assert len(still) == 1
 
@@ -217,6 +217,6 @@ async def test_a_rollout_follows_the_local_clock_on_the_night_that_it_changes(we
 
     operation = await web.replace(window=window)
 
-    await operation.waits_for("opens at 2026-10-25T03:00")  # It was 02:00 in summer.
+    await operation.waits_for("Window", "2026-10-25T03:00")  # It was 02:00 in summer.
     await sleep_to(web.world, 3)
     await operation.succeeds()

@@ -21,7 +21,7 @@ async def test_a_volume_that_stays_attached_pauses_and_raises_the_alert(small_sh
         await operation.succeeds()
         operation = await shop.pools.post("web", by)
 
-    await operation.until(lambda shown: shown["waitingCode"] == "VolumeAttached")
+    await operation.waits_for("VolumeAttached")
     await asyncio.sleep(150)
     assert not (await operation.operation())["paused"]
     shown = await operation.until(lambda shown: shown["paused"], 100)
@@ -41,7 +41,7 @@ async def test_an_increase_that_arrives_as_a_step_pauses_does_not_erase_the_paus
     shop, world = small_shop, small_shop.world
     await shop.attach_volume()
     rollout = await shop.replace(keepName=True, drainTimeoutSeconds=MINUTE)
-    await rollout.until(lambda shown: shown["waitingCode"] == "VolumeAttached")
+    await rollout.waits_for("VolumeAttached")
     backend, increases = world.deployment.backend, []
 
     async def increase_during_the_step_that_pauses(request):

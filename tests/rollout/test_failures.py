@@ -51,7 +51,7 @@ async def test_pods_that_do_not_start_stop_it_at_the_canary_and_it_rolls_back(sh
 
     async with shop.kube.watch() as seen:
         rollout = await shop.replace(batchSize="100%", healthTimeoutSeconds=6)
-        await rollout.waits_for("that it had before its move")
+        await rollout.waits_for("WorkloadNotReady")
         error = await rollout.fails(60)
 
     assert error["code"] == "WorkloadUnhealthy"
@@ -70,6 +70,7 @@ async def test_on_failure_pause_leaves_the_choice_to_a_person(small_shop):
     rollout = await shop.replace(healthTimeoutSeconds=1, onFailure="pause")
 
     paused = await rollout.until(lambda operation: operation["paused"])
+    assert paused["waitingCode"] == "WorkloadNotReady"
     assert "Deployment default/web" in paused["waitingFor"]
     assert await shop.pools_running() == {"web", "webr2"}
 
@@ -88,8 +89,9 @@ async def test_a_budget_that_closes_in_mid_drain_pauses_it_until_resume(shop):
 
     async with shop.kube.watch() as seen:
         await rollout.order("resume")
-        await rollout.waits_for("is held by")
+        await rollout.waits_for("DisruptionBudget")
         paused = await rollout.until(lambda operation: operation["paused"])
+    assert paused["waitingCode"] == "DisruptionBudget"
     assert "Pod default/web-" in paused["waitingFor"]
     assert "PodDisruptionBudget default/web" in paused["waitingFor"]
     assert seen.removed("web") == []
@@ -105,12 +107,12 @@ async def test_after_a_cordon_the_deadline_pauses_it_instead_of_failing_it(small
     rollout = await shop.pause_at_canary()
     shop.kube.nodes.down = True
     await rollout.order("resume")
-    await rollout.waits_for("Kubernetes")
+    await rollout.waits_for("KubernetesUnavailable")
 
     await asyncio.sleep(2 * HOUR + MINUTE)
 
     paused = await rollout.until(lambda operation: operation["paused"])
-    assert "No progress for 2 hours" in paused["waitingFor"]
+    assert paused["waitingCode"] == "Failure"
     shop.kube.nodes.down = False
     await rollout.order("resume")
     await rollout.succeeds()
@@ -120,7 +122,7 @@ async def test_pods_that_landed_on_the_new_pool_early_are_drained_before_it_goes
     shop = small_shop
     shop.cluster.nodes_become_ready = False
     rollout = await shop.replace()
-    await rollout.waits_for("0 of 2 nodes")
+    await rollout.waits_for("NodesNotReady", "0 of 2")
     shop.cluster.edit_machine("webr2", (await shop.node_names("webr2"))[0], ready=True)
     await shop.run_app("early", 4, ready_after=0)
     assert "webr2" in await shop.pools_running("early")
@@ -141,7 +143,7 @@ async def test_if_someone_deletes_either_pool_it_ends_on_the_other(small_shop, l
 
     await rollout.order("resume")
     if lost == "webr2":
-        await rollout.waits_for("0 of 1 nodes of webr2 are Ready")
+        await rollout.waits_for("NodesNotReady", "webr2")
         await asyncio.sleep(600)
 
     assert (await rollout.ended())["status"] == status

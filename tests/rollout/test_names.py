@@ -130,7 +130,7 @@ async def test_a_foreign_pool_that_takes_the_generated_name_is_left_alone(small_
     shop, simulator = small_shop, small_shop.world.simulator
     simulator.inject(Fault("PUT", "webr2$", times=None, status=429))
     rollout = await shop.replace()
-    await rollout.waits_for("throttled")
+    await rollout.waits_for("BackendThrottled")
     simulator.down = True
     await foreign_pool(shop, "webr2")
 
@@ -190,7 +190,7 @@ async def test_release_undoes_a_freeze_that_the_backend_is_slow_to_show(small_ku
     assert [call.method for call in world.simulator.writes()] == ["POST", "PATCH"]
 
     release = await shop.pools.post("web", "release")
-    await release.waits_for("web to show")
+    await release.waits_for("BackendWorking", "web to show")
     shop.cluster.release()
 
     await release.succeeds()
@@ -248,6 +248,6 @@ async def test_a_delete_that_has_dropped_a_rollout_cannot_be_canceled(small_shop
     shop.cluster.occupy()
 
     delete = await shop.pools.delete("web")
-    await delete.waits_for("Upgrading")
+    await delete.waits_for("BackendBusy", "Upgrading")
 
     assert (await delete.order("cancel")).status == 409

@@ -33,7 +33,8 @@ async def held_in(shop, phase):
     # Only `keepName` waits for the old pool to be empty, and then to go.
     rollout = await shop.replace(keepName=phase in ("Finishing", "Removing"))
     await rollout.until(lambda operation: operation["phase"] == phase)
-    await rollout.waits_for({"Finishing": "Volume", "Draining": "Ready"}.get(phase, ""))
+    if code := {"Finishing": "VolumeAttached", "Draining": "WorkloadNotReady"}.get(phase):
+        await rollout.waits_for(code)
 
     async def let_go():
         simulator.clear_faults()
@@ -78,7 +79,7 @@ async def test_a_pause_holds_it_however_long_until_resume(small_shop, phase):
 
     paused = await rollout.operation()
     assert (paused["phase"], paused["paused"]) == (phase, True)
-    assert paused["waitingFor"].startswith("Paused by")
+    assert paused["waitingCode"] == "Paused"
     await rollout.order("resume")
     await rollout.succeeds()
     assert await shop.pools_running() == {shop.cluster.created[-1]}

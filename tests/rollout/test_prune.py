@@ -57,10 +57,10 @@ async def test_the_prune_waits_for_a_stray_pod_and_then_a_volume_and_names_each(
 
     async with shop.kube.watch() as seen:
         prune = await shop.pools.post("web", "prune")
-        await prune.waits_for("Pod default/stray")
+        await prune.waits_for("PodRemains", "default/stray")
         assert seen.removed("stray") == []
         await shop.kube.delete(stray)
-        await prune.waits_for("Volume data")
+        await prune.waits_for("VolumeAttached", "Volume data")
         assert await shop.states() == {"web": "Retained", "webr2": "Active"}
         await shop.kube.delete(volume)
         await prune.succeeds()
@@ -74,7 +74,7 @@ async def test_the_prune_outlasts_an_outage_of_kubernetes_by_pausing(small_shop)
     shop.kube.nodes.down = True
 
     prune = await shop.pools.post("web", "prune")
-    await prune.waits_for("Kubernetes")
+    await prune.waits_for("KubernetesUnavailable")
     await asyncio.sleep(3 * HOUR)
     await (await shop.pools.scale("web", 3)).succeeds()
     assert shop.backend_pools() == ["web", "webr2"]
@@ -112,7 +112,7 @@ async def test_the_prune_does_not_evict_a_pod_that_fits_nowhere_else(small_shop)
 
     async with shop.kube.watch() as seen:
         prune = await shop.pools.post("web", "prune")
-        await prune.waits_for("it requires licensed=yes")
+        await prune.waits_for("NoRoom", "licensed=yes")
     assert seen.removed("pinned") == []
 
     await shop.kube.patch(ref("Node", new[0]), licensed)
@@ -138,11 +138,11 @@ async def test_a_delete_that_did_not_land_needs_fresh_proof_to_be_sent_again(sma
     await (await shop.replace()).succeeds()
     simulator.inject(Fault("DELETE", times=None, **fault))
     prune = await shop.pools.post("web", "prune")
-    await prune.waits_for("unavailable")
+    await prune.waits_for("BackendUnavailable")
 
     stray = pod("stray", node=(await shop.node_names("web"))[0])
     await shop.kube.apply(stray)
-    await prune.waits_for("Pod default/stray")
+    await prune.waits_for("PodRemains", "default/stray")
     simulator.clear_faults()
     await shop.kube.delete(stray)
     await asyncio.sleep(2 * MINUTE)
@@ -178,7 +178,7 @@ async def test_a_rollback_beats_a_prune_that_is_still_waiting(small_shop):
     await (await shop.replace()).succeeds()
     await shop.attach_volume()
     prune = await shop.pools.post("web", "prune")
-    await prune.waits_for("Volume data")
+    await prune.waits_for("VolumeAttached", "Volume data")
 
     await (await shop.pools.post("web", "rollback")).succeeds()
 

@@ -23,10 +23,6 @@ async def deleting(shop, pool="web"):
     await eventually(lambda: shop.cluster.pools[pool].working)
 
 
-async def waits(reply, code, seconds=None):
-    return await reply.until(lambda operation: operation["waitingCode"] == code, seconds)
-
-
 @pytest.mark.parametrize("reply", ["answered", "lost"])
 async def test_a_release_waits_for_a_prunes_delete_and_opens_none_of_its_nodes(
     either_small_shop, reply
@@ -40,7 +36,7 @@ async def test_a_release_waits_for_a_prunes_delete_and_opens_none_of_its_nodes(
     await deleting(shop)
 
     release = await shop.pools.post("web", "release")
-    await waits(release, "RemovalUnderWay")
+    await release.waits_for("RemovalUnderWay")
     await asyncio.sleep(5 * MINUTE)
     assert await open_nodes(shop, "web") == []
 
@@ -55,13 +51,13 @@ async def test_a_release_that_drops_keep_name_in_mid_removal_opens_nothing(eithe
     rollout = await shop.pause_at_canary(keepName=True)
     volume = await shop.attach_volume()
     await rollout.order("resume")
-    await waits(rollout, "VolumeAttached")
+    await rollout.waits_for("VolumeAttached")
     shop.cluster.hold("web")
     await shop.kube.delete(volume)
     await deleting(shop)
 
     release = await shop.pools.post("web", "release")
-    await waits(release, "RemovalUnderWay")
+    await release.waits_for("RemovalUnderWay")
     assert await open_nodes(shop, "web") == []
 
     shop.cluster.release()
@@ -74,7 +70,7 @@ async def test_a_release_opens_a_revision_whose_delete_was_never_sent(small_shop
     shop = small_shop
     await (await shop.replace()).succeeds()
     await shop.attach_volume()
-    await waits(await shop.pools.post("web", "prune"), "VolumeAttached")
+    await (await shop.pools.post("web", "prune")).waits_for("VolumeAttached")
 
     await (await shop.pools.post("web", "release")).succeeds()
 

@@ -121,7 +121,7 @@ async def test_pods_that_never_leave_do_not_hang_it_and_the_prune_names_the_one_
     await shop.kube.patch(
         dying, {"metadata": {"annotations": {"fake-kubelet/terminate-after": "0"}}}
     )
-    await (await shop.pools.post("web", "prune")).waits_for("tolerates the cordon", 60)
+    await (await shop.pools.post("web", "prune")).waits_for("PodRemains", seconds=60)
     assert "web" in shop.cluster.pools
 
 
@@ -164,7 +164,7 @@ async def test_a_node_that_joins_the_source_in_mid_drain_is_drained_too(small_sh
     await shop.kube.until_ready("bare")
 
     await rollout.order("resume")
-    await rollout.waits_for("default/bare")
+    await rollout.waits_for("UnmanagedPod", "default/bare")
     assert latecomer in await shop.marked_nodes()
 
     await shop.kube.delete(pod("bare"))
@@ -233,7 +233,7 @@ async def test_with_consent_a_version_change_is_a_replacement_that_can_be_undone
 
 async def test_a_soak_holds_the_next_batch_for_its_time(small_shop):
     rollout = await small_shop.replace(batchSoakSeconds=600)
-    await rollout.waits_for("must stay healthy until")
+    await rollout.waits_for("Soak")
     assert await small_shop.pools_running() == {"web", "webr2"}
 
     await asyncio.sleep(600)

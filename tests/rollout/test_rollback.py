@@ -144,7 +144,7 @@ async def test_one_operation_drains_at_a_time_and_a_pause_gives_up_the_turn(two_
     first = await stuck_with_the_turn(shop)
     second = await shop.replace("api")
 
-    waiting = await second.waits_for("turn to drain")
+    waiting = await second.waits_for("DrainTurn")
     assert (await first.operation())["name"] in waiting["waitingFor"]
     assert set(await shop.node_names("api")).isdisjoint(await shop.marked_nodes())
 
@@ -168,7 +168,7 @@ async def test_a_size_raised_while_it_awaits_its_turn_is_there_before_it_drains(
     shop = two_pools
     first = await stuck_with_the_turn(shop)
     second = await shop.pools.patch("api", rollout=QUICK | {"pauseAfterCanary": True}, maxPods=50)
-    await second.waits_for("turn to drain")
+    await second.waits_for("DrainTurn")
 
     await (await shop.pools.scale("api", 4)).succeeds()
     await first.order("pause")

@@ -158,7 +158,7 @@ async def test_a_decrease_waits_its_turn_and_an_increase_supersedes_it(small_sho
     rollout = await shop.pause_at_canary()
     decrease = await shop.pools.scale("web", 1)
     labelled = await shop.pools.patch("web", count=1, tags={"team": "shop"})
-    await decrease.waits_for("Queued behind")
+    await decrease.waits_for("Queued")
 
     await (await shop.pools.scale("web", 3)).succeeds()
     await rollout.order("resume")

@@ -9,6 +9,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from shared.domain.waits import WaitCode
 from tests.support.timing import is_virtual
 
 API_VERSION = "2026-09-01"
@@ -63,8 +64,12 @@ class Reply:
         except TimeoutError:
             raise AssertionError(f"timed out at {json.dumps(last, indent=1)}") from None
 
-    async def waits_for(self, words, seconds=None):
-        return await self.until(lambda op: words in (op["waitingFor"] or ""), seconds)
+    async def waits_for(self, code, naming="", *, seconds=None):
+        """`code` is a `waitingCode`. `naming` is a name or value that the sentence must hold."""
+        assert code in list(WaitCode), f"{code!r} is not a waitingCode"
+        return await self.until(
+            lambda op: op["waitingCode"] == code and naming in op["waitingFor"], seconds
+        )
 
     async def ended(self, seconds=None):
         return await self.until(lambda op: op["status"] in TERMINAL, seconds)

@@ -1,0 +1,29 @@
+"""What Poolwright writes on Nodes and pools, and reads from them, one to a line.
+
+They outlast an upgrade in mid-rollout, and people's own selectors, tolerations and alerts name them.
+"""
+
+import json
+
+from shared.domain.instances import NEEDS_UPDATE_ANNOTATION
+from shared.domain.pools import POOL_MARK, REVISION_MARK
+from shared.workloads.drain.notes import Note
+from shared.workloads.marks import NodeMark, marking
+from shared.workloads.objects import Node
+
+
+def live_marks():
+    for mark in NodeMark:
+        yield from _leaves(marking(Node("node"), [mark]), f"node mark {mark}:")
+    yield from _leaves(marking(Node("node"), [], note="<note>"), "node note:")
+    yield from (f"node note has {name}" for name in Note(drain="").model_dump(by_alias=True))
+    yield f"node annotation {NEEDS_UPDATE_ANNOTATION}"
+    yield from (f"pool mark {name}" for name in (POOL_MARK, REVISION_MARK))
+
+
+def _leaves(patch, words):
+    for key, value in patch.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{words} {key}")
+        elif value:
+            yield f"{words} {key} = {json.dumps(value, sort_keys=True)}"
