@@ -10,6 +10,7 @@ from shared.domain.pools import Effect, Observed
 from shared.providers.aks import fields
 from shared.providers.aks.fields import COUNT, SNAPSHOT, has, is_stopped
 from shared.providers.aks.observe import VmSize
+from shared.providers.aks.unasked import unasked
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Backend, Checks, PoolChange
 
@@ -47,7 +48,7 @@ class AksChecks(Checks):
                 f"{LET_AKS_CHOOSE}."
             )
             found.append(change.finding("EphemeralDiskCopied", message))
-        return [*found, *_automatic_upgrades(change)]
+        return [*found, *await unasked(self._backend, change, before), *_automatic_upgrades(change)]
 
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
         def is_of_mode(live: Observed, mode: str) -> bool:

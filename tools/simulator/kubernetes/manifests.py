@@ -10,6 +10,7 @@ from typing import Any
 from tools.simulator.kubernetes.kinds import KINDS, Json
 
 ZONE = "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"
 DISK_DRIVER = "disk.csi.azure.com"
 
 
@@ -50,6 +51,19 @@ def template(
             **(spec or {}),
         },
     }
+
+
+def spread(app: str, key: str = HOSTNAME, **constraint: Any) -> Json:
+    """For a template's `spec`: a hard topology spread of the app's pods."""
+    hard = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+    return {"topologySpreadConstraints": [hard | {"labelSelector": _selector(app)} | constraint]}
+
+
+def apart_from(app: str, key: str = HOSTNAME) -> Json:
+    """For a template's `spec`: a required anti-affinity to the app's pods."""
+    terms = [{"topologyKey": key, "labelSelector": _selector(app)}]
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": terms}
+    return {"affinity": {"podAntiAffinity": required}}
 
 
 def deployment(app: str, replicas: int = 1, *, namespace: str = "default", **pod: Any) -> Json:

@@ -1,17 +1,19 @@
 """Puts pods on nodes: by taints, selectors, required node affinity, volumes and requests.
 
-Affinity between pods and topology spread constraints are not considered.
+`neighbours.py` adds topology spread and anti-affinity. Pod affinity, host ports and attach limits
+are not considered.
 """
 
 from collections import Counter, defaultdict
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 
 from lightkube.utils.quantity import parse_quantity
 
 from tools.simulator.kubernetes.agenda import Agenda
 from tools.simulator.kubernetes.facts import is_active, is_finished, labels_of, node_of
 from tools.simulator.kubernetes.kinds import Json
+from tools.simulator.kubernetes.neighbours import allowed_by_neighbours, minds_neighbours
 from tools.simulator.kubernetes.registry import Registry
 from tools.simulator.kubernetes.selectors import selects_node
 from tools.simulator.kubernetes.store import Change, key_of
@@ -21,11 +23,22 @@ CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 def may_run_on(spec: Json, node: Json) -> bool:
     """Whether a pod's spec admits the node and the node admits it, room aside."""
-    return (
-        not (node["spec"].get("unschedulable") and not _tolerates(spec, CORDON))
-        and spec.get("nodeSelector", {}).items() <= labels_of(node).items()
-        and not _untolerated(spec, node, "NoSchedule", "NoExecute")
-        and selects_node(_required_affinity(spec), node)
+    return _wants(spec, node) and _puts_up_with(spec, node)
+
+
+def _wants(spec: Json, node: Json) -> bool:
+    selected = spec.get("nodeSelector", {}).items() <= labels_of(node).items()
+    return selected and selects_node(_required_affinity(spec), node)
+
+
+def _puts_up_with(spec: Json, node: Json) -> bool:
+    is_closed = node["spec"].get("unschedulable") and not _tolerates(spec, CORDON)
+    return not is_closed and not _untolerated(spec, node, "NoSchedule", "NoExecute")
+
+
+def _is_domain(spec: Json, spread: Json, node: Json) -> bool:
+    return (spread.get("nodeAffinityPolicy") == "Ignore" or _wants(spec, node)) and (
+        spread.get("nodeTaintsPolicy") != "Honor" or _puts_up_with(spec, node)
     )
 
 
@@ -53,6 +66,8 @@ class Scheduler:
                 self._used[node_of(new)].update(_requests(new))
             if new and not node_of(new):
                 self._agenda.add(self._schedule, change.key)
+            # A pod that lands, or starts to go, changes what its siblings' spread allows.
+            may_have_room |= bool(new and node_of(new) and minds_neighbours(new))
         if may_have_room:
             for pod in self._registry.pods_on(""):
                 self._agenda.add(self._schedule, key_of(pod))
@@ -82,7 +97,8 @@ class Scheduler:
                 required = disk["spec"].get("nodeAffinity", {}).get("required")
                 nodes = [node for node in nodes if selects_node(required, node)]
         wanted = _requests(pod)
-        return [n for n in nodes if may_run_on(pod["spec"], n) and self._has_room(n, wanted)]
+        nodes = [n for n in nodes if may_run_on(pod["spec"], n) and self._has_room(n, wanted)]
+        return allowed_by_neighbours(self._registry, pod, nodes, partial(_is_domain, pod["spec"]))
 
     def _bound_volume(self, namespace: str, name: str) -> Json | None:
         claim = self._registry.get(("PersistentVolumeClaim", namespace, name))
