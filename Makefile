@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test soak bench lint package
+.PHONY: demo test soak oracle bench lint package
 
 demo: $(READY)
 	$(BIN)/poolwright demo
@@ -16,6 +16,11 @@ PROCESSES ?= 1
 
 soak: $(READY)
 	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --first $(FIRST) --processes $(PROCESSES)
+
+CLUSTERS ?= 300
+
+oracle: $(READY)
+	$(BIN)/python -m tests.oracle --clusters $(CLUSTERS) --first $(FIRST)
 
 # ROWS="throughput latency" runs only those.
 bench: $(READY)

@@ -1,0 +1,1 @@
+"""The real kube-scheduler judges what `plan` says of seeded clusters. See docs/workloads.md."""
