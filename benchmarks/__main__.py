@@ -15,6 +15,7 @@ ROWS = (
     "throttles",
     "history",
     "large_cluster",
+    "placement",
     "cold_start",
 )
 

@@ -9,6 +9,7 @@ from benchmarks import (
     history,
     large_cluster,
     latency,
+    placement,
     throttles,
     throughput,
     writes,
@@ -63,6 +64,12 @@ async def test_both_clusters_are_planned_and_cordoned():
     figures = await large_cluster.measure(large_cluster.Size(nodes=10, rounds=1))
 
     assert samples(figures)["Drain step on 10 nodes"][0] > 0
+
+
+async def test_both_listed_clusters_are_placed():
+    figures = await placement.measure(placement.Size(nodes=12, rounds=1))
+
+    assert samples(figures)["Plan for 60 nodes and 1,800 pods"][0] > 0
 
 
 async def test_one_create_passes_through_four_cold_functions():
