@@ -3,7 +3,7 @@
 What reaches Kubernetes is imported where it is used, so that a plain PUT starts without it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -16,12 +16,15 @@ from shared.api.schemas import ChangeOf
 from shared.domain.edits import leaves
 from shared.domain.plans import Plan, Revisions, RevisionView
 from shared.domain.problems import Rejected, conflict, not_found, parse
-from shared.engine.writes import propose
+from shared.engine.catalog import briefly
+from shared.engine.views import View
+from shared.engine.writes import joined_by, propose
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
 from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.requests import PruneRequest, RollbackRequest
+from shared.rollout.undoing import read_previous
 
 
 def routes(provider: Provider) -> Iterator[Route]:
@@ -41,7 +44,7 @@ def routes(provider: Provider) -> Iterator[Route]:
         _plan,
         {200: Plan},
         body=change,
-        query=("method",),
+        query=("method", "action"),
         only_reads=True,
     )
     post = partial(post, answers={202: None}, body_is_optional=True)
@@ -53,24 +56,50 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 
 async def _plan(call: Call) -> Response:
-    from shared.rollout.plan import plan
+    action = call.http.query_params.get("action")
+    if action is not None and action.lower() not in PLANNED_ACTIONS:
+        message = f"action must be one of: {', '.join(PLANNED_ACTIONS)}."
+        raise Rejected(400, "InvalidParameter", message, "action")
+    planner = _plan_write if action is None else PLANNED_ACTIONS[action.lower()]
+    return answers.answer((await planner(call)).to_json())
 
-    name, body, catalog = call.pool, call.body(), call.context.catalog
-    # Unless it is told, a null is what shows that the body is a PATCH's.
-    has_null = any(value is None for _, value in leaves(body, [("rollout",)]))
-    method = call.http.query_params.get("method", "PATCH" if has_null else "PUT").upper()
-    if method not in ("PUT", "PATCH"):
-        raise Rejected(400, "InvalidParameter", "method must be PUT or PATCH.", "method")
-    cluster = await call.cluster()
+
+async def view_to_plan(call: Call) -> View:
+    name, catalog, cluster = call.pool, call.context.catalog, await call.cluster()
     reading = await catalog.read_pool(cluster, name, force=True, patient=True)
     view = await catalog.view(cluster, reading.record)
     if owner := view.pool.revision_of:
         raise conflict(f"{name} is a revision of {owner}: plan that pool.", view.resource_id)
     if view.shown is None and reading.failure:
         raise reading.failure
-    proposal = propose(view, body, merge=method == "PATCH")
-    planned = await plan(call.services, call.context.kubernetes, view, proposal)
-    return answers.answer(planned.to_json())
+    return view
+
+
+async def _plan_write(call: Call) -> Plan:
+    from shared.rollout.plan import plan
+
+    body = call.body()
+    # Unless it is told, a null is what shows that the body is a PATCH's.
+    has_null = any(value is None for _, value in leaves(body, [("rollout",)]))
+    method = call.http.query_params.get("method", "PATCH" if has_null else "PUT").upper()
+    if method not in ("PUT", "PATCH"):
+        raise Rejected(400, "InvalidParameter", "method must be PUT or PATCH.", "method")
+    view, merge = await view_to_plan(call), method == "PATCH"
+    proposal = propose(view, body, merge=merge)
+    joined = joined_by(view, proposal, body, merge=merge)
+    return await plan(call.services, call.context.kubernetes, view, proposal, joined)
+
+
+async def _plan_rollback(call: Call) -> Plan:
+    from shared.rollout.plan import plan_rollback
+
+    request, view = parse(RollbackRequest, call.body(optional=True)), await view_to_plan(call)
+    if view.shown is None and not view.pool.revisions:
+        raise not_found(view.resource_id)
+    return await plan_rollback(call.services, call.context.kubernetes, view, request.rollout)
+
+
+PLANNED_ACTIONS: dict[str, Callable[[Call], Awaitable[Plan]]] = {"rollback": _plan_rollback}
 
 
 async def _revisions(call: Call) -> Response:
@@ -100,9 +129,13 @@ async def _revisions(call: Call) -> Response:
 
 async def _rollback(call: Call) -> Response:
     request = parse(RollbackRequest, call.body(optional=True))
-    return answers.started(
-        call, (await call.accept(partial(requests.rollback, request=request))).operation
-    )
+    retained, catalog = None, call.context.catalog
+    with suppress(BackendError, Rejected):  # Only for the record of what it changes.
+        cluster = await call.cluster()
+        view = await catalog.view(cluster, (await catalog.read_pool(cluster, call.pool)).record)
+        retained = await briefly(partial(read_previous, view))
+    decide = partial(requests.rollback, request=request, retained=retained)
+    return answers.started(call, (await call.accept(decide)).operation)
 
 
 async def _prune(call: Call) -> Response:

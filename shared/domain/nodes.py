@@ -41,3 +41,6 @@ class Finding(Model):
     code: str
     object: str
     message: str
+
+    def as_warning(self) -> str:
+        return f"Warning {self.code}: {self.message}"

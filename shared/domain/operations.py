@@ -16,12 +16,15 @@ from shared.domain.edits import Edit
 from shared.domain.goals import Apply, Goal
 from shared.domain.model import Json, Model, Time, timestamp
 from shared.domain.next_move import Attempt
+from shared.domain.nodes import Finding
 from shared.domain.outcomes import GO_ON, Cause, Finish, Status
 from shared.domain.pace import DEADLINE
 from shared.domain.problems import Problem, clip
 from shared.domain.requests import AcceptedRequest
+from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import RolloutState
 from shared.domain.waits import WaitCode
+from shared.domain.window import Window
 
 MAX_EVENTS = 50
 RETENTION = timedelta(days=7)
@@ -114,6 +117,7 @@ class Operation(Document):
     goal: Goal | None = None  # No step rewrites it.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     rollout: RolloutState | None = None
+    window: Window | None = None  # Of a write that moves no pods.
 
     status: Status = Status.ACCEPTED
     phase: Phase = Phase.QUEUED
@@ -162,6 +166,13 @@ class Operation(Document):
         return self.goal.edits if isinstance(self.goal, Apply) else []
 
     @property
+    def stated_rollout(self) -> RolloutSettings | None:
+        if self.rollout:
+            return self.rollout.settings
+        stated = self.request.rollout if self.request else None
+        return None if stated is None else RolloutSettings.model_validate(stated)
+
+    @property
     def is_past_return(self) -> bool:
         """Whether stopping now would leave things worse than either end does."""
         return self.kind is Kind.RELEASE or (self.kind, self.phase) == (Kind.PRUNE, Phase.REMOVING)
@@ -190,6 +201,9 @@ class Operation(Document):
         self.add_events([event])
         entry = LogEntry(name, event, self.status, self.phase, cause, self.waiting_code)
         self._unlogged.append(entry)
+
+    def warn(self, now: datetime, warning: Finding) -> None:
+        self.note(now, "note", warning.as_warning())
 
     def add_events(self, events: list[Event]) -> None:
         ordered = sorted([*self.events, *events], key=lambda event: event.time)
@@ -247,6 +261,11 @@ class Operation(Document):
         self.polling_since = None
         if self.lease is None:
             self.due_at = now
+
+    def start_afresh(self, due_at: datetime | None) -> None:
+        """Only if it has sent nothing. A running step loses its lease, and so saves nothing."""
+        self.status, self.phase = Status.ACCEPTED, Phase.QUEUED
+        self.due_at, self.lease = due_at, None
 
     def finish(self, now: datetime, outcome: Finish) -> None:
         self.status, self.error, self.end_time = outcome.status, outcome.error, now

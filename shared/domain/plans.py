@@ -6,7 +6,10 @@ from pydantic import Field
 
 from shared.domain.model import Model, Time
 from shared.domain.nodes import Finding
+from shared.domain.operations import Kind
+from shared.domain.outcomes import Status
 from shared.domain.records import RevisionState
+from shared.domain.waits import WaitCode
 
 
 class PlannedChange(Model):
@@ -16,9 +19,23 @@ class PlannedChange(Model):
     needs_new_nodes: bool
 
 
+class PendingOperation(Model):
+    id: str
+    name: str
+    kind: Kind
+    status: Status
+    paused: bool
+    waiting_for: str | None
+    waiting_code: WaitCode | None
+    joins: bool = Field(description="The request only restates it, and would share its fate.")
+
+
 class Plan(Model):
-    action: Literal["None", "Create", "Update", "Upgrade", "Replace"]
+    action: Literal["None", "Create", "Update", "Upgrade", "Replace", "Rollback"]
     changes: list[PlannedChange]
+    pending: list[PendingOperation] = Field(
+        [], description="The open operations whose changes the backend does not show yet."
+    )
     extra_nodes: int = 0
     nodes_needed: int | None = Field(
         None, description="The fewest nodes of the new kind on which every pod was placed."

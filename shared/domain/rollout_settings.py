@@ -64,6 +64,7 @@ class RolloutSettings(Input):
     evict_unmanaged_pods: bool = False
     force: bool = False
     window: Window | None = None
+    strategy: Literal["replace", "inPlace"] = "replace"
 
     def nodes_per_batch(self, nodes: int) -> int:
         return max(1, math.ceil(share_of(nodes, self.batch_size)))

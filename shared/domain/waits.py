@@ -9,6 +9,7 @@ class WaitCode(StrEnum):
 
     WORKER = "Worker"
     QUEUED = "Queued"
+    JOINED = "Joined"
     DRAIN_TURN = "DrainTurn"
     WINDOW = "Window"
     RETAINED = "Retained"

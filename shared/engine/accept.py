@@ -15,7 +15,9 @@ from shared.domain.problems import Rejected, conflict, not_found
 from shared.domain.records import LastWrite, PoolRecord, Record
 from shared.domain.requests import AcceptedRequest, with_reason
 from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.unused_members import unused_members
 from shared.engine.catalog import Catalog
+from shared.engine.restating import differing_rollouts
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, read_latest, transact
 from shared.engine.views import View
@@ -58,6 +60,8 @@ class Acceptance:
         *,
         changes: Sequence[Change] = (),
         rollout: RolloutSettings | None = None,
+        is_increase: bool = False,
+        joined: Sequence[Operation] = (),
     ) -> Operation:
         """`rollout` is the member that the caller stated, if any."""
         request, now = self.request, self.transaction.now
@@ -75,9 +79,13 @@ class Acceptance:
             start_time=now,
             goal=goal,
             request=asked.with_changes(changes),
+            joined=[each.id for each in joined],
         )
         accepted = f"{kind} accepted from {request.caller.name}."
         operation.note(now, "accepted", with_reason(accepted, request.reason))
+        unused = unused_members(kind, rollout, is_increase=is_increase)
+        for warning in differing_rollouts(rollout, joined) if joined else unused:
+            operation.warn(now, warning)
         return operation
 
     def require_ours(self) -> None:

@@ -68,7 +68,7 @@ class Catalog:
         backend, now = self._services.provider_of(cluster.id).backend, self._services.clock()
         read = partial(backend.read_pool, cluster, record.active.name)
         try:
-            live = await (read() if patient and record.observed is None else _briefly(read))
+            live = await (read() if patient and record.observed is None else briefly(read))
         except Refused:
             raise
         except BackendError as error:
@@ -189,7 +189,7 @@ class Catalog:
         backend, now = self._services.provider_of(id).backend, self._services.clock()
         try:
             live = await (
-                _briefly(lambda: backend.read_cluster(id)) if known else backend.read_cluster(id)
+                briefly(lambda: backend.read_cluster(id)) if known else backend.read_cluster(id)
             )
         except BackendError as error:
             if known is None or known.has_ended or isinstance(error, Refused):
@@ -222,7 +222,7 @@ class Catalog:
         # One of a newer format stays as it is: a blank record in its place loses the commit.
         pools = {pool.id: pool for pool in await self._store.all(PoolRecord, record.partition, [])}
         read = partial(backend.list_pools, cluster)
-        listed = await (_briefly(read) if record.pools_listed_at else read())
+        listed = await (briefly(read) if record.pools_listed_at else read())
         for live in listed:
             pools.setdefault(
                 PoolRecord.id_of(live.name), PoolRecord.blank(record.cluster_id, live.name)
@@ -271,7 +271,7 @@ def _blank_cluster(id: ClusterId) -> ClusterRecord:
     return ClusterRecord(id=CLUSTER_RECORD, partition=id.key, cluster_id=str(id), name=id.name)
 
 
-async def _briefly(read: Callable[[], Awaitable[T]]) -> T:
+async def briefly(read: Callable[[], Awaitable[T]]) -> T:
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             return await read()

@@ -26,7 +26,7 @@ def blocked(blockers: Sequence[Finding]) -> Finish:
 
 def note_warnings(step: Step, warnings: Sequence[Finding]) -> None:
     for warning in warnings[:MAX_NOTED_WARNINGS]:
-        step.operation.note(step.now, "note", _event_of(warning))
+        step.operation.warn(step.now, warning)
 
 
 async def check_write(step: Step) -> Finish | None:
@@ -42,9 +42,9 @@ async def check_write(step: Step) -> Finish | None:
     except Rejected:  # The write itself judges that, on the live pool.
         return None
     change = PoolChange(step.cluster, record.name, before, after, goal.edits, live=record.observed)
-    stated = (step.operation.request and step.operation.request.rollout) or {}
+    stated = step.operation.stated_rollout
     found = await provider.checks.blockers(change)
-    blockers, accepted = split_accepted(stated.get("accept", ()), found)
+    blockers, accepted = split_accepted(stated.accept if stated else (), found)
     if blockers:
         return blocked(blockers)
     _note_new(step, accepted + await provider.checks.warnings(change))
@@ -73,8 +73,6 @@ def _is_starting(step: Step) -> bool:
 
 def _note_new(step: Step, warnings: Sequence[Finding]) -> None:
     noted = {event.message for event in step.operation.events}
-    note_warnings(step, [warning for warning in warnings if _event_of(warning) not in noted])
-
-
-def _event_of(warning: Finding) -> str:
-    return clip(f"Warning {warning.code}: {warning.message}")
+    note_warnings(
+        step, [warning for warning in warnings if clip(warning.as_warning()) not in noted]
+    )

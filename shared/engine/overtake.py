@@ -1,4 +1,8 @@
-"""A size increase does not wait for a rollout: it goes next, and the rollout applies it."""
+"""A size increase waits for no rollout and no window.
+
+Behind a running rollout it goes next, and the rollout applies it. Otherwise it goes ahead of the
+first operation that would hold it up.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +16,21 @@ from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.accept import Acceptance
+from shared.engine.views import View
+
+
+def is_increase(view: View, after: Json, changes: Sequence[Change], kind: Kind) -> bool:
+    rules = view.provider.rules
+    only_resizes = kind is Kind.UPDATE and all(c.effect is Effect.RESIZE for c in changes)
+    before = view.shown
+    return bool(only_resizes and before and rules.size_of(after).exceeds(rules.size_of(before)))
+
+
+def would_hold_up(operation: Operation) -> bool:
+    awaits_window = (
+        operation.window and not operation.attempts and operation.kind is not Kind.CREATE
+    )
+    return bool(operation.rollout or awaits_window)
 
 
 async def overtake(
@@ -21,27 +40,27 @@ async def overtake(
     kind: Kind,
     rollout: RolloutSettings | None,
 ) -> Operation | None:
-    """Accept the write as such an increase, or return None if it is not one."""
-    view, transaction = acceptance.view, acceptance.transaction
-    rules, head = view.provider.rules, next(iter(view.queue), None)
-    if not (head and head.rollout and view.shown and kind is Kind.UPDATE):
-        return None
-    size = rules.size_of(after)
-    only_resizes = all(change.effect is Effect.RESIZE for change in changes)
-    if not (only_resizes and size.exceeds(rules.size_of(view.shown))):
-        return None
-
-    operation = acceptance.operation(
-        kind, Apply(edits=rules.resize(size)), changes=changes, rollout=rollout
+    """Accept an increase, or return None if nothing is in its way."""
+    view, transaction, rules = (
+        acceptance.view,
+        acceptance.transaction,
+        acceptance.view.provider.rules,
     )
+    place = next((n for n, each in enumerate(view.queue) if would_hold_up(each)), None)
+    if place is None:
+        return None
+    size, head = rules.size_of(after), view.queue[0]
+    goal = Apply(edits=rules.resize(size))
+    operation = acceptance.operation(kind, goal, changes=changes, rollout=rollout, is_increase=True)
     # Only a queued decrease can make it look higher than it is, and a decrease waits its turn.
-    under_way = replace(view, queue=[head, *(each for each in view.queue if each.overtakes)])
-    ahead = rules.size_of(under_way.shown or view.shown)
-    is_same = (size.bounds or size.count) == (ahead.bounds or ahead.count)
-    operation.overtakes = is_same or size.exceeds(ahead)
-    await _supersede_sizes(acceptance, operation)
+    ahead = [head, *(e for e in view.queue if e.overtakes)] if head.rollout else view.queue[:place]
+    reached = rules.size_of(replace(view, queue=ahead).shown or after)
+    is_same = (size.bounds or size.count) == (reached.bounds or reached.count)
+    goes_ahead = is_same or size.exceeds(reached)
+    operation.overtakes = goes_ahead and head.rollout is not None
+    await _supersede_sizes(acceptance, operation, view.queue[1 if head.rollout else place :])
     if not operation.overtakes:
-        await queues.join(transaction, view.record, operation)
+        await queues.join(transaction, view.record, operation, place if goes_ahead else None)
         return operation
     operation.wait_for(
         transaction.now, WaitCode.QUEUED, f"Operation {head.id} is about to apply this size."
@@ -52,12 +71,14 @@ async def overtake(
     return operation
 
 
-async def _supersede_sizes(acceptance: Acceptance, by: Operation) -> None:
+async def _supersede_sizes(
+    acceptance: Acceptance, by: Operation, behind: Sequence[Operation]
+) -> None:
     view, transaction = acceptance.view, acceptance.transaction
     why = f"Operation {by.id} superseded its size."
     rules, pool = view.provider.rules, view.shown or {}
     size_paths = [edit.path for edit in rules.resize(rules.size_of(pool))]
-    for queued in view.queue[1:]:
+    for queued in behind:
         if not isinstance(goal := queued.goal, Apply) or (queued.overtakes and not by.overtakes):
             continue
         others = [
@@ -70,6 +91,8 @@ async def _supersede_sizes(acceptance: Acceptance, by: Operation) -> None:
         goal.edits = others
         if others or queued.rollout:
             queued.note(transaction.now, "superseded", why)
+            if queued.due_at:  # It only awaits its window, and a running step has the old goal.
+                queued.start_afresh(transaction.now)
             transaction.put(queued)
         else:
             await queues.end(transaction, view.record, queued, canceled(why))

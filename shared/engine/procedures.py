@@ -8,13 +8,15 @@ from shared.domain.goals import ABORT, Apply
 from shared.domain.model import Json
 from shared.domain.next_move import Attempt
 from shared.domain.operations import Kind
-from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, succeeded
+from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, failed, succeeded
 from shared.domain.pools import BackendPool, Observed, State
+from shared.domain.problems import Problem
 from shared.domain.records import PoolRecord, Record, Revision, RevisionState
 from shared.engine.converge import converge
 from shared.engine.findings import check_write, warn_of_delete
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
+from shared.engine.windows import await_window
 
 ABORT_SLOT, ABORT_REFUSED = "/abort", "/abort-refused"  # No pool can have these names.
 
@@ -37,6 +39,10 @@ async def write(step: Step) -> Outcome:
     operation = step.operation
     if operation.goal is None:
         return succeeded()
+    if not (operation.attempts or operation.controls.cancel) and (
+        closed := await_window(step, operation.window)
+    ):
+        return closed
     if refusal := await check_write(step):
         return refusal
     target = step.record.active if isinstance(step.record, PoolRecord) else None
@@ -56,21 +62,29 @@ async def write(step: Step) -> Outcome:
     elif is_taken and _kept_after(step, step.record) != step.record.kept:
         keep_fields(step)  # The rest of the request stays in the backend, however this ends.
     if outcome == succeeded() and target:
-        _tell_what_was_ignored(step, step.seen.get(target.name))
+        return _tell_what_was_ignored(step, step.seen.get(target.name)) or outcome
     return outcome
 
 
-def _tell_what_was_ignored(step: Step, live: Observed | None) -> None:
+def _tell_what_was_ignored(step: Step, live: Observed | None) -> Finish | None:
     """A caller who repeated the value of an earlier request that then failed may have meant it."""
     goal = step.operation.goal
     edits = [e for e in goal.edits if e.restated and e.value] if isinstance(goal, Apply) else []
     changes = live and edits and step.provider.rules.compare(live.body, edited(live.body, edits))
+    owed = [edit.path for edit in edits if edit.pending]
+    if lacking := [change.field for change in changes or () if is_under(change.path, owed)]:
+        message = (
+            f"The rest was applied, but not {', '.join(lacking)}: there the request repeated an "
+            "earlier operation, which did not succeed. To ask for it, send it again."
+        )
+        return failed(Problem(code="ChangeNotApplied", message=message))
     if changes:
         message = (
             f"Ignored {', '.join(change.field for change in changes)}: the request only repeated "
             "what GET showed then, which the pool does not have now. To ask for it, send it again."
         )
         step.operation.note(step.now, "ignored", message)
+    return None
 
 
 async def _abort(step: Step, target: BackendPool, work: Wait) -> Wait:

@@ -23,6 +23,7 @@ async def leave(transaction: Transaction, record: Record, operation: Operation) 
     if operation.id in record.queue:
         place = record.queue.index(operation.id)
         del record.queue[place]
+        await _end_joined(transaction, record, operation, place)
         await _tell(transaction, record, place)
         if isinstance(record, PoolRecord):
             await restore_prunes(transaction, record, operation)
@@ -60,6 +61,18 @@ async def cancel_prune(
         await abandon(transaction, record, prune, why)
 
 
+async def _end_joined(
+    transaction: Transaction, record: Record, ended: Operation, place: int
+) -> None:
+    """What only restated an operation succeeds with the last of them, and fails with any."""
+    for id in record.queue[place:]:
+        operation = await transaction.get(Operation, id)
+        is_owed = any(other in record.queue for other in operation.joined)
+        if ended.id in operation.joined and not (ended.status is Status.SUCCEEDED and is_owed):
+            operation.note(transaction.now, "note", f"It ends as operation {ended.id} has.")
+            await end(transaction, record, operation, Finish(ended.status, ended.error))
+
+
 async def _tell(transaction: Transaction, record: Record, place: int) -> None:
     """Let the operation at `place` know what is now ahead of it."""
     if place >= len(record.queue):
@@ -68,7 +81,9 @@ async def _tell(transaction: Transaction, record: Record, place: int) -> None:
     if place == 0:
         operation.await_worker()
         operation.wake(transaction.now)
-    elif not operation.overtakes:
+    elif not (operation.overtakes or operation.joined):
+        if operation.due_at:  # An increase has gone ahead while it awaited its window.
+            operation.start_afresh(None)
         ahead = await transaction.get(Operation, record.queue[place - 1])
         operation.wait_for(
             transaction.now, WaitCode.QUEUED, f"Queued behind operation {ahead.id} ({ahead.kind})."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pydantic_core import to_json
 
-from shared.domain.edits import Edit, edited, leaves, value_at
+from shared.domain.edits import Edit, edited, is_under, leaves, value_at
 from shared.domain.goals import Act, Apply, Remove
 from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
@@ -14,10 +14,12 @@ from shared.domain.pools import Change, Effect
 from shared.domain.problems import Rejected, conflict, field_error, parse, reject_fields
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.rollout_state import RolloutState
+from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
-from shared.engine.overtake import overtake
+from shared.engine.overtake import is_increase, overtake, would_hold_up
+from shared.engine.restating import restated
 from shared.engine.views import View
 from shared.providers.arm_rules import TAGS, read_cluster_patch
 from shared.providers.protocol import Action
@@ -35,6 +37,9 @@ class Proposal:
     rollout: RolloutSettings | None
     kind: Kind
 
+    def is_increase(self, view: View) -> bool:
+        return is_increase(view, self.after, self.changes, self.kind)
+
 
 def propose(view: View, body: Json, *, merge: bool) -> Proposal:
     rules, shown, name = view.provider.rules, view.shown, view.record.name
@@ -43,6 +48,9 @@ def propose(view: View, body: Json, *, merge: bool) -> Proposal:
         reject_fields([field_error("properties.rollout", "belongs beside properties, not in it")])
     consent = body.pop("rollout", None)
     rollout = None if consent is None else parse(RolloutSettings, consent, "rollout")
+    is_in_place = rollout is not None and rollout.strategy == "inPlace"
+    if is_in_place and rollout and rollout.force:
+        reject_fields([field_error("rollout.force", "asks for new nodes, which inPlace refuses")])
     edits = rules.read(name, body, shown, merge=merge)
     after = rules.lay_over(shown, edits, view.cluster)
     if len(to_json(after)) > MAX_BODY_BYTES:
@@ -54,7 +62,32 @@ def propose(view: View, body: Json, *, merge: bool) -> Proposal:
         changes = [Change(path, None, value, Effect.UPDATE) for path, value in stated]
         return Proposal(edits, after, changes, rollout, Kind.CREATE)
     changes = rules.compare(shown, after)
-    return Proposal(edits, after, changes, rollout, _kind_of(changes, rollout))
+    if is_in_place:
+        complaint = 'needs new nodes, which "strategy": "inPlace" refuses'
+        needing = [change.field for change in changes if change.effect is Effect.REPLACE]
+        reject_fields(
+            [field_error(each, complaint, "PropertyChangeNotAllowed") for each in needing]
+        )
+    kind = _kind_of(changes, None if is_in_place else rollout)
+    return Proposal(edits, after, changes, rollout, kind)
+
+
+def against(view: View, queue: list[Operation], body: Json, *, merge: bool) -> Proposal | None:
+    """The request, were only these operations open. None if it means nothing without the rest."""
+    with suppress(Rejected):
+        return propose(replace(view, queue=queue), body, merge=merge)
+    return None
+
+
+def joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> list[Operation]:
+    """The open operations that the request only restates."""
+
+    def changes_nothing(fewer: View) -> bool:
+        alone = against(view, fewer.queue, body, merge=merge)
+        return alone is not None and alone.kind is Kind.UPDATE and not alone.changes
+
+    is_new = proposal.changes or proposal.kind is not Kind.UPDATE
+    return [] if is_new else restated(view, changes_nothing)
 
 
 def _kind_of(changes: Sequence[Change], rollout: RolloutSettings | None) -> Kind:
@@ -69,15 +102,40 @@ def _even_if_earlier_rollouts_fail(
 ) -> Proposal:
     """GET shows what the rollouts ahead will bring. If they fail, asking again must still count."""
     plain = [ahead for ahead in view.queue if not ahead.rollout]
-    if len(plain) < len(view.queue):
-        with suppress(Rejected):  # It builds on them, and means nothing without them.
-            alone = propose(replace(view, queue=plain), body, merge=merge)
-            if alone.kind is Kind.REPLACE:
-                owed = {edit.path for edit in alone.edits if not edit.restated}
-                for edit in proposal.edits:
-                    edit.restated &= edit.path not in owed
-                return replace(proposal, kind=Kind.REPLACE)
-    return proposal
+    alone = against(view, plain, body, merge=merge) if len(plain) < len(view.queue) else None
+    if alone is None or alone.kind is not Kind.REPLACE:
+        return proposal
+    owed = {edit.path for edit in alone.edits if not edit.restated}
+    for edit in proposal.edits:
+        edit.restated &= edit.path not in owed
+    return replace(proposal, kind=Kind.REPLACE)
+
+
+def _mark_pending_upgrades(proposal: Proposal, view: View, body: Json, *, merge: bool) -> None:
+    alone = against(view, [], body, merge=merge) if view.queue else None
+    upgrades = [c.path for c in alone.changes if c.effect is Effect.UPGRADE] if alone else []
+    for edit in proposal.edits:
+        edit.pending = edit.restated and is_under(edit.path, upgrades)
+
+
+def _as_increase(
+    view: View, proposal: Proposal, joined: list[Operation], body: Json, *, merge: bool
+) -> Proposal | None:
+    """Also when it restates the size of an operation that may not bring it for hours."""
+    if not any(map(would_hold_up, joined)):
+        return proposal if proposal.is_increase(view) else None
+    rest = [each for each in view.queue if each not in joined]
+    alone = against(view, rest, body, merge=merge)
+    return alone if alone and alone.is_increase(replace(view, queue=rest)) else None
+
+
+async def _join(acceptance: Acceptance, proposal: Proposal, joined: list[Operation]) -> Operation:
+    transaction, names = acceptance.transaction, " and ".join(each.id for each in joined)
+    operation = acceptance.operation(Kind.UPDATE, rollout=proposal.rollout, joined=joined)
+    reason = f"It only restates operation {names}, and will end in the same way."
+    operation.wait_for(transaction.now, WaitCode.JOINED, reason)
+    await queues.join(transaction, acceptance.view.record, operation)
+    return operation
 
 
 async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Operation:
@@ -91,21 +149,32 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     proposal = propose(view, body, merge=merge)
     if proposal.rollout is None:
         view.provider.rules.refuse_immutable(proposal.changes)
-    if increase := await overtake(
-        acceptance, proposal.after, proposal.changes, proposal.kind, proposal.rollout
+    joined = joined_by(view, proposal, body, merge=merge)
+    more = _as_increase(view, proposal, joined, body, merge=merge)
+    if more and (
+        ahead := await overtake(acceptance, more.after, more.changes, more.kind, more.rollout)
     ):
-        return increase
+        return ahead
     acceptance.require_room()
+    if joined:
+        return await _join(acceptance, proposal, joined)
     if proposal.rollout and view.shown:
         proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
+    _mark_pending_upgrades(proposal, view, body, merge=merge)
     goal = Apply(edits=proposal.edits)
     if not merge and not acceptance.request.if_match:  # Which only an existing pool can meet.
         goal.create = "only" if "*" in acceptance.request.if_none_match else "if missing"
     operation = acceptance.operation(
-        proposal.kind, goal, changes=proposal.changes, rollout=proposal.rollout
+        proposal.kind,
+        goal,
+        changes=proposal.changes,
+        rollout=proposal.rollout,
+        is_increase=bool(more),
     )
     if proposal.rollout and proposal.kind is Kind.REPLACE:
         operation.rollout = RolloutState(settings=proposal.rollout)
+    elif proposal.rollout and not more:
+        operation.window = proposal.rollout.window
     await queues.join(acceptance.transaction, view.record, operation)
     return operation
 

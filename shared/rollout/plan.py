@@ -1,13 +1,17 @@
 """What a request would do, found without changing anything."""
 
+from collections.abc import Sequence
+
 from shared.domain.accepted import split_accepted
-from shared.domain.edits import leaves
 from shared.domain.nodes import Finding
-from shared.domain.operations import Kind
-from shared.domain.plans import Plan, PlannedChange
+from shared.domain.operation_view import view_of
+from shared.domain.operations import Kind, Operation
+from shared.domain.plans import PendingOperation, Plan, PlannedChange
 from shared.domain.pools import Change, Effect
 from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.unused_members import unused_members
 from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.restating import differing_rollouts, pending
 from shared.engine.services import Services
 from shared.engine.views import View
 from shared.engine.writes import Proposal
@@ -15,18 +19,88 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import PoolChange
 from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.survey import Survey, no_access, read_cluster
+from shared.rollout.undoing import (
+    previous_revision,
+    read_previous,
+    undoes_open_rollout,
+    undone_by_rollback,
+)
 from shared.workloads.objects import Snapshot
 
 
 async def plan(
+    services: Services,
+    access: KubernetesAccess,
+    view: View,
+    proposal: Proposal,
+    joined: Sequence[Operation] = (),
+) -> Plan:
+    """Of a PUT or a PATCH. `joined` are the open operations that it only restates."""
+    planned, rollout = await _change(services, access, view, proposal), proposal.rollout
+    is_increase = proposal.is_increase(view)
+    if joined:
+        planned.warnings = [*planned.warnings, *differing_rollouts(rollout, joined)]
+    else:
+        unused = unused_members(proposal.kind, rollout, is_increase=is_increase)
+        planned.warnings = [*planned.warnings, *unused]
+        if rollout and rollout.window and not is_increase:
+            planned.next_opening = rollout.window.next_opening(services.clock())
+    return with_pending(planned, view, joined)
+
+
+def with_pending(planned: Plan, view: View, joined: Sequence[Operation] = ()) -> Plan:
+    planned.pending = [
+        PendingOperation.model_validate(view_of(operation) | {"joins": operation in joined})
+        for operation in pending(view)
+    ]
+    return planned
+
+
+async def plan_rollback(
+    services: Services, access: KubernetesAccess, view: View, rollout: RolloutSettings | None
+) -> Plan:
+    planned = Plan(action="Rollback", changes=[])
+    planned.warnings = list(unused_members(Kind.ROLLBACK, rollout))
+    if undoes_open_rollout(view):
+        planned.changes = _shown(undone_by_rollback(view))
+        return with_pending(planned, view)
+    record, previous = view.pool, previous_revision(view.pool)
+    retained, about = await read_previous(view), f"Revision {previous.number}"
+    planned.changes = _shown(undone_by_rollback(view, retained))
+    if retained is None:
+        message = f"{previous.name} is gone from the backend; ask for the old values instead."
+        planned.blockers = [Finding(code="RevisionGone", object=about, message=message)]
+    if previous.number > record.active_revision.number:
+        message = f"{previous.name} was itself rolled back, so this puts its change back."
+        planned.warnings.append(Finding(code="UndoesRollback", object=about, message=message))
+    survey = Survey(
+        services, view.cluster, record, rollout or record.last_rollout or RolloutSettings()
+    )
+    snapshot = await _snapshot(access, view)
+    if isinstance(snapshot, Finding):
+        planned.warnings.append(snapshot)
+    elif retained:
+        nodes = survey.nodes_of(snapshot.nodes, previous.name)
+        planned.warnings += survey.fit(snapshot, record.active.name, None, nodes).blockers
+    return with_pending(planned, view)
+
+
+async def _snapshot(access: KubernetesAccess, view: View) -> Snapshot | Finding:
+    try:
+        kubernetes = await access.of(view.cluster)
+        await require_recorded_cluster(view.pool, kubernetes)
+        return await read_cluster(view.provider, view.cluster, view.pool, kubernetes)
+    except KubernetesUnavailable as error:
+        return no_access(view.cluster, error)
+
+
+async def _change(
     services: Services, access: KubernetesAccess, view: View, proposal: Proposal
 ) -> Plan:
     rules = view.provider.rules
     if view.shown is None:
-        stated = leaves(rules.settings_of(proposal.after), ())
-        changes = [Change(path, None, value, Effect.UPDATE) for path, value in stated]
         nodes = rules.size_of(proposal.after).count
-        planned = Plan(action="Create", changes=_shown(changes), extra_nodes=nodes)
+        planned = Plan(action="Create", changes=_shown(proposal.changes), extra_nodes=nodes)
         return await _checked(planned, view, proposal)
     if proposal.kind is not Kind.REPLACE:
         planned = Plan(
@@ -37,13 +111,7 @@ async def plan(
         return await _checked(planned, view, proposal)
 
     settings = proposal.rollout or RolloutSettings()
-    snapshot: Snapshot | Finding
-    try:
-        kubernetes = await access.of(view.cluster)
-        await require_recorded_cluster(view.pool, kubernetes)
-        snapshot = await read_cluster(view.provider, view.cluster, view.pool, kubernetes)
-    except KubernetesUnavailable as error:
-        snapshot = no_access(view.cluster, error)
+    snapshot = await _snapshot(access, view)
     survey = Survey(services, view.cluster, view.pool, settings)
     replacement = await survey.replacement(view.shown, proposal.after, snapshot)
     return Plan(
@@ -53,7 +121,6 @@ async def plan(
         nodes_needed=replacement.findings.nodes_needed,
         blockers=replacement.findings.blockers,
         warnings=replacement.findings.warnings,
-        next_opening=settings.window.next_opening(services.clock()) if settings.window else None,
     )
 
 

@@ -1,16 +1,14 @@
 """Which operation each of `rollback`, `prune`, `release` and `rollingUpdate` becomes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from shared.domain.goals import Apply
 from shared.domain.instances import Instance
-from shared.domain.model import Input
+from shared.domain.model import Input, Json
 from shared.domain.operations import Kind, Operation
 from shared.domain.outcomes import Status
-from shared.domain.pools import Change
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
-from shared.domain.records import PoolRecord, Revision, RevisionState
+from shared.domain.records import RevisionState
 from shared.domain.requests import with_reason
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
@@ -18,7 +16,7 @@ from shared.domain.rollout_state import STOP_AUTOSCALER, MoveState, RollingState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
-from shared.engine.views import View
+from shared.rollout.undoing import previous_revision, undone_by_rollback
 
 
 class RollbackRequest(Input):
@@ -29,12 +27,15 @@ class PruneRequest(Input):
     revision: int | None = None
 
 
-async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operation:
+async def rollback(
+    acceptance: Acceptance, request: RollbackRequest, retained: Json | None = None
+) -> Operation:
+    """`retained` is the pool that it returns to, if that could be read."""
     view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     _require_pool(acceptance)
     if earlier := view.open(Kind.ROLLBACK):
         return earlier
-    changes = undone_by_rollback(view)
+    changes = undone_by_rollback(view, retained)
     operation = acceptance.operation(
         Kind.ROLLBACK, Apply(), changes=changes, rollout=request.rollout
     )
@@ -50,7 +51,7 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
         await request_cancel(transaction, record, head, f"Rolled back by operation {operation.id}.")
         return operation
 
-    previous = _previous(record)
+    previous = previous_revision(record)
     operation.rollout.move.target, operation.goal = (
         previous.number,
         Apply(edits=previous.differences),
@@ -60,28 +61,6 @@ async def rollback(acceptance: Acceptance, request: RollbackRequest) -> Operatio
     )
     await queues.join(transaction, record, operation, place=1 if head else 0)
     return operation
-
-
-def undone_by_rollback(view: View) -> list[Change]:
-    """What a rollback would change of the pool that GET shows."""
-    rules, record, head = view.provider.rules, view.pool, next(iter(view.queue), None)
-    now = replace(view, queue=view.queue[:1]).shown
-    if head and head.rollout:
-        back = replace(view, queue=[]).shown
-    else:
-        differences = _previous(record).differences
-        back = now and rules.lay_over(now, differences, view.cluster)
-    return rules.compare(now, back) if now and back else []
-
-
-def _previous(record: PoolRecord) -> Revision:
-    served = [r for r in record.revisions if r.retired_at and r.state.is_retired]
-    if not served:
-        raise conflict("There is no retained revision to roll back to.")
-    latest = max(served, key=lambda revision: (revision.retired_at, revision.number))
-    if latest.state is RevisionState.PRUNING:
-        raise conflict(f"Revision {latest.number} is already being pruned.")
-    return latest
 
 
 async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:

@@ -107,14 +107,15 @@ async def test_a_patch_does_not_bring_back_a_pool_that_was_deleted_outside(world
     assert (await pools.get("web")).status == 404
 
 
-async def test_a_version_repeated_from_an_upgrade_that_was_canceled_is_said_to_be_ignored(aks):
+async def test_a_write_does_not_succeed_without_the_upgrade_that_it_repeated(aks):
     aks.add_existing("web", orchestratorVersion="1.33.7")
     aks.cluster.occupy("web")
-    first, again = [await aks.patch("web", orchestratorVersion="1.34.3") for _ in range(2)]
+    first = await aks.patch("web", orchestratorVersion="1.34.3")
+    again = await aks.patch("web", orchestratorVersion="1.34.3", nodeLabels={"a": "b"})
 
     await first.order("cancel")
     aks.cluster.vacate("web")
 
-    events = [event["message"] for event in (await again.succeeds())["events"]]
-    assert any("Ignored properties.orchestratorVersion" in message for message in events)
-    assert (await aks.properties("web"))["orchestratorVersion"] == "1.33.7"
+    assert (await again.fails())["code"] == "ChangeNotApplied"
+    has = await aks.properties("web")
+    assert (has["orchestratorVersion"], has["nodeLabels"]) == ("1.33.7", {"a": "b"})

@@ -1,6 +1,6 @@
 """What Poolwright writes on Nodes and pools, and reads from them, one to a line.
 
-They outlast an upgrade in mid-rollout, and people's own selectors, tolerations and alerts name them.
+They outlast an upgrade in mid-rollout, and users' selectors, tolerations and alerts name them.
 """
 
 import json

@@ -21,7 +21,9 @@ HEADLINES = {
     "Update": "will be updated in place.",
     "Upgrade": "will be upgraded in place.",
     "Replace": "will be replaced: its pods move to new nodes.",
+    "Rollback": "will be rolled back: its pods return to the nodes that they left.",
 }
+AWAITED = "does not have this yet, but an open operation will bring it. This shares its fate."
 
 
 @dataclass(frozen=True)
@@ -65,10 +67,19 @@ def require_no_blockers(plan: Json) -> None:
 
 
 def described(name: str, plan: Json) -> Iterator[RenderableType]:
-    yield Text.assemble(plain(name, "bold"), f" {HEADLINES[plan['action']]}")
+    pending = plan.get("pending") or ()
+    is_awaited = any(operation["joins"] for operation in pending)
+    headline = AWAITED if is_awaited else HEADLINES[plan["action"]]
+    yield Text.assemble(plain(name, "bold"), f" {headline}")
     if plan["changes"]:
         yield Text()
         yield from (change_line(change, plan["action"]) for change in plan["changes"])
+    if pending:
+        yield Text("\nPending", "cyan")
+    for operation in pending:
+        standing = "paused" if operation["paused"] else operation["status"]
+        line = f"{operation['kind']} {operation['name']}, {standing}: {operation['waitingFor']}"
+        yield hanging(plain("  >", "cyan"), line)
     for sign, style, label, findings in (
         ("!", "bold red", "Blockers", plan["blockers"]),
         ("?", "yellow", "Warnings", plan["warnings"]),
@@ -85,7 +96,7 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
         tally += [counted(len(plan[f"{noun}s"]), noun) for noun in ("blocker", "warning")]
         yield Text.assemble(("\nPlan: ", "bold"), f"{', '.join(tally)}.")
     if plan.get("nextOpening"):
-        yield plain(f"Pods move only in the window, which opens at {plan['nextOpening']}.")
+        yield plain(f"It waits for the window, which opens at {plan['nextOpening']}.")
 
 
 def change_line(change: Json, action: str = "") -> RenderableType:
@@ -97,7 +108,7 @@ def change_line(change: Json, action: str = "") -> RenderableType:
     else:
         sign, style, values = "~", "yellow", f"{_literal(before)} -> {_literal(after)}"
     line = plain(f"{change['path'].removeprefix('properties.')} = {values}")
-    if change.get("needsNewNodes"):
+    if change.get("needsNewNodes") and action != "Rollback":
         line.append("  # needs new nodes" if action == "Replace" else "  # restarts nodes", "red")
     return hanging(plain(f"  {sign}", style), line)
 

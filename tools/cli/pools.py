@@ -1,5 +1,6 @@
 """`poolwright pools`: reading pools and their revisions, going back, and removing."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -7,7 +8,8 @@ import typer
 from tools.cli import changes
 from tools.cli.commands import NoWait, PoolName, Yes, command, group
 from tools.cli.documents import Json, at, leaves
-from tools.cli.failure import Failure
+from tools.cli.failure import Failure, Refusal
+from tools.cli.plans import described
 from tools.cli.rollout_options import RolloutOptions
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, state, table
@@ -66,13 +68,32 @@ async def revisions(session: Session, name: PoolName) -> None:
 @app.command()
 @command
 async def rollback(
-    session: Session, name: PoolName, rollout: RolloutOptions, no_wait: NoWait = False
+    session: Session,
+    name: PoolName,
+    rollout: RolloutOptions,
+    yes: Yes = False,
+    no_wait: NoWait = False,
 ) -> None:
-    """Move the pods back to the retained revision. During a rollout, undo that."""
-    member = rollout.member()
-    path = f"{(await session.cluster()).pool(name)}/rollback"
-    id = await session.api.start("POST", path, {"rollout": member} if member else None)
-    await follow(session, id, no_wait=no_wait)
+    """Move the pods back to the retained revision, or undo a rollout. On a terminal, ask first."""
+    path, member = (await session.cluster()).pool(name), rollout.member()
+    body = {"rollout": member} if member else {}
+    if sys.stdin.isatty() and not yes:  # Scripts are not asked.
+        await _show_rollback(session, name, path, body)
+        session.screen.confirm(f"Roll back {name}?", yes=False)
+    await follow(
+        session, await session.api.start("POST", f"{path}/rollback", body), no_wait=no_wait
+    )
+
+
+async def _show_rollback(session: Session, name: str, path: str, body: Json) -> None:
+    try:
+        reply = await session.api.send("POST", f"{path}/plan", body, query={"action": "rollback"})
+    except Refusal as refusal:
+        if refusal.status < 429:
+            raise
+        session.screen.say(f"What it would change cannot be read now. {refusal}", "yellow")
+    else:
+        session.screen.show(*described(name, reply.body), plain(""))
 
 
 @app.command()

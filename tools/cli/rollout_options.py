@@ -65,6 +65,9 @@ class RolloutOptions:
     evict_unmanaged_pods: Annotated[
         bool, _option("Allow the loss of bare pods.", "--evict-unmanaged-pods")
     ] = False
+    in_place: Annotated[
+        bool, _option("Let the backend upgrade in place, with no way back.", "--in-place")
+    ] = False
     window: Annotated[str | None, _option("When a window opens.", metavar="CRON")] = None
     window_length: Annotated[float | None, _time("How long it stays open.")] = None
     time_zone: Annotated[str | None, _option("The window's; else UTC.", metavar="ZONE")] = None
@@ -78,6 +81,7 @@ class RolloutOptions:
             "drainTimeoutSeconds": self.drain_timeout,
             "finishSeconds": self.finish,
             "accept": self.accept or None,
+            "strategy": "inPlace" if self.in_place else None,
             "pauseAfterCanary": self.pause_after_canary or None,
             "onFailure": self.on_failure,
             "retainSeconds": self.retain,

@@ -28,11 +28,14 @@ PAUSE_SHARE, SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 0.05, 2
 
 
 async def readings(api: "Api", id: str) -> AsyncGenerator[Json, None]:
-    """The operation, again and again, until it has ended or paused. Rides out a restart."""
+    """The operation, again and again, until it has ended or paused. Rides out a restart.
+
+    While it only restates another, that one is shown in its place.
+    """
     start, answered = time.monotonic(), None
     while True:
         try:
-            operation = await api.get(id)
+            operation = await _at_work(api, await api.get(id))
         except (NoAnswer, Refusal) as failure:
             passing = not isinstance(failure, Refusal) or failure.status in (429, 502, 503, 504)
             if not passing or answered is None or time.monotonic() - answered > OUTAGE_SECONDS:
@@ -44,6 +47,15 @@ async def readings(api: "Api", id: str) -> AsyncGenerator[Json, None]:
                 return
         pause = (time.monotonic() - start) * PAUSE_SHARE
         await asyncio.sleep(min(max(pause, SHORTEST_PAUSE), LONGEST_PAUSE))
+
+
+async def _at_work(api: "Api", operation: Json) -> Json:
+    joined = () if operation["status"] in ENDED else operation.get("joined") or ()
+    for name in joined:
+        other = await api.get(f"{operation['id'].rpartition('/')[0]}/{name}")
+        if other["status"] not in ENDED:
+            return other
+    return operation
 
 
 async def succeed(api: "Api", id: str | None) -> None:
@@ -91,7 +103,7 @@ async def follow(
         return operation
     screen.result(operation, *details(operation))
     if operation["paused"]:
-        _suggest(session, name, {"Go on": "resume", "Undo it": "cancel"})
+        _suggest(session, operation["name"], {"Go on": "resume", "Undo it": "cancel"})
     raise _failure(operation)
 
 

@@ -1,6 +1,5 @@
 """The Preflight phase of a replacement and of a rollback: choose the two revisions of the move."""
 
-from shared.domain.edits import edited
 from shared.domain.goals import Apply
 from shared.domain.operations import Phase
 from shared.domain.outcomes import GO_ON, Outcome, failed, succeeded
@@ -14,6 +13,7 @@ from shared.rollout.checks import note_findings, record_cluster, snapshot_or_blo
 from shared.rollout.removal import is_being_removed
 from shared.rollout.run import Run
 from shared.rollout.survey import Replacement, blocked
+from shared.rollout.undoing import raised_since
 
 
 async def begin_replacement(run: Run) -> Outcome | None:
@@ -107,11 +107,8 @@ async def begin_rollback(run: Run) -> Outcome | None:
     found = survey.fit(snapshot, source.name, None, survey.nodes_of(snapshot.nodes, target.name))
     note_findings(run, found.blockers)
     live = await run.read_active()
-    if live and target.size:
-        # A size that was raised since the rollout is not part of what is undone.
-        since = run.rules.size_of(edited(live.body, target.differences))
-        if since.exceeds(target.size):
-            state.increase.size = since.at_least(state.increase.size)
+    if live and (since := raised_since(run.rules, target, live.body)):
+        state.increase.size = since.at_least(state.increase.size)
 
     async def claim(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)

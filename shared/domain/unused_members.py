@@ -1,0 +1,55 @@
+"""Nothing in `rollout` is ignored in silence: which members cannot apply to each kind of change."""
+
+from collections.abc import Iterator
+
+from pydantic.alias_generators import to_camel
+
+from shared.domain.nodes import Finding
+from shared.domain.operations import Kind
+from shared.domain.rollout_settings import RolloutSettings
+
+OF_A_DRAIN = {
+    "batch_size",
+    "batch_soak_seconds",
+    "health_timeout_seconds",
+    "drain_timeout_seconds",
+    "finish_seconds",
+    "pause_after_canary",
+    "on_failure",
+    "evict_unmanaged_pods",
+}
+OF_A_REVISION = {"retain_seconds", "keep_name"}
+IN_PLACE = ("the backend makes this change in place", OF_A_DRAIN | OF_A_REVISION)
+UNUSED = {
+    Kind.CREATE: ("the pool is new", OF_A_DRAIN | OF_A_REVISION | {"force"}),
+    Kind.UPDATE: IN_PLACE,
+    Kind.UPGRADE: IN_PLACE,
+    Kind.ROLLBACK: (
+        "a rollback starts at once, does not soak and pauses on any failure",
+        {"window", "batch_soak_seconds", "pause_after_canary", "on_failure", "keep_name", "force"},
+    ),
+    Kind.ROLLING_UPDATE: (
+        "a rolling update stays in its pool, in batches that maxSurge and maxUnavailable set",
+        {"batch_size", "strategy"} | OF_A_REVISION,
+    ),
+}
+
+
+def unused_members(
+    kind: Kind, rollout: RolloutSettings | None, *, is_increase: bool = False
+) -> Iterator[Finding]:
+    if rollout is None:
+        return
+    reasons = [UNUSED.get(kind, ("", set[str]()))]
+    if is_increase:
+        reasons.append(("a size increase never waits", {"window"}))
+    if kind is Kind.REPLACE and rollout.keep_name:
+        reasons.append(("keepName retains nothing", {"retain_seconds"}))
+    defaults = RolloutSettings()
+    for why, members in reasons:
+        stated = sorted(members & rollout.model_fields_set)
+        # False, null and the like ask for nothing.
+        asking = [name for name in stated if getattr(rollout, name) or getattr(defaults, name)]
+        if names := ", ".join(f"rollout.{to_camel(name)}" for name in asking):
+            message = f"{names} will have no effect, since {why}."
+            yield Finding(code="RolloutMemberUnused", object=names, message=message)
