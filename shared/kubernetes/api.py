@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -15,6 +16,8 @@ from shared.kubernetes.errors import KubernetesUnavailable
 
 PAGE = 500
 LONGEST_MESSAGE = 300
+DENIAL = re.compile(r'admission webhook ".*" denied the request|AdmissionPolicy .* denied request')
+NO_RIGHT = re.compile(r"cannot \w+ resource|does not have access to the resource")  # Or Azure's.
 
 T_co = TypeVar("T_co", covariant=True)
 T = TypeVar("T")
@@ -156,9 +159,28 @@ def message_of(response: httpx2.Response) -> str:
     return " ".join(text.split())[:LONGEST_MESSAGE].rstrip(".")
 
 
+def is_denied(response: httpx2.Response) -> bool:
+    """Whether an admission webhook or policy refused the request. It chooses its own status."""
+    return _says(response, DENIAL)
+
+
+def lacks_right(response: httpx2.Response) -> bool:
+    return response.status_code == 403 and _says(response, NO_RIGHT) and not is_denied(response)
+
+
+def _says(response: httpx2.Response, words: re.Pattern[str]) -> bool:
+    with suppress(ValueError):
+        match response.is_success or response.json():
+            case {"kind": "Status", "message": str(message)}:
+                return words.search(message) is not None
+    return False
+
+
 def _is_own(response: httpx2.Response) -> bool:
     """Whether the API server gave this answer, and not a gateway or proxy before it."""
     if response.status_code == 429:  # Its own rate limiter answers in plain text too.
+        return True
+    if is_denied(response):
         return True
     try:
         body = response.json()
@@ -184,16 +206,20 @@ def _foreign(response: httpx2.Response) -> KubernetesUnavailable:
 def failure(response: httpx2.Response, doing: str) -> KubernetesUnavailable:
     if not _is_own(response):
         return _foreign(response)
+    if is_denied(response):
+        return KubernetesUnavailable(
+            f"The cluster's admission control does not let Poolwright {doing} "
+            f"({message_of(response)}); exempt its identity from that policy.",
+            refused=True,
+        )
     if response.status_code == 401:
         return KubernetesUnavailable(
             "The Kubernetes API does not accept Poolwright's credential (401).", refused=True
         )
     if response.status_code == 403:
-        return KubernetesUnavailable(
-            f"Poolwright may not {doing} ({message_of(response)}); "
-            "bind the ClusterRole poolwright to its identity.",
-            refused=True,
-        )
+        fix = "; bind the ClusterRole poolwright to its identity" if lacks_right(response) else ""
+        message = f"Poolwright may not {doing} ({message_of(response)}){fix}."
+        return KubernetesUnavailable(message, refused=True)
     return KubernetesUnavailable(
         f"The Kubernetes API answered {response.status_code} to a request to {doing}: "
         f"{message_of(response)}."

@@ -13,13 +13,13 @@ import httpx2
 from shared.domain.model import Json
 from shared.domain.waits import Obstacle, WaitCode
 from shared.kubernetes import resources
-from shared.kubernetes.api import Api, Resource, failure, message_of, read
+from shared.kubernetes.api import Api, Resource, failure, is_denied, lacks_right, message_of, read
 from shared.kubernetes.connection import TokenSource, open_client
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.feed import Feed, watching
 from shared.kubernetes.resources import NODES, PODS
 from shared.kubernetes.rights import OPTIONAL_RIGHTS, RIGHTS, OptionalRight
-from shared.workloads.marks import NodeMark, marking, unmarking
+from shared.workloads.marks import NodeMark, marking, unmarking, without_dispensable
 from shared.workloads.objects import Node, Pod, Snapshot
 
 AT_ONCE = 16
@@ -128,13 +128,23 @@ class Kubernetes:
 
     async def patch_node(self, node: Node, patch: Json) -> Node | None:
         """The node as it now is: unpatched if it had changed meanwhile, None if it has gone."""
-        path = f"{NODES.path}/{quote(node.name, safe='')}"
+        path = _path_of(node)
         response = await self._api.send("PATCH", path, patch)
+        if is_denied(response) and (rest := without_dispensable(patch)):
+            response = await self._api.send("PATCH", path, rest)
         if response.status_code == 409:
             response = await self._api.send("GET", path)
         if response.status_code == 404:
             return None
         return read(response, f"patch node {node.name}", NODES.parse)
+
+    async def denial_of(self, node: Node, *marks: NodeMark) -> str | None:
+        """What admission control says against these marks, in a dry run."""
+        if (patch := marking(node, marks)) is None:
+            return None
+        del patch["metadata"]["resourceVersion"]
+        response = await self._api.send("PATCH", _path_of(node), patch, {"dryRun": "All"})
+        return message_of(response) if is_denied(response) else None
 
     async def evict(self, pod: Pod) -> Eviction | EvictionRefused:
         """Evict this very pod, never a successor of the same name."""
@@ -221,15 +231,20 @@ async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
     return results
 
 
+def _path_of(node: Node) -> str:
+    return f"{NODES.path}/{quote(node.name, safe='')}"
+
+
 def _verdict(response: httpx2.Response, pod: Pod) -> Eviction | EvictionRefused:
     if response.is_success:
         return Eviction.ACCEPTED
     code, message = response.status_code, message_of(response)
+    if is_denied(response):
+        return EvictionRefused(f"{message}.", by_budget=False)
     if code == 404 or (code == 409 and "UID" in message):
         return Eviction.GONE
-    # Admission webhooks and a terminating namespace answer 403 too, about this pod alone.
-    no_right = code == 403 and "cannot create resource" in message
-    if no_right or code == 401 or code > 500 or code < 400:
+    # A terminating namespace answers 403 too, about this pod alone.
+    if lacks_right(response) or code == 401 or code > 500 or code < 400:
         raise failure(response, f"evict pod {pod.key}")
     return EvictionRefused(f"{message}.", by_budget=code == 429 and "disruption budget" in message)
 

@@ -22,6 +22,7 @@ from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, PoolChange, Provider
+from shared.rollout.admission import try_marks
 from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.identity import require_backends_cluster
 from shared.workloads.objects import Node, Snapshot
@@ -221,7 +222,12 @@ async def read_cluster(
         raise KubernetesUnavailable(f"Poolwright may not {', '.join(missing)}.", refused=True)
     snapshot = await kubernetes.snapshot()
     await require_backends_cluster(provider, cluster, record.active.name, snapshot.nodes)
-    return replace(snapshot, unseen=[r.warning for r in await kubernetes.missing_optional_rights()])
+    label, value = provider.rules.node_selector(cluster, record.active.name)
+    denied = await try_marks(
+        kubernetes, [n for n in snapshot.nodes if n.labels.get(label) == value]
+    )
+    lacking = [right.warning for right in await kubernetes.missing_optional_rights()]
+    return replace(snapshot, unseen=lacking + denied)
 
 
 def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tools.simulator.kubernetes import reading
+from tools.simulator.kubernetes.admission import Admission
 from tools.simulator.kubernetes.agenda import Agenda
 from tools.simulator.kubernetes.budgets import Budgets
 from tools.simulator.kubernetes.errors import bad_request, refusal
@@ -49,6 +50,7 @@ class _Target:
 class Api:
     def __init__(self, registry: Registry, agenda: Agenda, budgets: Budgets) -> None:
         self.down = False
+        self.admission = Admission()
         self.denied: set[tuple[str, str]] = set()
         self._registry, self._agenda, self._budgets = registry, agenda, budgets
         self._watchers: list[asyncio.Event] = []
@@ -93,8 +95,8 @@ class Api:
         return self._act_on_one(request, target, verb)
 
     def _act_on_one(self, request: Request, target: _Target, verb: str) -> Response:
-        if "dryRun" in request.query:
-            raise bad_request("the simulator has dry runs of evictions only")
+        if "dryRun" in request.query and verb != "patch":
+            raise bad_request("the simulator has dry runs of evictions and patches only")
         match verb, bool(target.name), target.part:
             case "get", True, "" | "status":
                 return Response.of(200, self._registry.require(target.key))
@@ -152,15 +154,18 @@ class Api:
             raise bad_request("name in URL does not match name in Eviction object")
         options = eviction.get("deleteOptions") or {}
         dry_run = "dryRun" in request.query or bool(options.get("dryRun"))
+        self.admission.review_eviction(self._registry.get(target.key))
         self._budgets.evict(target.namespace, target.name, options, dry_run=dry_run)
         return Response.of(201, _SUCCESS)
 
     def _create(self, body: Json, target: _Target) -> Json:
         if not {"name", "generateName"} & set(body.get("metadata", {})):
             raise refusal(422, "Invalid", "metadata.name: name or generateName is required")
-        placed = {"kind": target.kind.name, "metadata": {"namespace": target.namespace}}
+        placed: Json = {"kind": target.kind.name, "metadata": {"namespace": target.namespace}}
         # Only a Node may arrive with a status.
         status = {} if target.kind.name == "Node" else {"status": None}
+        if body.get("spec", {}).get("nodeName"):  # The scheduler's binding leaves no such entry.
+            placed["metadata"]["managedFields"] = [{"fieldsV1": {"f:spec": {"f:nodeName": {}}}}]
         return self._registry.create(merged(merged({}, body), placed | status))
 
     def _patch(self, request: Request, target: _Target) -> Json:
@@ -174,7 +179,9 @@ class Api:
                 message = f"the simulator takes merge patches and JSON patches, not {other!r}"
                 raise refusal(415, "UnsupportedMediaType", message)
         untouched = "spec" if target.part else "status"
-        return self._registry.update(old, new | {untouched: old[untouched]})
+        new |= {untouched: old[untouched]}
+        self.admission.review_update(old, new)
+        return new if "dryRun" in request.query else self._registry.update(old, new)
 
 
 def _target(path: str) -> _Target:

@@ -56,6 +56,7 @@ class Kubernetes:
             budgets.notice,
         ]
         self._api = Api(registry, agenda, budgets)
+        self.admission = self._api.admission
         self._machines: dict[str, Machine] = {}
         self._url = "http://127.0.0.1:0"  # No port, until it is served.
         for namespace in ("default", "kube-system"):
