@@ -16,11 +16,11 @@
   severity: 2
   window: PT30M
   firesOn: rows
-  splitBy: [operationId, resource]
+  splitBy: [operationId, resource, waitingCode]
   query: |
     | where tostring(r.event) in ("paused", "stuck")
     | project timestamp, operationId = tostring(r.operationId), resource = tostring(r.resource),
-        phase = tostring(r.phase), cause = tostring(r.message)
+        phase = tostring(r.phase), waitingCode = tostring(r.waitingCode), cause = tostring(r.message)
 
 - name: timer-silent
   title: The timer is silent

@@ -59,10 +59,10 @@ class Cli:
         self.environment = inherited | {"POOLWRIGHT_URL": url}
         self._processes = []
 
-    async def start(self, line, *more, **environment):
+    async def start(self, line, *more, stdin=PIPE, **environment):
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tools.cli", *shlex.split(line), *map(str, more)),
-            stdin=PIPE,
+            stdin=stdin,
             stdout=PIPE,
             stderr=PIPE,
             cwd=ROOT,
@@ -73,6 +73,15 @@ class Cli:
 
     async def run(self, line, *more, typed=b"", **environment):
         return await (await self.start(line, *more, **environment)).ended(typed)
+
+    async def on_terminal(self, line, *, typed):
+        keyboard, stdin = os.openpty()
+        try:
+            os.write(keyboard, typed)
+            return await (await self.start(line, stdin=stdin)).ended(None)
+        finally:
+            os.close(keyboard)
+            os.close(stdin)
 
     async def succeeds(self, line, *more, **options):
         ran = await self.run(line, *more, **options)

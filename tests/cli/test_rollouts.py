@@ -18,6 +18,9 @@ async def test_a_replacement_is_planned_agreed_to_rolled_back_and_pruned(cli, sh
 
     await cli.succeeds("pools rollback web -c shop")
     assert (await shop.properties("web"))["vmSize"] == "Standard_D4s_v5"
+    second = await cli.on_terminal("pools rollback web -c shop", typed=b"n\n")
+    assert '"Standard_D4s_v5" -> "Standard_D8s_v5"' in second.out
+    assert ("UndoesRollback" in second.out, second.code) == (True, 1)
     assert (await cli.run("pools prune web -c shop")).code == 1
     await cli.succeeds("pools prune web -c shop --yes")
     assert sorted(shop.cluster.pools) == ["system", "web"]
@@ -44,6 +47,9 @@ async def test_a_blocker_exits_3_with_its_fix_and_creates_nothing(cli, samples, 
 async def test_a_pause_exits_3_and_resume_watches_to_the_end(cli, shop):
     paused = await cli.run(f"pools update {BIGGER} {QUICK} --pause-after-canary -y -o json")
     assert (paused.code, paused.json["paused"]) == (3, True)
+    again = await cli.run(f"pools update {BIGGER} -y")
+    assert ("does not have this yet" in again.out, again.code) == (True, 3)
+    assert f"operations resume {paused.json['name'][:8]}" in again.out
 
     await cli.succeeds("operations resume", paused.json["name"])
     assert (await cli.run("pools release web -c shop")).code == 1

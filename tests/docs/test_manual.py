@@ -10,6 +10,7 @@ import pytest
 
 from shared.azure_settings import AzureSettings
 from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.waits import WaitCode
 from shared.settings import Settings
 from shared.signin.settings import SignInSettings
 from tests.support.process import running
@@ -51,6 +52,12 @@ def test_every_link_within_the_project_leads_somewhere(page):
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
         slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs, f"{file}#{anchor}"
+
+
+def test_the_runbook_says_what_to_do_about_every_wait():
+    runbook = (ROOT / "docs/runbook.md").read_text()
+
+    assert [code for code in WaitCode if f"\n| `{code}` |" not in runbook] == []
 
 
 def test_every_setting_and_rollout_member_is_in_the_manual():

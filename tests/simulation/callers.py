@@ -31,6 +31,7 @@ class Caller:
         self.accepted = []  # The ids of operations.
         self._world, self._site, self._random = world, world.site, world.random
         self._path = world.site.path(pool)
+        self._last_write = None
 
     async def make(self, requests):
         for request in requests:
@@ -53,6 +54,11 @@ class Caller:
             await self._write("PATCH", Wish("scale", bounds=(1, self._random.randint(4, 6))))
         else:
             await self._write("PATCH", Wish("scale", count=self._random.randint(1, 3)))
+
+    async def again(self):
+        """A job that is run twice."""
+        if self._last_write:
+            await self._send(*self._last_write)
 
     async def delete(self):
         reply = await self._send("DELETE", self._path, Wish("delete"))
@@ -127,7 +133,10 @@ class Caller:
         properties |= site.count(wish.count) if wish.count else {}
         properties |= site.bounds(*wish.bounds) if wish.bounds else {}
         properties |= site.vm_size(wish.vm_size) if wish.vm_size else {}
-        await self._send(method, self._path, wish, {"properties": properties, **members})
+        if not members and self._random.random() < 0.1:
+            members = {"rollout": {"window": WINDOW}}
+        self._last_write = method, self._path, wish, {"properties": properties, **members}
+        await self._send(*self._last_write)
 
     async def _send(self, method, path, wish, body=None):
         deployment, id = self._world.deployment, f"{self.pool}-{len(self.wishes) + 1}"

@@ -135,6 +135,8 @@ class Referee(logging.Handler):
                 self._batch_starts_in_its_window(operation, before["rollout"]["drain"])
             if before and before["status"] in TERMINAL:
                 self.require(status == before["status"], "ends once", f"{id} became {status}")
+            elif operation["joined"]:
+                self._shares_their_fate(operation, documents)
             elif status == "Succeeded":
                 for lack in shortfalls(self._world, operation, self._machines_at_start.get(id, ())):
                     self.require(False, "success is true", f"{operation['kind']} {id} left {lack}")
@@ -152,6 +154,14 @@ class Referee(logging.Handler):
             began = datetime.fromisoformat(drain["progressAt"])
             is_open = began.minute % WINDOW_EVERY < WINDOW["minutes"]
             self.require(is_open, "window", f"{operation['id']} began a batch at {began}")
+
+    def _shares_their_fate(self, operation, documents):
+        known = self._seen | {each["id"]: each for each in documents}
+        theirs = {known[id]["status"] for id in operation["joined"]}
+        holds = operation["status"] != "InProgress" and (
+            operation["status"] != "Succeeded" or theirs == {"Succeeded"}
+        )
+        self.require(holds, "success is true", f"{operation['id']} only restated {theirs}")
 
     def _accepted(self, operation):
         request, start = operation["correlationId"], datetime.fromisoformat(operation["startTime"])
