@@ -8,7 +8,7 @@ from shared.timer_schedule import DEFAULT_POLL_SECONDS
 
 MAX_BACK_OFF_POLLS = 12
 MAX_POLL_GAP = 10  # In periods.
-POLL_GAP_SHARE = 0.2  # Of the time waited so far, so an end is seen at most that much later.
+POLL_GAP_SHARE = 0.5  # Of the time waited so far, so an end is seen at most that much later.
 LONG_OVERDUE = timedelta(seconds=45)  # Safely within the timer's period.
 FRESH_FOR = timedelta(seconds=30)
 DEADLINE = timedelta(hours=2)
@@ -42,7 +42,7 @@ class Pace:
         return min(self.lease, LONG_OVERDUE)
 
     def poll_gap_seconds(self, waited: timedelta) -> float:
-        gap = waited.total_seconds() * POLL_GAP_SHARE
+        gap = waited.total_seconds() * POLL_GAP_SHARE - self.poll_seconds
         return min(max(gap, self.poll_seconds), MAX_POLL_GAP * self.poll_seconds)
 
     @property

@@ -110,7 +110,8 @@ class Pacer:
         raise _paced(limit, 0)
 
     def _draw(self, bucket: Bucket, spender: Spender | None, now: datetime) -> Loan | None:
-        budget, burst, ahead = bucket.budget, bucket.limit.burst, TOKENS_PER_DRAW - 1
+        budget, burst = bucket.budget, bucket.limit.burst
+        ahead = max(TOKENS_PER_DRAW - 1, burst // 8)  # Of a large bucket, enough for many polls.
         budget.tokens -= 1
         if spender:
             bucket.count_use(spender)

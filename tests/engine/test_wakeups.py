@@ -37,7 +37,7 @@ class Meter:
             for each in (*puts, *removes):
                 self.counts["small writes" if each.TYPE == "budget" else "writes"] += 1
                 if isinstance(each, Operation) and each.is_open and each.attempts:
-                    self.polls += [] if each.lease else [(seconds(), self.counts["commits"])]
+                    self.polls += [] if each.lease else [(seconds(), self.counts["writes"])]
             await commit(puts, removes)
 
         async def counted_read(kind, *address):
@@ -55,6 +55,7 @@ class Meter:
     @property
     def request_units(self):
         costs = {"writes": OPERATION_WRITE_RU, "small writes": SMALL_WRITE_RU, "reads": READ_RU}
+        costs["commits"] = SMALL_WRITE_RU  # The change feed may checkpoint after each.
         return sum(self.counts[name] * cost for name, cost in costs.items())
 
 
@@ -86,6 +87,7 @@ async def test_polls_start_at_once_and_slow_down_with_no_timer(world, pools, mon
     assert max(gap for _, gap in gaps) <= 12 * POLL
     assert times[-1] > 29 * MINUTE
     assert {later - earlier for (_, earlier), (_, later) in pairwise(meter.polls)} == {1}
+    assert meter.counts["small writes"] <= 5  # ARM's budget, borrowed from every ten minutes.
 
 
 async def test_five_minutes_cost_under_a_thousand_request_units(world, pools, monkeypatch):
@@ -98,7 +100,7 @@ async def test_five_minutes_cost_under_a_thousand_request_units(world, pools, mo
     pools.cluster.release()
     await asyncio.sleep(3 * MINUTE)
 
-    print(meter.counts, meter.request_units)
+    print(meter.counts, meter.request_units)  # For docs/cost.md.
     assert [event["data"]["status"] for event in world.deployment.announced] == ["Succeeded"]
     status_reads = 5 * MINUTE // POLL
     assert meter.request_units + status_reads * READ_RU < 1000

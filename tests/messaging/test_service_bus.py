@@ -3,6 +3,8 @@
 import asyncio
 import json
 from contextlib import aclosing
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -155,3 +157,13 @@ async def test_a_service_that_hangs_holds_up_no_caller(peer, queue, topic, monke
 async def test_a_missing_setting_is_named():
     with pytest.raises(MessagingUnavailable, match=SERVICE_BUS_NAMESPACE):
         await ServiceBusQueue(AzureSettings(), no_credential).send([KEY])
+
+
+async def test_work_that_is_due_later_is_scheduled_for_then(peer, queue):
+    due = datetime.now(UTC) + timedelta(seconds=1)
+    await queue.send([replace(KEY, id="tomorrow", due_at=due + timedelta(days=1))])
+    await queue.send([replace(KEY, id="soon", due_at=due), KEY])
+
+    received = [decode_work(body_of(message)).id for message in await peer.receive(wait=1.5)]
+
+    assert sorted(received) == ["first", "soon"]

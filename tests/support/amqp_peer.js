@@ -1,4 +1,4 @@
-// As much of Service Bus as the SDK needs to send, receive, settle and dead-letter.
+// As much of Service Bus as the SDK needs to send, schedule, receive, settle and dead-letter.
 // It has no lock expiry, duplicate detection, filters or sign-in.
 //
 // The argument maps each name that can be sent to onto the queues that get a copy.
@@ -123,14 +123,21 @@ container.on("message", ({ connection, receiver, delivery, message, format }) =>
   for (const part of parts) {
     for (const queue of routes[name]) {
       const message_annotations = { "x-opt-sequence-number": rhea.types.wrap_long(++sequence) };
-      queues.get(queue).push({ ...part, message_annotations, delivery_count: 0 });
+      const enqueue = () => queues.get(queue).push({ ...part, message_annotations, delivery_count: 0 });
+      const wait = part.message_annotations?.["x-opt-scheduled-enqueue-time"] - Date.now();
+      if (wait > 0) setTimeout(() => enqueue() && deliver(), wait);
+      else enqueue();
     }
   }
   deliver();
 });
 
 container.on("sendable", () => setImmediate(deliver));
-container.on("sender_draining", ({ sender }) => sender.set_drained(true));
+container.on("sender_draining", ({ sender }) => {
+  // A drain can cross a delivery, and rhea would then count a negative credit down for ever.
+  sender.credit = Math.max(0, sender.credit);
+  sender.set_drained(true);
+});
 container.on("sender_close", ({ sender }) => release((link) => link === sender));
 for (const event of ["connection_close", "disconnected"]) {
   container.on(event, ({ connection }) => release((link) => link.connection === connection));

@@ -12,6 +12,8 @@ import azure.functions as func
 from azure.functions.servicebus import ServiceBusMessage
 from azure.servicebus.exceptions import ServiceBusError
 
+from shared.engine.pulse import PROBE
+from shared.messaging.protocol import decode_work
 from shared.wiring import on_azure
 from tests.support.amqp import QUICK, amqp_peer, body_of
 from tests.support.client import Client
@@ -92,7 +94,7 @@ class AzureWorld:
 
     async def _deliver(self, function, message):
         body = body_of(message)
-        if self.cut_next_message:
+        if self.cut_next_message and decode_work(body) != PROBE:
             self.cut_next_message, body = False, body[:-2]
         await function.invoke(
             ServiceBusMessage(
