@@ -63,6 +63,10 @@ NAMES = {
     },
     "shared.rollout.drain": {"HEED_ORDERS_WITHIN": "HEED_CONTROLS_WITHIN"},
     "shared.rollout.draining": {"order_for": "spec_for"},
+    "shared.rollout.rolling_run": {
+        "NAMED_IN_A_MESSAGE": "shared.rollout.machines:NAMED_IN_A_MESSAGE",
+        "some_of": "shared.rollout.machines:some_of",
+    },
     "shared.rollout.salvage": {"salvage": "reopen_after_failed_delete"},
     "shared.rollout.strays": {"strays": "foreign_pools"},
     "shared.timer_schedule": {"schedule_for": "shared.retired:schedule_for"},

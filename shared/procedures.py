@@ -28,10 +28,23 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
             return Procedure(partial(write_and_watch_nodes, access))
         case Kind.DELETE:
             return Procedure(delete, partial(_give_up_delete, access))
-        case Kind.REPLACE | Kind.ROLLBACK:
+        case Kind.REPLACE:
             from shared.rollout.replace.phases import REPLACEMENT
 
             return REPLACEMENT.procedure(access)
+        case Kind.ROLLBACK:
+            return Procedure(
+                lambda step: _rollback(access, step).run(step),
+                lambda step, failure: _rollback(access, step).give_up(step, failure),
+            )
+        case Kind.SHRINK:
+            from shared.rollout.shrink.phases import SHRINK
+
+            return SHRINK.procedure(access)
+        case Kind.RETIRE:
+            from shared.rollout.retire.phases import RETIREMENT
+
+            return RETIREMENT.procedure(access)
         case Kind.ROLLING_UPDATE:
             from shared.rollout.rolling.phases import ROLLING_UPDATE
 
@@ -46,6 +59,16 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
             return Procedure(partial(release, access))
         case _:
             assert_never(kind)
+
+
+def _rollback(access: KubernetesAccess, step: Step) -> Procedure:
+    """Only its start can tell what it undoes: a retirement may end before it sees a cancel."""
+    from shared.rollout.replace.phases import REPLACEMENT
+    from shared.rollout.retire.phases import RETURN_TO_SERVICE
+
+    state = step.operation.rollout
+    ends_retirement = step.pool.is_retired or (state and state.move.ends_retirement)
+    return (RETURN_TO_SERVICE if ends_retirement else REPLACEMENT).procedure(access)
 
 
 async def _give_up_delete(access: KubernetesAccess, step: Step, failure: Finish) -> Outcome:

@@ -93,8 +93,13 @@ async def _update(call: Call) -> Response:
     live = None if view.queue else view.record.observed
     if live and (problem := unfit_for_rolling(call.provider.surface, live)):
         raise Rejected(409, problem.code, problem.message)
-    if request.instances:
-        known = await instances(view, await _nodes(call, view.cluster))
-        requests.check_named(request.instances, known, view.pool.active_revision.number)
+    await require_instances(call, view, request.instances)
     accepted = await call.accept(partial(requests.rolling_update, request=request))
     return answers.started(call, accepted.operation)
+
+
+async def require_instances(call: Call, view: View, named: list[str] | None) -> None:
+    """Raises a 400 for each id that is not a machine of the pool's Active revision."""
+    if named:
+        known = await instances(view, await _nodes(call, view.cluster))
+        requests.check_named(named, known, view.pool.active_revision.number)

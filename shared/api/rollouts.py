@@ -11,11 +11,14 @@ from starlette.responses import Response
 
 from shared.api import answers
 from shared.api.call import Call
+from shared.api.instances import require_instances
 from shared.api.routes import Route, pool_path
 from shared.api.schemas import ChangeOf
 from shared.domain.edits import leaves
+from shared.domain.operations import Kind
 from shared.domain.plans import Plan, Revisions, RevisionView
 from shared.domain.problems import Rejected, conflict, not_found, parse
+from shared.domain.shrink import ShrinkRequest
 from shared.engine.catalog import briefly
 from shared.engine.views import View
 from shared.engine.writes import joined_by, propose
@@ -24,6 +27,8 @@ from shared.providers.protocol import Provider
 from shared.rollout import requests
 from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.requests import PruneRequest, RollbackRequest
+from shared.rollout.retire.request import RetireRequest, retire
+from shared.rollout.shrink.request import shrink
 from shared.rollout.undoing import read_previous
 
 
@@ -50,6 +55,14 @@ def routes(provider: Provider) -> Iterator[Route]:
     post = partial(post, answers={202: None}, body_is_optional=True)
     yield post(
         f"{path}/rollback", "Return to the previous revision", _rollback, body=RollbackRequest
+    )
+    yield post(f"{path}/retire", "Drain a pool, and delete it later", _retire, body=RetireRequest)
+    yield post(
+        f"{path}/shrink",
+        "Drain some machines, and delete them",
+        _shrink,
+        body=ShrinkRequest,
+        body_is_optional=False,
     )
     yield post(f"{path}/prune", "Delete a retained revision now", _prune, body=PruneRequest)
     yield post(f"{path}/release", "Leave each revision as an ordinary pool", _release)
@@ -78,13 +91,16 @@ async def view_to_plan(call: Call) -> View:
 async def _plan_write(call: Call) -> Plan:
     from shared.rollout.plan import plan
 
+    if call.http.query_params.get("method", "").upper() == "DELETE":
+        return await _plan_delete(call)
     body = call.body()
     # Unless it is told, a null is what shows that the body is a PATCH's.
     has_null = any(value is None for _, value in leaves(body, [("rollout",)]))
     method = call.http.query_params.get("method", "PATCH" if has_null else "PUT").upper()
     if method not in ("PUT", "PATCH"):
-        raise Rejected(400, "InvalidParameter", "method must be PUT or PATCH.", "method")
+        raise Rejected(400, "InvalidParameter", "method must be PUT, PATCH or DELETE.", "method")
     view, merge = await view_to_plan(call), method == "PATCH"
+    view.require_serving()
     proposal = propose(view, body, merge=merge)
     joined = joined_by(view, proposal, body, merge=merge)
     return await plan(call.services, call.context.kubernetes, view, proposal, joined)
@@ -99,7 +115,41 @@ async def _plan_rollback(call: Call) -> Plan:
     return await plan_rollback(call.services, call.context.kubernetes, view, request.rollout)
 
 
-PLANNED_ACTIONS: dict[str, Callable[[Call], Awaitable[Plan]]] = {"rollback": _plan_rollback}
+async def _plan_shrink(call: Call) -> Plan:
+    from shared.rollout.plan_removal import plan_shrink
+
+    request, view = parse(ShrinkRequest, call.body()), await _existing_view(call)
+    view.require_serving()
+    await require_instances(call, view, request.instances)
+    return await plan_shrink(call.services, call.context.kubernetes, view, request)
+
+
+async def _plan_retire(call: Call) -> Plan:
+    from shared.rollout.plan_removal import plan_retire
+
+    request, view = parse(RetireRequest, call.body(optional=True)), await _existing_view(call)
+    if not view.open(Kind.RETIRE):  # Asking again joins that one.
+        view.require_serving()
+    return await plan_retire(call.services, call.context.kubernetes, view, request.rollout)
+
+
+async def _plan_delete(call: Call) -> Plan:
+    from shared.rollout.plan_removal import plan_delete
+
+    return await plan_delete(call.services, await _existing_view(call))
+
+
+async def _existing_view(call: Call) -> View:
+    if (view := await view_to_plan(call)).shown is None:
+        raise not_found(view.resource_id)
+    return view
+
+
+PLANNED_ACTIONS: dict[str, Callable[[Call], Awaitable[Plan]]] = {
+    "shrink": _plan_shrink,
+    "retire": _plan_retire,
+    "rollback": _plan_rollback,
+}
 
 
 async def _revisions(call: Call) -> Response:
@@ -136,6 +186,20 @@ async def _rollback(call: Call) -> Response:
         retained = await briefly(partial(read_previous, view))
     decide = partial(requests.rollback, request=request, retained=retained)
     return answers.started(call, (await call.accept(decide)).operation)
+
+
+async def _shrink(call: Call) -> Response:
+    request = parse(ShrinkRequest, call.body())
+    if request.instances:
+        view = await call.context.catalog.pool(await call.cluster(), call.pool)
+        await require_instances(call, view, request.instances)
+    accepted = await call.accept(partial(shrink, request=request), reread=True)
+    return answers.started(call, accepted.operation)
+
+
+async def _retire(call: Call) -> Response:
+    request = parse(RetireRequest, call.body(optional=True))
+    return answers.started(call, (await call.accept(partial(retire, request=request))).operation)
 
 
 async def _prune(call: Call) -> Response:

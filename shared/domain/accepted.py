@@ -24,6 +24,8 @@ NEVER_ACCEPTED = (
     "DeallocatedMachines",
     "LastPool",
     "LastSystemPool",
+    "BelowMinimum",
+    "CannotDeleteMachines",
 )
 
 

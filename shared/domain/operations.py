@@ -44,6 +44,8 @@ class Kind(StrEnum):
     PRUNE = "Prune"
     ROLLING_UPDATE = "RollingUpdate"
     RELEASE = "Release"
+    SHRINK = "Shrink"
+    RETIRE = "Retire"
 
 
 class Phase(StrEnum):
@@ -175,6 +177,8 @@ class Operation(Document):
     @property
     def is_past_return(self) -> bool:
         """Whether stopping now would leave things worse than either end does."""
+        if self.rollout and self.rollout.move.ends_retirement:
+            return True
         return self.kind is Kind.RELEASE or (self.kind, self.phase) == (Kind.PRUNE, Phase.REMOVING)
 
     @property

@@ -31,7 +31,9 @@ class PendingOperation(Model):
 
 
 class Plan(Model):
-    action: Literal["None", "Create", "Update", "Upgrade", "Replace", "Rollback"]
+    action: Literal[
+        "None", "Create", "Update", "Upgrade", "Replace", "Rollback", "Shrink", "Retire", "Delete"
+    ]
     changes: list[PlannedChange]
     pending: list[PendingOperation] = Field(
         [], description="The open operations whose changes the backend does not show yet."
@@ -39,6 +41,9 @@ class Plan(Model):
     extra_nodes: int = 0
     nodes_needed: int | None = Field(
         None, description="The fewest nodes of the new kind on which every pod was placed."
+    )
+    instances: list[str] | None = Field(
+        None, description="The machines that a shrink would delete."
     )
     blockers: list[Finding] = []
     warnings: list[Finding] = []

@@ -149,7 +149,15 @@ class PoolRecord(Record):
         return BackendPool(revision.name, mark, revision.is_marked)
 
     @property
+    def is_retired(self) -> bool:
+        """No revision serves, so the pool is only waiting for a prune or a rollback."""
+        return bool(self.revisions) and all(r.state.is_retired for r in self.revisions)
+
+    @property
     def active_revision(self) -> Revision:
+        """Of a retired pool, the one that served last."""
+        if self.is_retired:
+            return max(self.revisions, key=lambda r: (bool(r.retired_at), r.retired_at, r.number))
         active = (r for r in self.revisions if r.state is RevisionState.ACTIVE)
         return next(active, Revision(name=self.name.lower(), number=1, state=RevisionState.ACTIVE))
 
@@ -164,7 +172,7 @@ class PoolRecord(Record):
     @property
     def is_mid_move(self) -> bool:
         """Whether the Active revision may be cordoned, or have its autoscaler off."""
-        return self.active_revision.size is not None
+        return self.active_revision.size is not None and not self.is_retired
 
     @property
     def active(self) -> BackendPool:

@@ -30,6 +30,7 @@ class MoveState(Model):
     is_returning: bool = False  # The target is a revision that has served before.
     has_cordoned: bool = False
     original_removed: bool = False  # With `keepName`: it has gone, or is going.
+    ends_retirement: bool = False  # A rollback that returns the source to service.
 
 
 class AutoscalerState(Model):
@@ -70,6 +71,14 @@ class RollingState(Model):
     pods_moved: int = 0  # In earlier batches.
 
 
+class ShrinkState(Model):
+    count: int | None = None  # Asked for, unless machines were named.
+    # Machine ids.
+    named: list[str] = []
+    going: list[str] = []  # To be drained.
+    removing: list[str] = []  # Those of them that the delete names.
+
+
 class Progress(Model):
     nodes_done: int
     nodes_total: int
@@ -83,6 +92,7 @@ class RolloutState(Model):
     increase: IncreaseState = Field(default_factory=IncreaseState)
     drain: DrainState = Field(default_factory=DrainState)
     rolling: RollingState | None = None
+    shrink: ShrinkState | None = None
     undo: Undo | None = None
 
     turn: Literal["wanted", "held"] | None = None

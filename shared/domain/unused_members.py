@@ -32,6 +32,8 @@ UNUSED = {
         "a rolling update stays in its pool, in batches that maxSurge and maxUnavailable set",
         {"batch_size", "strategy"} | OF_A_REVISION,
     ),
+    Kind.SHRINK: ("a shrink only deletes machines", {"force", "strategy"} | OF_A_REVISION),
+    Kind.RETIRE: ("a retirement makes no new pool", {"force", "strategy", "keep_name"}),
 }
 
 

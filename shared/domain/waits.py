@@ -40,6 +40,7 @@ class WaitCode(StrEnum):
     POD_REMAINS = "PodRemains"
     VOLUME_ATTACHED = "VolumeAttached"
     NODE_MISSING = "NodeMissing"
+    POOL_NEEDED = "PoolNeeded"
 
 
 class WaitClock(Enum):

@@ -11,7 +11,7 @@ from shared.domain.operations import Kind
 from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, failed, succeeded
 from shared.domain.pools import BackendPool, Observed, State
 from shared.domain.problems import Problem
-from shared.domain.records import PoolRecord, Record, Revision, RevisionState
+from shared.domain.records import PoolRecord, Record, Revision
 from shared.engine.converge import converge
 from shared.engine.findings import check_write, warn_of_delete
 from shared.engine.step import Step
@@ -124,8 +124,9 @@ async def delete(step: Step) -> Outcome:
     assert goal
     await warn_of_delete(step)
     may_send = not step.operation.controls.cancel
+    last = record.active_revision.number
     for revision in list(record.revisions):
-        if revision.state is not RevisionState.ACTIVE:
+        if revision.number != last:
             outcome = await converge(step, record.target_of(revision), goal, may_send=may_send)
             if outcome != succeeded():
                 return outcome

@@ -9,6 +9,7 @@ from shared.domain.edits import Edit, edited
 from shared.domain.goals import Apply
 from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
+from shared.domain.problems import conflict
 from shared.domain.records import PoolRecord, Record
 from shared.providers.arm_rules import STATE
 from shared.providers.protocol import Cluster, Provider
@@ -34,6 +35,16 @@ class View:
 
     def open(self, kind: Kind) -> Operation | None:
         return next((operation for operation in self.queue if operation.kind is kind), None)
+
+    def require_serving(self) -> None:
+        name = self.record.name
+        if retiring := self.open(Kind.RETIRE):
+            message = f"{name} is being retired by operation {retiring.id}; cancel that first."
+        elif self.pool.is_retired:
+            message = f"{name} is retired; POST rollback to return it to service, or prune it."
+        else:
+            return
+        raise conflict(message, self.resource_id)
 
     @cached_property
     def shown(self) -> Json | None:

@@ -87,7 +87,18 @@ def joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> lis
         return alone is not None and alone.kind is Kind.UPDATE and not alone.changes
 
     is_new = proposal.changes or proposal.kind is not Kind.UPDATE
-    return [] if is_new else restated(view, changes_nothing)
+    return _restated_shrink(view, proposal) if is_new else restated(view, changes_nothing)
+
+
+def _restated_shrink(view: View, proposal: Proposal) -> list[Operation]:
+    """GET does not show a shrink's count beforehand, so asking for it looks like a change."""
+    last = next((each for each in reversed(view.queue) if not each.joined), None)
+    shrink = last and last.rollout and not last.controls.cancel and last.rollout.shrink
+    only_resizes = all(change.effect is Effect.RESIZE for change in proposal.changes)
+    if not (last and shrink and proposal.kind is Kind.UPDATE and only_resizes and view.shown):
+        return []
+    was, size = (view.provider.rules.size_of(pool) for pool in (view.shown, proposal.after))
+    return [last] if size.count == shrink.count and not (was.bounds or size.bounds) else []
 
 
 def _kind_of(changes: Sequence[Change], rollout: RolloutSettings | None) -> Kind:
@@ -144,6 +155,7 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     if merge:
         acceptance.require_existing()
     acceptance.require_staying()
+    view.require_serving()
     acceptance.require_not_vanishing()
     acceptance.require_preconditions()
     proposal = propose(view, body, merge=merge)
@@ -206,6 +218,7 @@ async def act(acceptance: Acceptance, action: Action, arguments: Json) -> Operat
     goal = Act(action=action.name, arguments=arguments)
     if action.kind is Kind.ABORT:
         return await _abort(acceptance, goal)
+    acceptance.view.require_serving()
     acceptance.require_room()
     operation = acceptance.operation(action.kind, goal)
     await queues.join(acceptance.transaction, acceptance.pool, operation)

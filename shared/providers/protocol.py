@@ -218,6 +218,14 @@ class Checks:
         """
         return None
 
+    def why_not_empty(self, pool: Observed) -> Finding | None:
+        """Why this pool must keep one machine at least. Pure."""
+        return None
+
+    def why_not_drainable(self, pool: Observed) -> Finding | None:
+        """Why `node_selector` would not find this pool's Nodes. Pure."""
+        return None
+
     def running_machines(self, pool: Json) -> int | None:
         """How many run, if the pool can hold deallocated machines too. None if it cannot."""
         return None

@@ -15,14 +15,15 @@ from shared.rollout.run import Run
 RESTORE_AUTOSCALER = "/thaw"  # The slot of the write that undoes it.
 
 
-async def stop_source_autoscaler(run: Run) -> None:
+async def stop_source_autoscaler(run: Run) -> Wait | None:
     """Mark the source and stop its autoscaler. If it is busy, the next step tries again."""
     state, source = run.state, run.source
     autoscales = source.size is not None and source.size.bounds is not None
     if state.autoscaler.is_stopped or (source.is_marked and not autoscales):
-        return
-    if state.autoscaler.retry_after and run.step.now < state.autoscaler.retry_after:
-        return
+        return None
+    if (rest := state.autoscaler.retry_after) and run.step.now < rest:
+        reason = f"Waiting to mark {source.name}, and to stop its autoscaler."
+        return Wait(reason, seconds=(rest - run.step.now).total_seconds())
     slot = source.name + STOP_AUTOSCALER
     if autoscales and not run.backend_took(slot):
         state.autoscaler.count = len(await run.nodes_of(source.name))
@@ -31,12 +32,13 @@ async def stop_source_autoscaler(run: Run) -> None:
     outcome = await converge(run.step, pool, goal, slot=slot)
     if isinstance(outcome, Wait):
         state.autoscaler.retry_after = run.step.now + timedelta(seconds=outcome.seconds or 0)
-        return
+        return outcome
     state.autoscaler.is_stopped = True
     if outcome == succeeded():
         run.edit_revision(source.number, is_marked=True)
     else:
         run.note(f"Going on with {source.name} unmarked and as it is: {outcome.error}")
+    return None
 
 
 async def await_autoscaler_stop(run: Run, revision: Revision) -> Wait | None:

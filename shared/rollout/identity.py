@@ -17,7 +17,7 @@ FIX = "Correct its kubeconfig in POOLWRIGHT_KUBECONFIGS."
 
 async def require_recorded_cluster(record: PoolRecord, kubernetes: Kubernetes) -> None:
     """A pool at rest, with one revision, has nothing that a new identity could endanger."""
-    is_at_rest = len(record.revisions) < 2 and not record.is_mid_move
+    is_at_rest = len(record.revisions) < 2 and record.active_revision.size is None
     if is_at_rest or record.kubernetes_uid is None:
         return
     if (uid := await kubernetes.cluster_uid()) is None:

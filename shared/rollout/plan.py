@@ -25,6 +25,7 @@ from shared.rollout.undoing import (
     undoes_open_rollout,
     undone_by_rollback,
 )
+from shared.rollout.unguarded import unguarded_scale_down
 from shared.workloads.objects import Snapshot
 
 
@@ -62,11 +63,11 @@ async def plan_rollback(
     planned = Plan(action="Rollback", changes=[])
     planned.warnings = list(unused_members(Kind.ROLLBACK, rollout))
     if undoes_open_rollout(view):
-        planned.changes = _shown(undone_by_rollback(view))
+        planned.changes = shown_changes(undone_by_rollback(view))
         return with_pending(planned, view)
     record, previous = view.pool, previous_revision(view.pool)
     retained, about = await read_previous(view), f"Revision {previous.number}"
-    planned.changes = _shown(undone_by_rollback(view, retained))
+    planned.changes = shown_changes(undone_by_rollback(view, retained))
     if retained is None:
         message = f"{previous.name} is gone from the backend; ask for the old values instead."
         planned.blockers = [Finding(code="RevisionGone", object=about, message=message)]
@@ -76,16 +77,16 @@ async def plan_rollback(
     survey = Survey(
         services, view.cluster, record, rollout or record.last_rollout or RolloutSettings()
     )
-    snapshot = await _snapshot(access, view)
+    snapshot = await snapshot_to_plan(access, view)
     if isinstance(snapshot, Finding):
         planned.warnings.append(snapshot)
-    elif retained:
+    elif retained and not record.is_retired:  # Returning to service moves no pod.
         nodes = survey.nodes_of(snapshot.nodes, previous.name)
         planned.warnings += survey.fit(snapshot, record.active.name, None, nodes).blockers
     return with_pending(planned, view)
 
 
-async def _snapshot(access: KubernetesAccess, view: View) -> Snapshot | Finding:
+async def snapshot_to_plan(access: KubernetesAccess, view: View) -> Snapshot | Finding:
     try:
         kubernetes = await access.of(view.cluster)
         await require_recorded_cluster(view.pool, kubernetes)
@@ -100,23 +101,23 @@ async def _change(
     rules = view.provider.rules
     if view.shown is None:
         nodes = rules.size_of(proposal.after).count
-        planned = Plan(action="Create", changes=_shown(proposal.changes), extra_nodes=nodes)
+        planned = Plan(action="Create", changes=shown_changes(proposal.changes), extra_nodes=nodes)
         return await _checked(planned, view, proposal)
     if proposal.kind is not Kind.REPLACE:
         planned = Plan(
-            action="Update" if proposal.changes else "None", changes=_shown(proposal.changes)
+            action="Update" if proposal.changes else "None", changes=shown_changes(proposal.changes)
         )
         if proposal.kind is Kind.UPGRADE:
             planned.action = "Upgrade"
         return await _checked(planned, view, proposal)
 
     settings = proposal.rollout or RolloutSettings()
-    snapshot = await _snapshot(access, view)
+    snapshot = await snapshot_to_plan(access, view)
     survey = Survey(services, view.cluster, view.pool, settings)
     replacement = await survey.replacement(view.shown, proposal.after, snapshot)
     return Plan(
         action="Replace",
-        changes=_shown(proposal.changes),
+        changes=shown_changes(proposal.changes),
         extra_nodes=replacement.size.count,
         nodes_needed=replacement.findings.nodes_needed,
         blockers=replacement.findings.blockers,
@@ -134,10 +135,11 @@ async def _checked(planned: Plan, view: View, proposal: Proposal) -> Plan:
     blockers, accepted = split_accepted(accept, await checks.blockers(change))
     planned.blockers = planned.blockers + blockers
     planned.warnings = planned.warnings + accepted + await checks.warnings(change)
+    planned.warnings += unguarded_scale_down(view, proposal.after)
     return planned
 
 
-def _shown(changes: list[Change]) -> list[PlannedChange]:
+def shown_changes(changes: list[Change]) -> list[PlannedChange]:
     return [
         PlannedChange.model_validate(
             {

@@ -5,16 +5,18 @@ Preflight -> Draining, if pods have come back -> Removing
 
 from datetime import timedelta
 
+from shared.domain.nodes import Finding
 from shared.domain.operations import Phase
 from shared.domain.outcomes import Finish, Outcome, Wait, succeeded
-from shared.domain.records import RevisionState
+from shared.domain.records import PoolRecord, RevisionState
 from shared.domain.waits import Obstacle, WaitCode
 from shared.engine.clocks import DEADLINE_EXCEEDED
 from shared.engine.procedures import forget_revision
-from shared.rollout.checks import blockers_now
+from shared.rollout.checks import blockers_now, survey_of
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.proof import await_proof, what_remains
 from shared.rollout.removal import remove
+from shared.rollout.retire.survey import fit_on, staying_pools, why_needed
 from shared.rollout.run import Run
 from shared.rollout.runner import Phases
 
@@ -37,6 +39,8 @@ async def _empty(run: Run) -> Outcome | None:
             return outcome
         if obstacle := await what_remains(run, source):
             return _rest(run, obstacle)
+    if waiting := await _await_successor(run):
+        return waiting
     # A rollback cancels this operation in the transaction that accepts it, so only one save wins.
     run.edit_revision(source.number, state=RevisionState.PRUNING)
     run.enter(Phase.REMOVING, f"{source.name} holds no workload; deleting it.")
@@ -50,13 +54,32 @@ async def _drain(run: Run) -> Outcome | None:
     if waiting := await await_turn(run):
         return waiting
     # No preflight has seen these pods, and one may have come back because it fits only here.
-    if not run.state.drain.batch_open and (blockers := await blockers_now(run, source, active)):
+    if not run.state.drain.batch_open and (blockers := await _blockers(run)):
         return _rest(run, Obstacle(WaitCode.NO_ROOM, blockers[0].message))
     # A pod that will not go must not keep the turn from the cluster's other pools for long.
     patience = min(run.settings.drain_timeout_seconds, run.step.services.pace.lease_seconds)
     settings = run.settings.model_copy(update={"drain_timeout_seconds": patience})
-    spec = spec_for(run, run.in_pool(source), run.in_pool(active), settings=settings, canary=False)
+    leaving = run.in_pool(source)
+    receiving = (lambda n: not leaving(n)) if run.step.pool.is_retired else run.in_pool(active)
+    spec = spec_for(run, leaving, receiving, settings=settings, canary=False)
     return await drain_nodes(run, spec, stopped=lambda obstacle: _rest(run, obstacle))
+
+
+async def _blockers(run: Run) -> list[Finding]:
+    source, record = run.source.name, run.step.pool
+    if not record.is_retired:
+        return await blockers_now(run, source, record.active.name)
+    survey, snapshot = survey_of(run), await (await run.kubernetes()).snapshot()
+    return (await fit_on(survey, await staying_pools(survey), snapshot, source)).blockers
+
+
+async def _await_successor(run: Run) -> Wait | None:
+    """The pools that made a retired one spare may have gone while it was retained."""
+    if not run.step.pool.is_retired or not (live := await run.read(run.backend_pool(run.source))):
+        return None
+    survey = survey_of(run)
+    needed, _ = why_needed(survey, live, await staying_pools(survey))
+    return _rest(run, Obstacle(WaitCode.POOL_NEEDED, needed[0].message)) if needed else None
 
 
 def _rest(run: Run, obstacle: Obstacle) -> Wait:
@@ -67,10 +90,20 @@ async def _remove(run: Run) -> Outcome:
     if (source := run.step.pool.revision(run.move.source)) is None:
         return succeeded()
     _remind_if_overdue(run)
+    if source.removal_sent_at is None and (waiting := await _await_successor(run)):
+        return waiting
     outcome = await remove(run, source)
     if outcome == succeeded():
         forget_revision(run.step, source)
+        run.edit_record(_forget_if_gone)
     return outcome
+
+
+def _forget_if_gone(record: PoolRecord) -> None:
+    """A retired pool ends with its last revision."""
+    if not record.revisions:
+        record.forget_history()
+        record.observed = None
 
 
 def _remind_if_overdue(run: Run) -> None:

@@ -107,7 +107,8 @@ async def release(acceptance: Acceptance) -> Operation:
     operation = acceptance.operation(Kind.RELEASE)
     why = f"The pool is being released by operation {operation.id}."
     for earlier in reversed(view.queue):
-        if earlier.kind is Kind.ROLLING_UPDATE:  # It has a surge to take back.
+        # A surge must be taken back, and no node opened while its machine is being deleted.
+        if earlier.kind in (Kind.ROLLING_UPDATE, Kind.SHRINK):
             await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
             _take_over_autoscaler_stop(operation, earlier)
@@ -132,6 +133,7 @@ def _take_over_autoscaler_stop(release: Operation, dropped: Operation) -> None:
 async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Operation:
     _require_pool(acceptance)
     acceptance.require_existing()
+    acceptance.view.require_serving()
     acceptance.require_room()
     operation = acceptance.operation(Kind.ROLLING_UPDATE, Apply(), rollout=request.rollout)
     settings = request.rollout or RolloutSettings()

@@ -113,6 +113,30 @@ class Survey:
             retained=not self.settings.keep_name and self.settings.retain_seconds != 0,
         )
 
+    def fit_elsewhere(
+        self,
+        snapshot: Snapshot,
+        leaving: Collection[str],
+        *,
+        closed: Collection[str] = (),
+        autoscaled: Sequence[NodeTemplate] = (),
+        retained: bool = False,
+    ) -> Findings:
+        """A move off these nodes with no new pool to go to. The `closed` pools take no pod."""
+        going = {*closed, *(r.name for r in self.record.revisions if r.state.is_retired)}
+        return preflight(
+            snapshot,
+            leaving=leaving,
+            closed=[node.name for name in going for node in self.nodes_of(snapshot.nodes, name)],
+            evict_unmanaged=self.settings.evict_unmanaged_pods,
+            accept=self.settings.accept,
+            autoscaled=autoscaled,
+            retained=retained,
+        )
+
+    def finding(self, code: str, message: str) -> Finding:
+        return Finding(code=code, object=f"Pool {self.record.name}", message=message)
+
     async def template(self, name: str, pool: Json, nodes: Sequence[Node]) -> NodeTemplate:
         template = self.provider.rules.node_template(self.cluster, name, pool)
         if twin_of(template, nodes) is None:

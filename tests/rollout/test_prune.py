@@ -57,7 +57,7 @@ async def test_the_prune_waits_for_a_stray_pod_and_then_a_volume_and_names_each(
 
     async with shop.kube.watch() as seen:
         prune = await shop.pools.post("web", "prune")
-        await prune.waits_for("PodRemains", "default/stray")
+        await prune.waits_for("NoRoom", "default/stray")
         assert seen.removed("stray") == []
         await shop.kube.delete(stray)
         await prune.waits_for("VolumeAttached", "Volume data")

@@ -63,6 +63,12 @@ class AksChecks(Checks):
             return None
         return Finding(code=code, object=f"Pool {pool.name}", message=message)
 
+    def why_not_empty(self, pool: Observed) -> Finding | None:
+        if not has(pool.body["properties"], "mode", "system"):
+            return None
+        message = "A System pool must keep a node; have another System pool, and retire this one."
+        return Finding(code="BelowMinimum", object=f"Pool {pool.name}", message=message)
+
     def running_machines(self, pool: Json) -> int | None:
         if is_stopped(pool):
             return 0

@@ -19,16 +19,17 @@ class AroChecks(Checks):
         self._backend = backend
 
     async def blockers(self, change: PoolChange) -> list[Finding]:
-        live = change.live
-        if change.replacement is None or live is None:
-            return []
-        if (id := live.native.get("id", live.name).lower()) == live.name.lower():
-            return []
+        why = change.replacement and change.live and self.why_not_drainable(change.live)
+        return [change.finding(why.code, why.message)] if why else []
+
+    def why_not_drainable(self, pool: Observed) -> Finding | None:
+        if (id := pool.native.get("id", pool.name).lower()) == pool.name.lower():
+            return None
         message = (
             f"It was made with the id {id}, which its Nodes bear in place of its name, so they "
             "could not be found to drain; create another pool, and drain and delete this one."
         )
-        return [change.finding("UnsupportedPool", message)]
+        return Finding(code="UnsupportedPool", object=f"Pool {pool.name}", message=message)
 
     async def warnings(self, change: PoolChange) -> list[Finding]:
         return [*_only_new_nodes(change), *_too_old(change)]

@@ -21,8 +21,9 @@ from shared.domain.rolling import (
 )
 from shared.rollout.drain.step import await_turn
 from shared.rollout.inventory import Member, instance_of, new_machines_outdated, reasons_of
+from shared.rollout.machines import some_of
 from shared.rollout.removal import open_nodes
-from shared.rollout.rolling.run import RollingRun, some_of
+from shared.rollout.rolling.run import RollingRun
 from shared.workloads.marks import NodeMark, our_marks
 
 

@@ -2,16 +2,15 @@
 
 from shared.domain.goals import Apply
 from shared.domain.operations import Phase
-from shared.domain.outcomes import GO_ON, Outcome, succeeded
+from shared.domain.outcomes import Outcome, succeeded
 from shared.domain.pools import Size, State
-from shared.domain.waits import WaitCode
 from shared.engine.converge import converge
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.increases import INCREASE
 from shared.rollout.inventory import Member
-from shared.rollout.proof import await_proof, what_remains_on
+from shared.rollout.machines import await_removable, remove_machines, some_of
 from shared.rollout.removal import open_nodes
-from shared.rollout.rolling.run import RollingRun, some_of
+from shared.rollout.rolling.run import RollingRun
 from shared.rollout.sizes import resize
 
 
@@ -53,24 +52,14 @@ async def drain(run: RollingRun) -> Outcome | None:
 
 
 async def remove(run: RollingRun) -> Outcome | None:
-    rolling, goal = run.rolling, run.step.provider.surface.remove_machines
-    assert goal
-    if not run.is_writing:  # Every try needs fresh proof that the machines are empty.
+    rolling = run.rolling
+    if not run.is_writing:
         going = await _batch(run)
         rolling.batch = [member.machine.id for member in going]
-        if any(member.node and not member.node.cordoned for member in going):
-            run.enter(Phase.DRAINING, "A machine has joined, or been uncordoned, meanwhile.")
-            return None
-        obstacle = await what_remains_on(run, run.pool.name, going)
-        if obstacle and obstacle.code is WaitCode.POD_REMAINS and run.step.is_resumed:
-            run.enter(Phase.DRAINING, "Draining the batch again.")
-            return GO_ON
-        if obstacle:
-            return await_proof(run, obstacle)
-    if rolling.batch:
-        outcome = await converge(run.step, run.pool, goal(rolling.batch))
-        if outcome != succeeded():
+        if outcome := await await_removable(run, going):
             return outcome
+    if (outcome := await remove_machines(run, rolling.batch)) != succeeded():
+        return outcome
     run.end_batch()
     run.enter(Phase.AWAITING_NODES, "The batch has been removed.")
     return None

@@ -1,0 +1,1 @@
+"""The retirement: a whole pool is drained to the others, and retained until its prune."""

@@ -1,0 +1,1 @@
+"""The shrink: chosen machines of a pool are drained, and then deleted."""
