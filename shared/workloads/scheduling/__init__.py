@@ -7,5 +7,6 @@ one placement says little, and there are three answers:
 - no placement can exist, by counting or by a full search (`proofs.py`): a blocker
 - anything between: it depends on the order
 
-`fit.py` gives those answers, about a `Move` (`move.py`). Scores and preemption are not modelled.
+`fit.py` gives those answers, about a `Move` (`move.py`). Trials pick nodes by the scheduler's
+default scores (`scores.py`); proofs assume nothing of them. Preemption is not modelled.
 """

@@ -10,6 +10,7 @@ from itertools import islice
 from shared.workloads.scheduling.hosts import HostSet, Supply, first, members
 from shared.workloads.scheduling.move import Group, Move
 from shared.workloads.scheduling.proofs import Proofs
+from shared.workloads.scheduling.scores import Scores
 from shared.workloads.scheduling.trial import Mover, Stranded, Trial
 
 # A small move is tried in many random orders; a large one only in the worst and the best we know.
@@ -94,10 +95,12 @@ class Fit:
         return best
 
     def _drain(self, supply: Supply) -> Trial:
-        """Node by node, as a drain goes, with every choice left to chance."""
+        """Node by node, as a drain goes, in an order left to chance."""
         for batch in (batches := self._random.sample(self._by_node, len(self._by_node))):
             self._random.shuffle(batch)
-        return Trial(self._move, supply, self._anywhere(supply)).run(self._waiting, *batches)
+        scores = Scores(self._move, self._random, spreads=self._random.random() < 0.5)
+        trial = Trial(self._move, supply, self._anywhere(supply), scores=scores)
+        return trial.run(self._waiting, *batches)
 
     def _anywhere(self, supply: Supply) -> Callable[[int], int]:
         hosts = list(members(supply.present & self._move.hosts.open)) or [0]

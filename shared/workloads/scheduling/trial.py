@@ -8,6 +8,7 @@ from shared.workloads.scheduling.demands import Demand
 from shared.workloads.scheduling.hosts import HostSet, Supply, first
 from shared.workloads.scheduling.move import Group, Move
 from shared.workloads.scheduling.rules import Rule
+from shared.workloads.scheduling.scores import MOST_SCORED, Scores
 
 Mover = tuple[Group, Pod]
 
@@ -27,9 +28,11 @@ class Trial:
         start: Callable[[int], int],
         *,
         together: bool = False,
+        scores: Scores | None = None,
     ) -> None:
         """`start` says, given the last node taken, where the search for the next begins.
 
+        A pod takes the first node that passes, or with `scores` the best of the first few.
         Pods leave one at a time, unless `together` takes them all off before any is placed.
         """
         self.present, self._spare = supply.present, supply.spare
@@ -37,6 +40,7 @@ class Trial:
         self._move, self._start, self._together, self._last = move, start, together, 0
         self._free = {resource: free.copy() for resource, free in move.free.items()}
         self._tallies = [tally.copy() for tally in (move.emptied if together else move.before)]
+        self._scores = scores
         self._may_fit: dict[tuple[str, int], HostSet] = {}
 
     def run(self, *batches: Iterable[Mover]) -> "Trial":
@@ -71,7 +75,7 @@ class Trial:
         hosts = group.reach
         for rule in group.rules:
             hosts &= rule.allows(self._tallies, self.present)
-        host = self._find(group.demand, hosts & self.present, self._start(self._last))
+        host = self._choose(group, hosts & self.present)
         if host is None and (host := self._find(group.demand, hosts & self._spare, 0)) is not None:
             self.present |= 1 << host
         if host is None:
@@ -84,6 +88,18 @@ class Trial:
         for tally in group.counted_in:
             self._tallies[tally].add(host, 1)
         return True
+
+    def _choose(self, group: Group, hosts: HostSet) -> int | None:
+        start = self._start(self._last)
+        if self._scores is None:
+            return self._find(group.demand, hosts, start)
+        passing: list[int] = []
+        while len(passing) < MOST_SCORED:
+            if (host := self._find(group.demand, hosts, start)) is None:
+                break
+            passing.append(host)
+            hosts ^= 1 << host
+        return self._scores.pick(group, passing, self._free) if passing else None
 
     def _count(self, group: Group, pod: Pod, pods: int) -> None:
         if pod.node and not self._together:
