@@ -76,9 +76,12 @@ async def scale(
     """Set a pool's node count, or its autoscaling range."""
     cluster = await session.cluster()
     path, dialect = cluster.pool(name), cluster.dialect
-    size = sizing.size(dialect.size(await session.api.get(path)))
-    if size is None:
+    current = dialect.size(await session.api.get(path))
+    if (size := sizing.size(current)) is None:
         raise Misuse("Give --count, or --min-count and --max-count.")
+    if dialect is AKS and not size.bounds and (size.count or 0) < (current.count or 0):
+        safe = session.command("pools", "shrink", name, "--count", str(size.count))
+        session.screen.suggest("AKS picks the machines, unchecked. To drain them first", safe)
     await follow(
         session, await session.api.start("PATCH", path, dialect.body(size=size)), no_wait=no_wait
     )

@@ -22,6 +22,8 @@ HEADLINES = {
     "Upgrade": "will be upgraded in place.",
     "Replace": "will be replaced: its pods move to new nodes.",
     "Rollback": "will be rolled back: its pods return to the nodes that they left.",
+    "Shrink": "will be shrunk: the machines that go are drained first.",
+    "Retire": "will be retired: its pods move to the other pools, and a prune deletes it.",
 }
 AWAITED = "does not have this yet, but an open operation will bring it. This shares its fate."
 
@@ -74,6 +76,9 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
     if plan["changes"]:
         yield Text()
         yield from (change_line(change, plan["action"]) for change in plan["changes"])
+    if plan.get("instances"):
+        yield Text("\nMachines to delete")
+        yield from (hanging(plain("  -", "red"), id) for id in plan["instances"])
     if pending:
         yield Text("\nPending", "cyan")
     for operation in pending:

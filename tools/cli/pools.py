@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tools.cli import changes
+from tools.cli import capacity, changes
 from tools.cli.commands import NoWait, PoolName, Yes, command, group
 from tools.cli.documents import Json, at, leaves
 from tools.cli.failure import Failure, Refusal
@@ -17,6 +17,7 @@ from tools.cli.watch import finding, follow
 
 app = group("See and change a cluster's node pools.")
 app.add_typer(changes.app)
+app.add_typer(capacity.app)
 
 
 @app.command("list")
@@ -152,6 +153,8 @@ async def delete(
     cluster = await session.cluster()
     path = cluster.pool(name)
     await session.api.get(cluster.id)  # Under a mistyped cluster, DELETE would report success.
+    if not yes:
+        session.screen.suggest("To drain it first", session.command("pools", "retire", name))
     session.screen.confirm(f"Delete the pool {name} of {cluster.name}, with its nodes?", yes=yes)
     query = {"ignore-pod-disruption-budget": "true"} if ignore_budgets else None
     if id := await session.api.start("DELETE", path, query=query):
