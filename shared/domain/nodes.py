@@ -5,6 +5,11 @@ from dataclasses import dataclass
 
 from shared.domain.model import Model
 
+# What Kubernetes allows of a label's or a taint's value, and of its key.
+LABEL_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,251}[a-z0-9])?"
+LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{LABEL_NAME}"
+
 
 @dataclass(frozen=True, slots=True)
 class Taint:

@@ -1,25 +1,33 @@
 """The `poolwright pools` commands that state what a pool should be."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tools.cli import change_sets
 from tools.cli.commands import NoWait, PoolName, Yes, command
 from tools.cli.dialects import AKS, ARO, Cluster, Size
 from tools.cli.documents import Json, merged
-from tools.cli.failure import Failure, Misuse, Refusal
-from tools.cli.plans import Change, described, require_no_blockers
+from tools.cli.failure import Exit, Failure, Misuse, Refusal
+from tools.cli.plans import ONLY_IF_NEW, Change, carry_out_all, require_no_blockers, show_plans
 from tools.cli.pool_options import PoolOptions, SizeOptions
 from tools.cli.rollout_options import RolloutOptions
 from tools.cli.session import Session
 from tools.cli.watch import follow
 
+if TYPE_CHECKING:
+    from tools.cli.client import Api
+
 app = typer.Typer()
 
 DEFAULT_COUNT = 3
-ONLY_IF_NEW = {"If-None-Match": "*"}
-FILE = typer.Option("--file", "-f", metavar="FILE", help="JSON or YAML; - is standard input.")
+FILE = typer.Option(
+    "--file",
+    "-f",
+    metavar="FILE",
+    help="JSON or YAML, or a folder of them; - is standard input. Repeat for more.",
+)
 NameOrFile = Annotated[str | None, typer.Argument(metavar="POOL", help="Else the file's name.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Use new nodes even if not needed.")]
 
@@ -36,6 +44,7 @@ async def create(
     """Create a pool, of 3 nodes at the control plane's version unless you say otherwise."""
     cluster = await session.cluster()
     body = await _new_pool(session, cluster, sizing, pool)
+    await _spelled(session, Change(cluster, name, body), pool)
     try:
         id = await session.api.start("PUT", cluster.pool(name), body, headers=ONLY_IF_NEW)
     except Refusal as refusal:
@@ -65,7 +74,8 @@ async def update(
         raise Misuse("Say what to change, such as --vm-size or --label. --help lists the options.")
     # A set is sent whole, which must not undo what someone else has added since the read.
     headers = {"If-Match": current.etag} if pool.edits_sets and current.etag else {}
-    await Change(cluster, name, body, headers=headers).carry_out(session, yes=yes, no_wait=no_wait)
+    change = await _spelled(session, Change(cluster, name, body, headers=headers), pool)
+    await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
 @app.command()
@@ -76,10 +86,18 @@ async def scale(
     """Set a pool's node count, or its autoscaling range."""
     cluster = await session.cluster()
     path, dialect = cluster.pool(name), cluster.dialect
-    current = dialect.size(await session.api.get(path))
-    if (size := sizing.size(current)) is None:
+    now = dialect.size(await session.api.get(path))
+    if now.bounds and sizing == SizeOptions(count=sizing.count) and sizing.count is not None:
+        (low, high), count = now.bounds, sizing.count
+        bounds = ["--min-count", str(count), "--max-count", str(max(high, count))]
+        raise Misuse(
+            f"The pool autoscales from {low} to {high} nodes. Add --no-autoscale to fix its count, "
+            f"or for at least {count}, run: {session.command('pools', 'scale', name, *bounds)}"
+        )
+    size = sizing.size(now)
+    if size is None:
         raise Misuse("Give --count, or --min-count and --max-count.")
-    if dialect is AKS and not size.bounds and (size.count or 0) < (current.count or 0):
+    if dialect is AKS and not size.bounds and (size.count or 0) < (now.count or 0):
         safe = session.command("pools", "shrink", name, "--count", str(size.count))
         session.screen.suggest("AKS picks the machines, unchecked. To drain them first", safe)
     await follow(
@@ -112,7 +130,7 @@ async def upgrade(
         await follow(session, id, no_wait=no_wait)
         return
     await session.api.get(cluster.pool(name))  # A plan would offer to create a missing pool.
-    body = cluster.dialect.body(version=version or await _newest_version(session, cluster))
+    body = cluster.dialect.body(version=version or await newest_version(session.api, cluster))
     change = Change(cluster, name, _with_rollout(body, rollout, replace))
     await change.carry_out(session, yes=yes, no_wait=no_wait)
 
@@ -125,54 +143,77 @@ async def plan(
     pool: PoolOptions,
     rollout: RolloutOptions,
     name: NameOrFile = None,
-    file: Annotated[Path | None, FILE] = None,
+    file: Annotated[list[Path] | None, FILE] = None,
     replace: Replace = False,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 4 on drift, or on a change still pending.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option("--out", metavar="FILE", help="Save it for apply --plan.")
+    ] = None,
 ) -> None:
-    """Show what a file or some options would change, and what stands in the way."""
+    """Show what files or some options would change, and what stands in the way."""
     cluster = await session.cluster()
     if file:
         if (sizing, pool) != (SizeOptions(), PoolOptions()):
             raise Misuse("Describe the pool by --file or by options, not by both.")
-        name, body = _from_file(cluster, name, file)
+        changes = await change_sets.from_files(session, cluster, name, file)
     elif name is None:
         raise Misuse("Name a pool, or give --file.")
-    elif current := await session.api.find(cluster.pool(name)):
-        body = _patch(cluster, current, sizing, pool)
     else:
-        body = await _new_pool(session, cluster, sizing, pool)
-    change = Change(
-        cluster, name, _with_rollout(body, rollout, replace), "PUT" if file else "PATCH"
-    )
-    planned = await change.plan(session)
-    session.screen.result(planned, *described(name, planned))
-    require_no_blockers(planned)
+        if current := await session.api.find(cluster.pool(name)):
+            body = _patch(cluster, current, sizing, pool)
+        else:
+            body = await _new_pool(session, cluster, sizing, pool)
+        changes = [await _spelled(session, Change(cluster, name, body), pool)]
+    changes = [change.with_body(_with_rollout(change.body, rollout, replace)) for change in changes]
+    plans = [await change.plan(session) for change in changes]
+    show_plans(session, changes, plans, as_list=not change_sets.is_one(file or ()))
+    require_no_blockers(*plans)
+    if out:
+        change_sets.save(out, changes, plans)
+    pairs = zip(changes, plans, strict=True)
+    differing = [c.name for c, p in pairs if p["action"] != "None" or p.get("pending")]
+    if exit_code and differing:
+        raise Failure(f"Differs, or has a change pending: {', '.join(differing)}.", Exit.DRIFT)
 
 
 @app.command()
 @command
 async def apply(
     session: Session,
-    file: Annotated[Path, FILE],
     rollout: RolloutOptions,
     name: NameOrFile = None,
+    file: Annotated[list[Path] | None, FILE] = None,
+    reviewed: Annotated[
+        Path | None,
+        typer.Option("--plan", metavar="FILE", help="Apply what plan --out saved, and no more."),
+    ] = None,
     replace: Replace = False,
     yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
-    """Create or change a pool from an ARM body, or from `az aks nodepool show`'s output."""
-    cluster = await session.cluster()
-    name, body = _from_file(cluster, name, file)
-    change = Change(cluster, name, _with_rollout(body, rollout, replace), "PUT")
-    await change.carry_out(session, yes=yes, no_wait=no_wait)
+    """Create or change pools from ARM bodies, or from `az aks nodepool show`'s output."""
+    if reviewed:
+        if file or name or replace or rollout.member():
+            raise Misuse("--plan holds the whole request, so give no pool, file or rollout option.")
+        changes = await change_sets.as_reviewed(session, reviewed)
+    elif file:
+        found = await change_sets.from_files(session, await session.cluster(), name, file)
+        changes = [each.with_body(_with_rollout(each.body, rollout, replace)) for each in found]
+    else:
+        raise Misuse("Give --file, or --plan.")
+    yes = yes or reviewed is not None
+    if len(changes) == 1 and change_sets.is_one(file or ()):
+        await changes[0].carry_out(session, yes=yes, no_wait=no_wait)
+    else:
+        await carry_out_all(session, changes, yes=yes, no_wait=no_wait)
 
 
-def _from_file(cluster: Cluster, name: str | None, file: Path) -> tuple[str, Json]:
-    from tools.cli import pool_file  # Only files need YAML.
-
-    found = pool_file.read(file, cluster.dialect)
-    if not (name := name or found.name):
-        raise Misuse(f"{file} has no name for the pool, so give one as an argument.")
-    return name, found.body
+async def _spelled(session: Session, change: Change, pool: PoolOptions) -> Change:
+    if pool.other:
+        await change.check_spelling(session, "--set: ")
+    return change
 
 
 async def _new_pool(
@@ -180,7 +221,7 @@ async def _new_pool(
 ) -> Json:
     settings = pool.settings(cluster.dialect, None)
     if cluster.dialect is ARO and not pool.version:  # AKS has this default itself.
-        settings["version"] = await _newest_version(session, cluster)
+        settings["version"] = await newest_version(session.api, cluster)
     size = sizing.size(None) or Size(DEFAULT_COUNT)
     return pool.with_others(cluster.dialect.new_pool(size=size, **settings))
 
@@ -196,5 +237,5 @@ def _with_rollout(body: Json, rollout: RolloutOptions, replace: bool) -> Json:
     return merged(body, {"rollout": member}) if member else body
 
 
-async def _newest_version(session: Session, cluster: Cluster) -> str:
-    return str((await session.api.get(f"{cluster.id}/poolVersions"))["target"])
+async def newest_version(api: "Api", cluster: Cluster) -> str:
+    return str((await api.get(f"{cluster.id}/poolVersions"))["target"])

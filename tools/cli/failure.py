@@ -7,6 +7,7 @@ class Exit(IntEnum):
     FAILED = 1
     USAGE = 2
     BLOCKED = 3
+    DRIFT = 4
     INTERRUPTED = 130
 
 

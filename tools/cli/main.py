@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
-from tools.cli import clusters, instances, operations, pools, running
+from tools.cli import clusters, instances, operations, pools, running, terraform
 from tools.cli.bench import bench
 from tools.cli.conformance import conformance
 from tools.cli.doctor import doctor
 
 app = typer.Typer(
     help="Change Kubernetes node pools safely.",
-    epilog="Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 blocked or paused.",
+    epilog="Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 blocked or paused, 4 drift.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -22,6 +22,7 @@ app.add_typer(clusters.app, name="clusters")
 app.add_typer(pools.app, name="pools")
 app.add_typer(instances.app, name="instances")
 app.add_typer(operations.app, name="operations")
+app.add_typer(terraform.app, name="terraform")
 app.command()(operations.history)
 for trial in (doctor, conformance, bench):
     app.command(rich_help_panel="Try it on a cluster")(trial)

@@ -1,8 +1,8 @@
 """A change, from its plan through consent to its operation."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rich.console import RenderableType
@@ -12,9 +12,10 @@ from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
 from tools.cli.failure import Exit, Failure
 from tools.cli.session import Session
-from tools.cli.terminal import counted, hanging, plain
+from tools.cli.terminal import Screen, counted, hanging, plain
 from tools.cli.watch import finding, follow
 
+ONLY_IF_NEW = {"If-None-Match": "*"}
 HEADLINES = {
     "None": "has all of this already.",
     "Create": "will be created.",
@@ -44,6 +45,20 @@ class Change:
         query = {"method": self.method}
         return (await session.api.send("POST", f"{self.path}/plan", self.body, query=query)).body
 
+    def with_body(self, body: Json) -> "Change":
+        return replace(self, body=body)
+
+    async def check_spelling(self, session: Session, source: str) -> None:
+        from tools.cli.spelling import unknown_names  # The schemas are slow to import.
+
+        live = await session.api.find(self.path)
+        try:
+            warnings = unknown_names(self.cluster.dialect, self.body, live)
+        except Failure as failure:
+            raise Failure(f"{source}{failure}") from None
+        for warning in warnings:
+            session.screen.say(f"Warning: {source}{warning}", "yellow")
+
     async def carry_out(self, session: Session, *, yes: bool, no_wait: bool) -> None:
         """Consent to new nodes is sent only after the plan was shown and agreed to."""
         plan, screen, body = await self.plan(session), session.screen, self.body
@@ -63,8 +78,45 @@ class Change:
                 screen.suggest("Undo it", session.command("pools", "rollback", self.name))
 
 
-def require_no_blockers(plan: Json) -> None:
-    if blockers := plan["blockers"]:
+async def carry_out_all(
+    session: Session, changes: Sequence[Change], *, yes: bool, no_wait: bool
+) -> None:
+    """In turn, and only if none is refused or blocked. The first that fails stops the rest."""
+    plans = [await change.plan(session) for change in changes]
+    if any(plan["blockers"] for plan in plans):
+        show_plans(session, changes, plans, as_list=True)
+        require_no_blockers(*plans)
+    screen = Collecting(as_json=session.screen.as_json)
+    try:
+        for change in changes:
+            await change.carry_out(replace(session, screen=screen), yes=yes, no_wait=no_wait)
+            screen.show(Text())
+    finally:
+        session.screen.result(screen.results)
+
+
+class Collecting(Screen):
+    """Keeps results back, so that several make one JSON value."""
+
+    def __init__(self, *, as_json: bool) -> None:
+        super().__init__(as_json=as_json)
+        self.results: list[object] = []
+
+    def result(self, data: object, *views: RenderableType) -> None:
+        self.results.append(data)
+        self.show(*views)
+
+
+def show_plans(
+    session: Session, changes: Sequence[Change], plans: Sequence[Json], *, as_list: bool
+) -> None:
+    named = [{"name": change.name} | plan for change, plan in zip(changes, plans, strict=True)]
+    views = [view for plan in named for view in (Text(), *described(plan["name"], plan))]
+    session.screen.result(named if as_list else plans[0], *views[1:])
+
+
+def require_no_blockers(*plans: Json) -> None:
+    if blockers := [blocker for plan in plans for blocker in plan["blockers"]]:
         raise Failure(f"Blocked by {counted(len(blockers), 'finding')}.", Exit.BLOCKED)
 
 

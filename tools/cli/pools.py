@@ -8,6 +8,7 @@ import typer
 from tools.cli import capacity, changes
 from tools.cli.commands import NoWait, PoolName, Yes, command, group
 from tools.cli.documents import Json, at, leaves
+from tools.cli.export import export
 from tools.cli.failure import Failure, Refusal
 from tools.cli.plans import described
 from tools.cli.rollout_options import RolloutOptions
@@ -18,6 +19,7 @@ from tools.cli.watch import finding, follow
 app = group("See and change a cluster's node pools.")
 app.add_typer(changes.app)
 app.add_typer(capacity.app)
+app.command()(export)
 
 
 @app.command("list")

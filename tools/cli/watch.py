@@ -27,6 +27,14 @@ SHORT_ID = 8
 PAUSE_SHARE, SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 0.05, 2
 
 
+class NotSucceeded(Failure):
+    """The operation has ended otherwise, or has paused."""
+
+    def __init__(self, operation: Json, message: str, exit: Exit) -> None:
+        super().__init__(message, exit)
+        self.operation = operation
+
+
 async def readings(api: "Api", id: str) -> AsyncGenerator[Json, None]:
     """The operation, again and again, until it has ended or paused. Rides out a restart.
 
@@ -135,14 +143,15 @@ def _suggest(session: Session, name: str, verbs: dict[str, str]) -> None:
 
 def _failure(operation: Json) -> Failure:
     if operation["paused"]:
-        return Failure(f"{title(operation)} is paused. {operation['waitingFor']}", Exit.BLOCKED)
+        message = f"{title(operation)} is paused. {operation['waitingFor']}"
+        return NotSucceeded(operation, message, Exit.BLOCKED)
     message = f"{title(operation)}: {operation['status']}."
     if operation["status"] == "Succeeded":
         message += " It was too late to cancel."
     if error := operation.get("error"):
         message += f" {error['code']}: {error['message']}"
     blocked = error and error["code"] == "RolloutBlocked"
-    return Failure(message, Exit.BLOCKED if blocked else Exit.FAILED)
+    return NotSucceeded(operation, message, Exit.BLOCKED if blocked else Exit.FAILED)
 
 
 async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:

@@ -1,14 +1,14 @@
 """How requests become agent pools. Sizes, quotas and versions are left for AKS to judge."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from shared.domain.edits import Edit, Path, edited, is_under, stated, value_at, without
 from shared.domain.model import Json
-from shared.domain.nodes import NodeTemplate, Taint
+from shared.domain.nodes import LABEL_KEY, LABEL_NAME, NodeTemplate, Taint
 from shared.domain.operations import Kind, Operation
 from shared.domain.pools import Change, Effect, Size
-from shared.domain.problems import Rejected, field_error, parse, reject_fields
+from shared.domain.problems import Problem, Rejected, field_error, parse, reject_fields
 from shared.domain.versions import satisfies
 from shared.providers import arm_rules
 from shared.providers.aks import fields
@@ -99,6 +99,9 @@ class AksRules:
         if before is None and len(name) > self.name_limit(after):
             complaint = f"may have at most {WINDOWS_NAME_LIMIT} characters on a Windows pool"
             reject_fields([field_error("name", complaint, "WindowsAgentPoolNameTooLong")])
+        had = (value_at(before, LABELS) or {}).items()
+        added = [pair for pair in (value_at(after, LABELS) or {}).items() if pair not in had]
+        reject_fields([error for key, value in added for error in _label_errors(key, value)])
 
     def refuse_immutable(self, changes: Sequence[Change]) -> None:
         reject_fields(arm_rules.immutable(changes, "PropertyChangeNotAllowed"))
@@ -192,6 +195,15 @@ class AksRules:
         )
 
 
+def _label_errors(key: str, value: str) -> Iterator[Problem]:
+    rule = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+    target = f"properties.nodeLabels[{key[:80]}]"
+    if not re.fullmatch(LABEL_KEY, key):
+        yield field_error(target, f"needs a key of {rule}, after any prefix such as example.com/")
+    if value and not re.fullmatch(LABEL_NAME, value):
+        yield field_error(target, f"needs a value of {rule}")
+
+
 def _stated(request: Json, shown: Json | None, *, merge: bool) -> list[Edit]:
     if request.get("properties") is None:
         request.pop("properties", None)
@@ -237,6 +249,8 @@ def _respelled(body: Json) -> Json:
     for key, value in properties.items():
         if (name := known.get(key.lower()) or key) in respelled:
             reject_fields([field_error(f"properties.{name}", "is stated twice")])
+        if name == "availabilityZones" and isinstance(value, list):  # YAML reads [1, 2] as numbers.
+            value = [str(zone) if type(zone) is int else zone for zone in value]
         respelled[name] = value
     return body | {"properties": respelled}
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from shared.domain.model import Json
+from shared.domain.nodes import LABEL_KEY, LABEL_NAME
 from shared.domain.problems import Problem, field_error
 from shared.domain.versions import numbers
 from shared.providers.arm_rules import reserved_keys
@@ -15,9 +16,6 @@ MAX_DISK_GIB = {"Managed": 4095, "Ephemeral": 2040}
 
 NUMBER = r"(0|[1-9][0-9]{0,8})"
 SEMVER = rf"{NUMBER}\.{NUMBER}\.{NUMBER}(-[0-9A-Za-z.-]+)?(\+[0-9A-Za-z.-]+)?"
-LABEL_NAME = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
-DNS_LABEL = r"[a-z0-9]([a-z0-9-]{0,251}[a-z0-9])?"
-LABEL_KEY = rf"((?=[^/]{{1,253}}/){DNS_LABEL}(\.{DNS_LABEL})*/)?{LABEL_NAME}"
 PROVIDERS = r"/subscriptions/[^/]+/resourceGroups/[^/]+/providers"
 SUBNET = rf"({PROVIDERS}/Microsoft\.Network/virtualNetworks/[^/]+)/subnets/[^/]+"
 ENCRYPTION_SET = rf"{PROVIDERS}/Microsoft\.Compute/diskEncryptionSets/[A-Za-z0-9_-]{{1,80}}"
