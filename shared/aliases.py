@@ -61,6 +61,10 @@ NAMES = {
         "MAX_PATIENCE_SECONDS": "shared.retired:MAX_PATIENCE_SECONDS",
         "PULSE_EVERY": "shared.engine.pulse:PULSE_EVERY",
     },
+    "shared.providers.aro.validation": {"DNS_LABEL": "shared.domain.nodes:DNS_LABEL"},
+    "shared.rollout.procedures": {
+        name: f"shared.retired:{name}" for name in ("STEPPERS", "Stepper", "procedure")
+    },
     "shared.rollout.drain": {"HEED_ORDERS_WITHIN": "HEED_CONTROLS_WITHIN"},
     "shared.rollout.draining": {"order_for": "spec_for"},
     "shared.rollout.rolling_run": {

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.virtual_time
 
 
 async def start_endless_upgrade(shop):
-    await shop.world.start(poll_seconds=30)
+    await shop.world.start(poll_seconds=6)
     shop.cluster.hold()
     reply = await shop.pools.post("web", "upgradeNodeImageVersion")
     await followed(reply)

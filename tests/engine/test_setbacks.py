@@ -55,7 +55,8 @@ async def test_a_backends_retry_after_is_honoured(world, pools, status):
     fault = Fault(write_of(pools, "create"), status=status, headers={"Retry-After": "600"})
     world.simulator.inject(fault)
     reply = await pools.create("web")
-    await reply.waits_for("BackendUnavailable", "An injected fault")
+    code = {429: "BackendThrottled", 503: "BackendUnavailable"}[status]
+    await reply.waits_for(code, "An injected fault")
 
     await asyncio.sleep(540)
     await (await pools.scale("other", 3)).succeeds()  # Workers have had their chance.

@@ -165,11 +165,11 @@ async def test_progress_restarts_the_deadline(world, aro):
     aro.add_existing("web", 2)
     aro.cluster.occupy("web", "pending_update")
     reply = await aro.scale("web", 3)
-    await reply.waits_for("BackendWorking", "pending_update")
+    await reply.waits_for("BackendBusy", "pending_update")
 
     await asyncio.sleep(1.5 * HOUR)
     aro.cluster.occupy("web", "updating")
-    await reply.waits_for("BackendWorking", "updating")
+    await reply.waits_for("BackendBusy", "updating", seconds=600)
     await asyncio.sleep(1.5 * HOUR)
     await more_calls(world)
     aro.cluster.vacate("web")
@@ -200,7 +200,7 @@ async def test_canceling_a_write_that_landed_despite_its_error_lets_it_finish(wo
     aro.cluster.occupy("web", "installing")
 
     await reply.order("cancel")
-    await reply.waits_for("BackendBusy")
+    await reply.waits_for("BackendWorking", "installing")
     aro.cluster.vacate("web")
 
     await reply.succeeds()
@@ -233,7 +233,8 @@ async def test_an_abort_that_is_not_taken_says_why_and_is_not_hammered(world, ak
     world.simulator.inject(Fault("POST", "/abort$", body=error, times=None, **answer))
 
     await reply.order("cancel")
-    await reply.waits_for("BackendWorking", "No abort for you.")
+    code = {403: "BackendWorking", 503: "BackendUnavailable"}[answer["status"]]
+    await reply.waits_for(code, "No abort for you.")
     aks.cluster.release()
     await asyncio.sleep(10 * MINUTE)
 

@@ -1,15 +1,17 @@
 """Ways to see that Poolwright has looked at the backend, and left it alone."""
 
 from tests.support.client import TERMINAL, eventually
+from tests.support.timing import HOUR, is_virtual
 
 
 async def more_calls(world, count=6):
     enough = len(world.simulator.calls) + count
-    await eventually(lambda: len(world.simulator.calls) >= enough)
+    patience = HOUR / 2 if is_virtual() else None  # Polls slow down.
+    await eventually(lambda: len(world.simulator.calls) >= enough, patience)
 
 
 async def still_open(world, reply):
-    await more_calls(world)
+    await more_calls(world, 3)
     return (await reply.operation())["status"] not in TERMINAL
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
+from shared.engine.pulse import PROBE_EVERY
 from shared.messaging.protocol import MessagingUnavailable
 from tests.infra import queries
 from tests.infra.queries import ALERTS, RECORDS, RUNBOOK
@@ -92,6 +93,10 @@ async def break_the_messaging(world, monkeypatch, logged):
     await (await world.add_aro("mill").create("jobs")).succeeds()
     await logged("announcement-delayed")
     await logged("queue-unavailable")
+    for _ in range(PROBE_EVERY.seconds // MINUTE + 2):
+        await world.host.app.worker.on_tick()
+        await asyncio.sleep(MINUTE)
+    await logged("queue-silent")
     monkeypatch.setattr(services.archive, "keep", broken)
     await logged("fault")
 

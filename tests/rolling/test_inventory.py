@@ -40,6 +40,7 @@ async def test_an_instance_shows_its_machine_and_its_node(world, small_kube, pro
         "joined": True,
         "ready": True,
         "cordoned": True,
+        "deallocated": False,
         "machineType": node["metadata"]["labels"]["node.kubernetes.io/instance-type"],
         "zone": node["metadata"]["labels"]["topology.kubernetes.io/zone"],
         "privateIp": web.cluster.pools["web"].machines[name].private_ip,

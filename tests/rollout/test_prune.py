@@ -50,7 +50,7 @@ async def test_a_revision_can_be_kept_until_someone_asks(small_shop, how):
 
 
 async def test_the_prune_waits_for_a_stray_pod_and_then_a_volume_and_names_each(shop):
-    await (await shop.replace(drainTimeoutSeconds=1)).succeeds()
+    await (await shop.replace()).succeeds()
     stray = pod("stray", node=(await shop.node_names("web"))[0])
     await shop.kube.apply(stray)
     volume = await shop.attach_volume()

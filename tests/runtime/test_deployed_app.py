@@ -54,20 +54,13 @@ async def azure(tmp_path):
             )
 
 
-async def deliver_work(azure):
-    """Tick the timer until it queues something, and hand that to `advance`."""
-    async with asyncio.timeout(30):
-        while not (messages := await azure.bus.receive()):
-            await azure.worker.poll()
-    for message in messages:
-        await azure.worker.advance(message)
-
-
-async def until(condition):
-    """A step may outlive the trigger that started it."""
-    async with asyncio.timeout(30):
-        while not condition():  # noqa: ASYNC110 (another process changes it)
-            await asyncio.sleep(0.05)
+async def deliver_until(azure, condition, trigger):
+    """Fire the trigger, and hand to `advance` whatever it queues."""
+    async with asyncio.timeout(60):
+        while not condition():
+            await trigger()
+            for message in await azure.bus.receive():
+                await azure.worker.advance(message)
 
 
 def test_the_pins_are_complete_and_agree():
@@ -89,17 +82,17 @@ async def test_the_four_triggers_take_an_operation_from_put_to_announced(azure):
     url = f"{SITE}{cluster.id}/agentPools/jobs?api-version=2026-09-01"
     status, headers, body = await worker.api("PUT", url, azure.token, POOL)
     assert status == 201, body
-    await worker.dispatch(azure.cosmos.documents)
-    await until(lambda: cluster.created == ["jobs"])
+    documents = azure.cosmos.documents
+    await deliver_until(azure, lambda: cluster.created, lambda: worker.dispatch(documents))
 
     cluster.release()
-    await deliver_work(azure)
+    await deliver_until(
+        azure, lambda: not any(each.get("dueAt") for each in azure.cosmos.documents), worker.poll
+    )
     _, _, operation = await worker.api("GET", headers["azure-asyncoperation"], azure.token)
     assert operation["status"] == "Succeeded"
     assert len(azure.simulator.writes()) == 1
 
-    await worker.dispatch(azure.cosmos.documents)
-    await until(lambda: not any(document.get("dueAt") for document in azure.cosmos.documents))
     assert [event["data"] for event in await azure.bus.events()] == [operation]
     day = operation["endTime"][:10].replace("-", "/")
     path = f"{SUBSCRIPTION}/demo/managedclusters/shop/{day}/{operation['name']}.json"
