@@ -21,6 +21,16 @@ class DrainState(Model):
     soak_until: Time | None = None
     relapses: int = 0  # How often this batch's soak had to start again.
     short_since: dict[str, Time] = Field(default_factory=dict)  # The few longest waits.
+    held_since: Time | None = None  # Pods are left in the batch, and none is on its way.
+    refusals: dict[str, str] = Field(default_factory=dict)  # What admission said of a few pods.
+    fits_until: Time | None = None  # Every pod of the batch had somewhere to go.
+    lacks_room: bool = False  # Some pod of the batch had not.
+    finish_from: Time | None = None  # The cordon, or the resume after `finishSeconds` ran out.
+    finish_is_over: bool = False
+    # For a rollback whose own cordons keep pods Pending.
+    pending_since: Time | None = None
+    opened_for: dict[str, int] = Field(default_factory=dict)  # By workload: its pods there then.
+    staying: list[str] = Field(default_factory=list)  # Workloads that it leaves on both pools.
 
     nodes_total: int = 0
     nodes_done: int = 0
@@ -37,5 +47,11 @@ class DrainState(Model):
                 "soak_until": None,
                 "relapses": 0,
                 "short_since": {},
+                "held_since": None,
+                "fits_until": None,
+                "finish_from": now if self.finish_is_over else self.finish_from,
+                "finish_is_over": False,
+                "pending_since": None,
+                "staying": [],
             }
         )

@@ -5,7 +5,7 @@ absolute, so no crash can make it surge twice.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -87,13 +87,21 @@ Move = Grow | Await | Detach | Replace | Rest | Done
 
 
 def next_rolling_move(
-    instances: Sequence[Instance], size: int, allowance: Allowance, *, may_start: bool = True
+    instances: Sequence[Instance],
+    size: int,
+    allowance: Allowance,
+    *,
+    may_start: bool = True,
+    last: Collection[str] = (),
 ) -> Move:
-    """Without `may_start`, it only makes good what the last batch took from the pool's size."""
+    """Without `may_start`, it only makes good what the last batch took from the pool's size.
+
+    The instances in `last` are replaced after the others.
+    """
     current = _with_status(instances, InstanceStatus.UP_TO_DATE)
     attached = _with_status(instances, InstanceStatus.NEEDS_UPDATE)
     detached = _with_status(instances, InstanceStatus.DETACHED)
-    outdated = attached + detached
+    outdated = sorted(attached + detached, key=lambda instance: instance.id in last)
     wanted = size + len(detached) if may_start else size
     if len(instances) < wanted:
         return Grow(wanted)

@@ -66,6 +66,7 @@ class RollingState(Model):
     unjoined: list[str] = []
     detached: list[str] = []
     batch: list[str] = []
+    last: list[str] = []  # Those that had unfinished work at the start.
     to_replace: int = 0
     replaced: int = 0
     pods_moved: int = 0  # In earlier batches.

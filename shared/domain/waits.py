@@ -35,6 +35,7 @@ class WaitCode(StrEnum):
     EVICTION_REFUSED = "EvictionRefused"
     UNMANAGED_POD = "UnmanagedPod"
     WORKLOAD_NOT_READY = "WorkloadNotReady"
+    UNFINISHED_WORK = "UnfinishedWork"
     SOAK = "Soak"
 
     POD_REMAINS = "PodRemains"

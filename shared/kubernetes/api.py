@@ -3,10 +3,11 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
+from urllib.parse import quote
 
 import httpx2
 
@@ -64,13 +65,18 @@ class Api:
                     method, path, json=body, params=query, headers=headers
                 )
 
-    async def list(self, resource: Resource[T], fields: str | None = None) -> tuple[list[T], str]:
+    async def list(
+        self, resource: Resource[T], fields: str = "", *, namespace: str = "", labels: str = ""
+    ) -> tuple[list[T], str]:
         """Every object, and the version to watch from. Only one page is ever held as JSON."""
         found: list[T] = []
-        query: Json = {"limit": PAGE} | ({"fieldSelector": fields} if fields else {})
+        selectors = {"fieldSelector": fields, "labelSelector": labels}
+        query: Json = {"limit": PAGE} | {name: text for name, text in selectors.items() if text}
+        root, _, plural = resource.path.rpartition("/")
+        path = f"{root}/namespaces/{quote(namespace, '')}/{plural}" if namespace else resource.path
         doing = f"list {resource.plural}"
         while True:
-            response = await self._exchange("GET", resource.path, query=query)
+            response = await self._exchange("GET", path, query=query)
             page = read(response, doing, lambda body: body)
             with understanding(doing):
                 found.extend(resource.parse(item) for item in page["items"] or ())
@@ -129,6 +135,16 @@ class Api:
             raise KubernetesUnavailable(
                 f"{api} cannot be reached ({cause or type(error).__name__})."
             ) from None
+
+
+async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
+    """Run calls at once. If one fails, the others still end before it is raised."""
+    results: list[T] = []
+    for result in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(result, BaseException):
+            raise result
+        results.append(result)
+    return results
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """All that Poolwright asks of a cluster. It has no way to delete a pod or a node."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -14,13 +13,15 @@ from shared.domain.model import Json
 from shared.domain.waits import Obstacle, WaitCode
 from shared.kubernetes import resources
 from shared.kubernetes.api import Api, Resource, failure, is_denied, lacks_right, message_of, read
+from shared.kubernetes.api import together as together
 from shared.kubernetes.connection import TokenSource, open_client
 from shared.kubernetes.errors import KubernetesUnavailable
-from shared.kubernetes.feed import Feed, watching
+from shared.kubernetes.feed import Feed, list_pods, watching
 from shared.kubernetes.resources import NODES, PODS
 from shared.kubernetes.rights import OPTIONAL_RIGHTS, RIGHTS, OptionalRight
 from shared.workloads.marks import NodeMark, marking, unmarking, without_dispensable
 from shared.workloads.objects import Node, Pod, Snapshot
+from shared.workloads.scopes import PodScope
 
 AT_ONCE = 16
 PATCH_ATTEMPTS = 8
@@ -90,7 +91,18 @@ class Kubernetes:
             volumes=(await api.list(resources.VOLUMES))[0],
             attach_limits=dict(await self.list_if_allowed(resources.CSI_NODES) or ()),
             namespaces=None if namespaces is None else dict(namespaces),
+            spare_failures=await self.spare_failures(),
         )
+
+    async def spare_failures(self) -> dict[str, float]:
+        return dict(await self.list_if_allowed(resources.JOBS) or ())
+
+    async def pods_on(self, nodes: Iterable[Node]) -> list[Pod]:
+        lists = await list_pods(self._api, [PodScope(node=node.name) for node in nodes])
+        return [pod for each in lists for pod in each.pods]
+
+    async def list_all(self, resource: Resource[T]) -> list[T]:
+        return (await self._api.list(resource))[0]
 
     async def list_if_allowed(self, resource: Resource[T]) -> list[T] | None:
         """For what takes one of the `OPTIONAL_RIGHTS`. None without that right."""
@@ -102,7 +114,7 @@ class Kubernetes:
             raise
 
     def watch(self) -> AbstractAsyncContextManager[tuple[Snapshot, Feed]]:
-        """Nodes, pods, budgets and replica counts, and every change to them from then on."""
+        """Nodes, budgets and replica counts, and every change to them. The feed reads pods."""
         return watching(self._api)
 
     async def missing_rights(self) -> list[str]:
@@ -170,7 +182,7 @@ class Kubernetes:
         names = frozenset(nodes)
         present = {node.name: node for node in await self.nodes() if node.name in names}
         few = [f"spec.nodeName={name}" for name in sorted(names)]
-        for fields in few if len(few) <= FEW_NODES else [None]:
+        for fields in few if len(few) <= FEW_NODES else [""]:
             for pod in (await self._api.list(PODS, fields))[0]:
                 node = present.get(pod.node or "")
                 is_dead = node is None or not node.ready
@@ -219,16 +231,6 @@ class Kubernetes:
             if self._guard:
                 await self._guard()
             await together(map(change, pending[start : start + AT_ONCE]))
-
-
-async def together(calls: Iterable[Awaitable[T]]) -> list[T]:
-    """Run calls at once. If one fails, the others still end before it is raised."""
-    results: list[T] = []
-    for result in await asyncio.gather(*calls, return_exceptions=True):
-        if isinstance(result, BaseException):
-            raise result
-        results.append(result)
-    return results
 
 
 def _path_of(node: Node) -> str:

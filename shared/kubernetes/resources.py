@@ -6,11 +6,23 @@ from functools import partial
 from shared.domain.model import Json
 from shared.domain.nodes import Taint
 from shared.kubernetes.api import Resource
+from shared.kubernetes.parse_jobs import spare_failures
 from shared.kubernetes.parse_needs import affinity, needs, optional_selector, quantities
-from shared.workloads.objects import ZONE, Budget, DaemonSet, Node, Pod, Scale, Volume
+from shared.workloads.objects import (
+    DO_NOT_DISRUPT,
+    SAFE_TO_EVICT,
+    ZONE,
+    Budget,
+    DaemonSet,
+    Node,
+    Pod,
+    Scale,
+    Volume,
+)
 from shared.workloads.selectors import Requirement, both
 
 MIRROR = "kubernetes.io/config.mirror"
+BUILT_IN_OWNERS = ("v1", "apps/v1", "batch/v1")
 AZURE_DISK = "disk.csi.azure.com"  # It also serves the volumes of the older `azureDisk` kind.
 
 
@@ -57,14 +69,30 @@ def _workload(metadata: Json) -> str:
     return f"{kind} {metadata['namespace']}/{name}"
 
 
+def _is_custom(owner: Json) -> bool:
+    return owner.get("apiVersion", "v1") not in BUILT_IN_OWNERS
+
+
+def _made_with_node(metadata: Json) -> bool:
+    """Whoever sets a field is listed as its manager. The scheduler's binding is not."""
+    managed = (entry.get("fieldsV1") or {} for entry in metadata.get("managedFields") or ())
+    return any("f:nodeName" in fields.get("f:spec", ()) for fields in managed)
+
+
+def _protection(annotations: Json) -> str:
+    if annotations.get(DO_NOT_DISRUPT) == "true":
+        return DO_NOT_DISRUPT
+    return SAFE_TO_EVICT if annotations.get(SAFE_TO_EVICT) == "false" else ""
+
+
 def _pod(raw: Json) -> Pod:
     metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
     namespace, labels = metadata["namespace"], metadata.get("labels") or {}
     workload, phase = _workload(metadata), status.get("phase", "Pending")
     ends_at, volumes = metadata.get("deletionTimestamp"), spec.get("volumes") or ()
-    part_of_node = workload.startswith("DaemonSet ") or MIRROR in (
-        metadata.get("annotations") or ()
-    )
+    annotations, owners = metadata.get("annotations") or {}, metadata.get("ownerReferences") or ()
+    part_of_node = workload.startswith("DaemonSet ") or MIRROR in annotations
+    is_custom = any(owner.get("controller") and _is_custom(owner) for owner in owners)
     if part_of_node and (rules := spec.get("affinity")):
         # Each is pinned to its own node. Without that they are alike, and share their needs.
         spec = spec | {"affinity": rules | {"nodeAffinity": None}}
@@ -93,6 +121,11 @@ def _pod(raw: Json) -> Pod:
         ephemeral_claims=tuple(
             f"{namespace}/{metadata['name']}-{v['name']}" for v in volumes if "ephemeral" in v
         ),
+        unschedulable=phase == "Pending"
+        and _condition(status, "PodScheduled").get("reason") == "Unschedulable",
+        of_custom_resource=is_custom,
+        made_with_node=is_custom and _made_with_node(metadata),
+        protection=_protection(annotations),
     )
 
 
@@ -113,11 +146,17 @@ def _budget(raw: Json) -> Budget:
         needed=status.get("desiredHealthy", 0),
         expected=status.get("expectedPods", 0),
         failure=condition.get("message", "")[:200] if failed else None,
+        of_custom_resource=any(map(_is_custom, metadata.get("ownerReferences") or ())),
     )
 
 
 def _scale(kind: str, raw: Json) -> Scale:
-    return Scale(_named(kind, raw["metadata"]), raw["spec"].get("replicas", 1))
+    selector = optional_selector(raw["spec"].get("selector")) or ()
+    return Scale(_named(kind, raw["metadata"]), raw["spec"].get("replicas", 1), selector)
+
+
+def _job(raw: Json) -> tuple[str, float]:
+    return _named("Job", raw["metadata"]), spare_failures(raw)
 
 
 def _daemon_set(raw: Json) -> DaemonSet:
@@ -166,6 +205,7 @@ SCALES = tuple(
     for kind in ("Deployment", "ReplicaSet", "StatefulSet")
 )
 DAEMON_SETS = Resource("apps", "daemonsets", _daemon_set)
+JOBS = Resource("batch", "jobs", _job)
 VOLUMES = Resource("", "persistentvolumes", _volume)
 CSI_NODES = Resource("storage.k8s.io", "csinodes", _attach_limits)
 NAMESPACES = Resource("", "namespaces", _namespace)

@@ -1,12 +1,14 @@
 """The preflight as a running operation uses it: at its start, and again on real nodes."""
 
-from shared.domain.nodes import Finding
+from collections.abc import Sequence
+
+from shared.domain.nodes import Finding, NodeTemplate
 from shared.domain.records import PoolRecord
 from shared.engine.findings import note_warnings
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.rollout.run import Run
 from shared.rollout.survey import Survey, no_access, read_cluster
-from shared.workloads.objects import Snapshot
+from shared.workloads.objects import Node, Snapshot
 
 TRIES_TO_REACH_KUBERNETES = 3
 
@@ -52,3 +54,12 @@ async def blockers_now(run: Run, source: str, target: str) -> list[Finding]:
     growth = run.rules.node_template(step.cluster, target, live.body) if live else None
     real = [node for node in survey.nodes_of(snapshot.nodes, target) if node.ready]
     return survey.fit(snapshot, source, None, real, growth).blockers
+
+
+async def autoscaled_pools(run: Run, nodes: Sequence[Node]) -> list[NodeTemplate]:
+    """The cluster's pools whose autoscalers can still add nodes."""
+    step, survey = run.step, survey_of(run)
+    pools = await step.provider.backend.list_pools(step.cluster)
+    scaling = [pool for pool in pools if run.rules.size_of(pool.body).bounds]
+    templates = [await survey.template(pool.name, pool.body, nodes) for pool in scaling]
+    return [each for each in templates if each.machine_type and each.max_count > each.count]

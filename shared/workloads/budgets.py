@@ -6,9 +6,8 @@ from collections.abc import Iterable
 
 from shared.domain.rollout_settings import share_of
 from shared.workloads.objects import Budget, Pod
+from shared.workloads.scopes import PodScope, scopes_selecting
 from shared.workloads.selectors import matches
-
-_Slot = tuple[str, str, str]  # A namespace, and a label that a pod must have; or "", "".
 
 
 class Budgets:
@@ -16,40 +15,29 @@ class Budgets:
 
     def __init__(self, budgets: Iterable[Budget] = ()) -> None:
         self.by_key: dict[str, Budget] = {}
-        self._slots: defaultdict[_Slot, dict[str, Budget]] = defaultdict(dict)
+        self._by_scope: defaultdict[PodScope, dict[str, Budget]] = defaultdict(dict)
         for budget in budgets:
             self.put(budget)
 
     def put(self, budget: Budget) -> None:
         self.drop(budget.key)
         self.by_key[budget.key] = budget
-        for slot in _slots_of(budget):
-            self._slots[slot][budget.key] = budget
+        for scope in scopes_selecting(budget.namespace, budget.selector):
+            self._by_scope[scope][budget.key] = budget
 
     def drop(self, key: str) -> None:
         if budget := self.by_key.pop(key, None):
-            for slot in _slots_of(budget):
-                self._slots[slot].pop(key, None)
+            for scope in scopes_selecting(budget.namespace, budget.selector):
+                self._by_scope[scope].pop(key, None)
 
     def covering(self, pod: Pod) -> list[Budget]:
         found = [
             budget
             for label, value in (("", ""), *pod.labels.items())
-            for budget in self._slots.get((pod.namespace, label, value), {}).values()
+            for budget in self._by_scope.get(PodScope(pod.namespace, label, value), {}).values()
             if matches(budget.selector or (), pod.labels)
         ]
         return sorted(found, key=lambda budget: budget.name)
-
-
-def _slots_of(budget: Budget) -> list[_Slot]:
-    if budget.selector is None:
-        return []
-    listed = [requirement for requirement in budget.selector if requirement.operator == "In"]
-    if not listed:
-        return [(budget.namespace, "", "")]
-    # Labels such as `component=server` are shared by many; a name is likelier to be unique.
-    best = min(listed, key=lambda r: not r.key.endswith(("app", "name", "instance")))
-    return [(budget.namespace, best.key, value) for value in best.values]
 
 
 def goes_free(pod: Pod, budget: Budget) -> bool:
@@ -57,6 +45,11 @@ def goes_free(pod: Pod, budget: Budget) -> bool:
     if pod.pending:
         return True
     return not pod.ready and (budget.always_allows_unready or budget.healthy >= budget.needed > 0)
+
+
+def has_operator(pod: Pod, budget: Budget) -> bool:
+    """Operators open their budgets only once they see a cordon or an eviction request."""
+    return budget.of_custom_resource or pod.of_custom_resource
 
 
 def most_disruptions(budget: Budget, pods: int) -> int:
@@ -83,6 +76,8 @@ def why_closed(pod: Pod, budget: Budget) -> str:
         )
     if budget.healthy < budget.expected:
         return f"{held}, {figures}; it opens when more of its pods are Ready."
+    if has_operator(pod, budget):
+        return f"{held}, {figures}; its operator should open it, so check that operator's log."
     return f"{held}, {figures}; add a replica or relax the budget."
 
 

@@ -23,6 +23,8 @@ MACHINE_TYPE = "node.kubernetes.io/instance-type"
 ARCHITECTURE = "kubernetes.io/arch"
 OPERATING_SYSTEM = "kubernetes.io/os"
 HOSTNAME = "kubernetes.io/hostname"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 SCALED_KINDS = ("Deployment ", "ReplicaSet ", "StatefulSet ")  # Those whose replicas we read.
 
@@ -114,6 +116,10 @@ class Pod:
     claims: tuple[str, ...] = ()  # As `namespace/name`.
     local_data: tuple[str, ...] = ()  # As `emptyDir cache`.
     ephemeral_claims: tuple[str, ...] = ()  # Its successor gets new ones, wherever it lands.
+    unschedulable: bool = False  # The scheduler has tried, and found no node.
+    of_custom_resource: bool = False
+    made_with_node: bool = False  # By its custom resource's operator, and not by the scheduler.
+    protection: str = ""  # The annotation with which it asks not to be evicted.
 
     @property
     def key(self) -> str:
@@ -122,6 +128,10 @@ class Pod:
     @property
     def managed(self) -> bool:
         return not self.workload.startswith("Pod ")
+
+    @property
+    def of_job(self) -> bool:
+        return self.workload.startswith("Job ") and not self.of_custom_resource
 
     @property
     def is_workload(self) -> bool:
@@ -142,6 +152,7 @@ class Budget:
     needed: int = 0
     expected: int = 0
     failure: str | None = None  # Why its controller cannot work the figures out.
+    of_custom_resource: bool = False
 
     @property
     def key(self) -> str:
@@ -152,6 +163,7 @@ class Budget:
 class Scale:
     workload: str
     replicas: int
+    selector: Selector = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,6 +196,8 @@ class Snapshot:
     # By node, then by CSI driver.
     attach_limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     namespaces: Mapping[str, Mapping[str, str]] | None = None  # Their labels, if we may read them.
+    # By Job: how many of its pods can be evicted before it fails. Empty if we may not read them.
+    spare_failures: Mapping[str, float] = field(default_factory=dict)
     unseen: Sequence[Finding] = ()  # A warning for each optional right that we lack.
 
 
@@ -194,3 +208,9 @@ Watched = Node | Pod | Budget | Scale
 class Change:
     subject: Watched
     deleted: bool = False
+    version: str = ""  # Of the event.
+
+
+def version_order(version: str) -> tuple[int, str]:
+    """Resource versions are decimal numbers, so the shorter is the older."""
+    return len(version), version

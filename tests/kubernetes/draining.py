@@ -34,7 +34,7 @@ async def pools_of(kube, app):
 
 class Drainer:
     def __init__(self, client, source="old", target="new", **settings):
-        self.client = client
+        self.client, self.clock = client, system_clock
         self.stored = DrainState().to_json()
         self.order = DrainSpec(
             leaving=in_pool(source),
@@ -51,13 +51,13 @@ class Drainer:
         return True
 
     def resume(self):
-        self.stored = self.state.resumed(system_clock()).to_json()
+        self.stored = self.state.resumed(self.clock()).to_json()
 
     async def step(self, seconds=0.5, **order):
-        until = system_clock() + timedelta(seconds=seconds)
+        until = self.clock() + timedelta(seconds=seconds)
         order = replace(self.order, **order)
         return await drain(
-            self.client, order, self.state, clock=system_clock, until=until, save=self.save
+            self.client, order, self.state, clock=self.clock, until=until, save=self.save
         )
 
     async def run(self, **order):

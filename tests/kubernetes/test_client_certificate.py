@@ -1,32 +1,15 @@
 """A kubeconfig's own certificates, against a server on loopback that demands them."""
 
 import base64
-import ipaddress
 import ssl
 from contextlib import aclosing
-from datetime import UTC, datetime, timedelta
 
 import pytest
 from aiohttp import web
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable
-
-PEM = serialization.Encoding.PEM
-
-
-def self_signed(name):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
-    subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    lifetime = now - timedelta(hours=1), now + timedelta(hours=1)
-    builder = x509.CertificateBuilder(subject, subject, key.public_key(), 1, *lifetime)
-    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
-    plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    return certificate.public_bytes(PEM), key.private_bytes(PEM, *plain)
+from tests.support.certificates import self_signed
 
 
 async def nodes_at(port, authority, certificate, key):

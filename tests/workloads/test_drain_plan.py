@@ -7,10 +7,19 @@ import pytest
 
 from shared.domain.drain_state import DrainState
 from shared.domain.rollout_settings import RolloutSettings
-from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Watch
+from shared.workloads.drain.actions import (
+    EvictPods,
+    JudgeFit,
+    PatchNodes,
+    ReadJobs,
+    ReadPods,
+    Watch,
+)
+from shared.workloads.drain.plan import DrainPlan
 from shared.workloads.drain.spec import BetweenBatches, Drained, DrainSpec, Stuck, Unhealthy
 from shared.workloads.marks import EXCLUDE_LABEL
 from shared.workloads.objects import Change, Needs, Scale, Snapshot
+from shared.workloads.scopes import scopes_holding
 from tests.workloads.builders import budget, having, node, pod, pods
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -41,15 +50,22 @@ class Scene:
     def step(self, after=0):
         self.now += timedelta(seconds=after)
         nodes, scales = list(self.nodes.values()), [Scale(WEB, self.replicas)]
-        snapshot = Snapshot(nodes, list(self.pods.values()), self.budgets, scales)
+        snapshot = Snapshot(nodes, budgets=self.budgets, scales=scales)
         plan = DrainPlan(self.order, self.state, snapshot, self.now)
-        while isinstance(
-            step := plan.next_action(self.now), PatchNodes | EvictPods | BetweenBatches
-        ):
-            if isinstance(step, BetweenBatches):
-                if not self.may_start:
+        effects = ReadPods | ReadJobs | JudgeFit | PatchNodes | EvictPods | BetweenBatches
+        while isinstance(step := plan.next_action(self.now), effects):
+            match step:
+                case BetweenBatches() if not self.may_start:
                     break
-                plan.start_batch(step.nodes)
+                case BetweenBatches(names):
+                    plan.start_batch(names)
+                case ReadPods(scopes):
+                    found = [p for p in self.pods.values() if {*scopes} & {*scopes_holding(p)}]
+                    plan.tracker.learn(scopes, found)
+                case ReadJobs():
+                    plan.learn_jobs({})
+                case JudgeFit():
+                    plan.learn_fit({})
             for target, patch in getattr(step, "patches", ()):
                 self.nodes[target.name] = patched(target, patch)
                 plan.tracker.apply(Change(self.nodes[target.name]))

@@ -114,7 +114,7 @@ def test_a_pod_that_can_move_gives_no_finding(case):
 
 WARNED = {
     "SingleReplica": {"count": 1},
-    "JobInterrupted": {"pods": [pod("report", kind="Job", runs_to_completion=True)]},
+    "UnfinishedWork": {"pods": [pod("report", kind="Job", runs_to_completion=True)]},
     "LocalData": {"pods": pods("web", 2, local_data=("emptyDir cache",))},
     "ToleratesCordon": {"needs": replace(ON_OLD, tolerations=(Toleration(operator="Exists"),))},
     "UnmanagedPod": {"pods": [pod("bare", kind="Pod")], "options": {"evict_unmanaged": True}},

@@ -1,6 +1,6 @@
 """The one drain, for rollouts, rollbacks, prunes and rolling updates.
 
-A step lists the cluster, then watches it and does what `DrainPlan` decides. It may be killed
+A step reads what its batch needs, watches that, and does what `DrainPlan` decides. It may be killed
 between any two effects: the next step finds its place from the saved state and the Nodes' notes.
 """
 
@@ -9,16 +9,26 @@ from datetime import datetime, timedelta
 
 from shared.domain.clock import Clock
 from shared.domain.drain_state import DrainState
+from shared.domain.nodes import NodeTemplate
 from shared.kubernetes.client import Eviction, EvictionRefused, Kubernetes, together
 from shared.kubernetes.feed import Feed
-from shared.workloads.drain.plan import DrainPlan, EvictPods, PatchNodes, Watch
+from shared.rollout.drain.fit import Autoscaled, BatchFit
+from shared.workloads.drain.actions import (
+    EvictPods,
+    JudgeFit,
+    PatchNodes,
+    ReadJobs,
+    ReadPods,
+    Watch,
+)
+from shared.workloads.drain.plan import DrainPlan
 from shared.workloads.drain.spec import BetweenBatches, Draining, DrainOutcome, DrainSpec
-from shared.workloads.objects import Change
+from shared.workloads.objects import Change, Node
 
 SAVE_EVERY = timedelta(seconds=3)
 HEED_CONTROLS_WITHIN = timedelta(seconds=0.5)  # A pause or a cancel is only seen by a save.
 LEAST_WORK = timedelta(seconds=1)  # Even if listing a large cluster used up the whole step.
-SOAK_LOOK = timedelta(seconds=10)  # A longer soak is checked this often, not watched.
+SOAK_LOOK = timedelta(seconds=10)  # A longer soak or wait for a Job is checked this often.
 SHORTEST_WAIT = 0.001
 
 SaveState = Callable[[DrainState], Awaitable[bool]]
@@ -27,6 +37,10 @@ MayStart = Callable[[Sequence[str]], Awaitable[bool]]
 
 async def _always(nodes: Sequence[str]) -> bool:
     return True
+
+
+async def _no_autoscalers(nodes: Sequence[Node]) -> Sequence[NodeTemplate]:
+    return ()
 
 
 async def drain(
@@ -38,6 +52,7 @@ async def drain(
     until: datetime,
     save: SaveState,
     may_start: MayStart = _always,
+    autoscaled: Autoscaled = _no_autoscalers,
 ) -> DrainOutcome:
     """Work until there is an outcome, or until `until`. Raises `KubernetesUnavailable`.
 
@@ -46,7 +61,8 @@ async def drain(
     """
     async with kubernetes.watch() as (snapshot, feed):
         plan = DrainPlan(spec, state, snapshot, clock())
-        step = _Step(kubernetes, plan, feed, clock, save, state)
+        fit = BatchFit(kubernetes, feed, spec, plan.tracker, autoscaled)
+        step = _Step(kubernetes, plan, feed, fit, clock, save, state)
         try:
             outcome = await step.run(until, may_start)
             await step.save_if_changed()
@@ -70,6 +86,7 @@ class _Step:
         kubernetes: Kubernetes,
         plan: DrainPlan,
         feed: Feed,
+        fit: BatchFit,
         clock: Clock,
         save: SaveState,
         saved: DrainState,
@@ -77,23 +94,23 @@ class _Step:
         self._kubernetes = kubernetes
         self._plan = plan
         self._feed = feed
+        self._fit = fit
         self._clock = clock
         self._store = save
         self._saved = saved
         self._saved_at: datetime | None = None
+        self._tick_at = clock() + SAVE_EVERY
+        self._is_idle = True  # It has changed nothing yet, so reading does not use up its time.
 
     async def run(self, until: datetime, may_start: MayStart) -> DrainOutcome:
         plan = self._plan
         work_until = max(until, self._clock() + LEAST_WORK)
-        tick_at = self._clock() + SAVE_EVERY
         while True:
-            now = plan.tracker.now = self._clock()
-            for change in self._feed.take():
-                plan.tracker.apply(change)
-            if now >= tick_at:
-                plan.tracker.tick()
-                tick_at = now + SAVE_EVERY
+            now = self._catch_up()
             match plan.next_action(now):
+                case ReadPods() | ReadJobs() | JudgeFit() as step:
+                    await self._read(step)
+                    work_until += self._clock() - now if self._is_idle else timedelta()
                 case PatchNodes() | EvictPods() | BetweenBatches() if now >= work_until:
                     return _draining(plan)
                 case BetweenBatches(nodes) if await may_start(nodes):
@@ -106,12 +123,12 @@ class _Step:
                     await self._patch(step)
                 case EvictPods() as step:
                     await self._evict(step)
-                case Watch(soak_until) if soak_until and soak_until - now > SOAK_LOOK:
+                case Watch(idle_until) if idle_until and idle_until - now > SOAK_LOOK:
                     return _draining(plan, come_back_at=now + SOAK_LOOK)
                 case Watch() if now >= until:
                     return _draining(plan)
-                case Watch(soak_until):
-                    wake_at = min(until, tick_at, soak_until or until)
+                case Watch(idle_until):
+                    wake_at = min(until, self._tick_at, idle_until or until)
                     await self._feed.wait(max(SHORTEST_WAIT, (wake_at - now).total_seconds()))
                 case outcome:
                     return outcome
@@ -119,6 +136,16 @@ class _Step:
     async def save_if_changed(self) -> None:
         if self._plan.state() != self._saved:
             await self._save()
+
+    def _catch_up(self) -> datetime:
+        tracker = self._plan.tracker
+        now = tracker.now = self._clock()
+        for change in self._feed.take():
+            tracker.apply(change)
+        if now >= self._tick_at:
+            tracker.tick()
+            self._tick_at = now + SAVE_EVERY
+        return now
 
     def _save_is_due(self, step: PatchNodes | EvictPods | Watch, now: datetime) -> bool:
         limit = HEED_CONTROLS_WITHIN if isinstance(step, EvictPods) else SAVE_EVERY
@@ -130,7 +157,17 @@ class _Step:
             raise _Stopped
         self._saved_at = self._clock()
 
+    async def _read(self, step: ReadPods | ReadJobs | JudgeFit) -> None:
+        match step:
+            case ReadPods(scopes):
+                self._plan.tracker.learn(scopes, await self._feed.read(scopes))
+            case ReadJobs():
+                self._plan.learn_jobs(await self._kubernetes.spare_failures())
+            case JudgeFit(pods):
+                self._plan.learn_fit(await self._fit.stranded(pods))
+
     async def _patch(self, step: PatchNodes) -> None:
+        self._is_idle = False
         answers = await together(self._kubernetes.patch_node(*each) for each in step.patches)
         for (node, _), latest in zip(step.patches, answers, strict=True):
             self._plan.tracker.apply(Change(latest or node, deleted=latest is None))
@@ -151,6 +188,6 @@ class _Step:
                 case Eviction.GONE:
                     tracker.apply(Change(pod, deleted=True))
                 case EvictionRefused(message, by_budget):
-                    tracker.queue.refused(pod, message, by_budget=by_budget)
+                    self._plan.refused(pod, message, by_budget=by_budget)
         # At once: a step that ended here would forget how often a returning pod was evicted.
         await self._patch(PatchNodes(tracker.patches(len(step.pods))))

@@ -1,15 +1,19 @@
 """The drain as a phase uses it: a third of a lease at a time, with checks before each batch."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import assert_never
 
 from shared.domain.drain_state import DrainState
+from shared.domain.nodes import Finding
 from shared.domain.outcomes import GO_ON, Outcome, Wait
 from shared.domain.problems import Problem
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.waits import Obstacle, WaitClock, WaitCode
+from shared.rollout.checks import autoscaled_pools, note_findings
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
+from shared.rollout.removal import open_nodes
 from shared.rollout.run import Run
 from shared.workloads.drain.spec import (
     BetweenBatches,
@@ -17,9 +21,11 @@ from shared.workloads.drain.spec import (
     Drained,
     Draining,
     DrainSpec,
+    Reopen,
     Stuck,
     Unhealthy,
 )
+from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Node
 
 FIRST_PERCENT, DRAIN_PERCENT = 10, 85
@@ -51,6 +57,7 @@ def spec_for(
     canary: bool = True,
     one_batch: bool = False,
 ) -> DrainSpec:
+    target = run.step.pool.revision(run.move.target)
     return DrainSpec(
         leaving=leaving,
         receiving=receiving,
@@ -58,6 +65,7 @@ def spec_for(
         canary=canary,
         one_batch=one_batch,
         rollback=run.is_going_back,
+        receiving_grows=bool(target and target.size and target.size.bounds),
     )
 
 
@@ -98,10 +106,16 @@ async def drain_nodes(
         until=step.now + step.services.pace.lease / 3,
         save=save,
         may_start=may_start,
+        autoscaled=partial(autoscaled_pools, run),
     )
     if isinstance(outcome, BetweenBatches):
         return held[0]
-    return GO_ON if interrupted else _next_after(run, outcome, stopped)
+    if interrupted:
+        return GO_ON
+    if isinstance(outcome, Reopen):
+        refused = await open_nodes(run, run.source, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
+        return refused or Wait(outcome.reason, code=WaitCode.NO_ROOM, clock=WaitClock.DRAIN)
+    return _next_after(run, outcome, stopped)
 
 
 def _next_after(
@@ -113,17 +127,31 @@ def _next_after(
     match outcome:
         case Draining(reason, come_back_at, code):
             seconds = max(0, (come_back_at - step.now).total_seconds()) if come_back_at else 0
-            return Wait(reason, seconds=seconds, code=code, clock=WaitClock.DRAIN)
+            # While it only waits for a Job, another pool may have the cluster's turn.
+            is_idle = come_back_at and code is WaitCode.UNFINISHED_WORK
+            clock = WaitClock.CHOSEN if is_idle else WaitClock.DRAIN
+            return Wait(reason, seconds=seconds, code=code, clock=clock)
         case CanaryDone(reason):
             return step.pause(WaitCode.CANARY, reason)
+        case Stuck(reason, code) if stopped and code is not WaitCode.UNFINISHED_WORK:
+            return stopped(Obstacle(code, reason))
         case Stuck(reason, code):
-            return stopped(Obstacle(code, reason)) if stopped else step.pause(code, reason)
+            return step.pause(code, reason)
         case Unhealthy(reason) if stopped:
             return stopped(Obstacle(WaitCode.WORKLOAD_NOT_READY, reason))
         case Unhealthy(reason):
             problem = Problem(code="WorkloadUnhealthy", message=reason)
             return run.unhealthy(WaitCode.WORKLOAD_NOT_READY, problem)
         case Drained():
+            note_findings(run, [_left_behind(run, name) for name in run.state.drain.staying])
             return None
         case _:
             assert_never(outcome)
+
+
+def _left_behind(run: Run, workload: str) -> Finding:
+    message = (
+        f"{workload} keeps pods on {run.source.name}, as they stay Pending while that is cordoned; "
+        "add room, or set nodeTaintsPolicy: Honor on its topology spread, and the prune moves them."
+    )
+    return Finding(code="PodsLeftBehind", object=workload, message=message)

@@ -19,6 +19,7 @@ from shared.rollout.autoscaler import (
     stop_source_autoscaler,
 )
 from shared.rollout.checks import blockers_now
+from shared.rollout.daemon_sets import await_daemon_sets
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.proof import is_empty
 from shared.rollout.removal import open_nodes
@@ -74,6 +75,8 @@ async def _await_new_nodes(run: Run) -> Outcome | None:
     nodes = await run.nodes_of(target.name)
     await (await run.kubernetes()).mark(nodes, NodeMark.NO_SCALE_DOWN)
     if waiting := _await_ready(run, nodes, state.move.expected_nodes):
+        return waiting
+    if waiting := await await_daemon_sets(run, await run.nodes_of(run.source.name), nodes):
         return waiting
 
     blockers = await blockers_now(run, run.source.name, target.name)

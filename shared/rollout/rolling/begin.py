@@ -23,6 +23,9 @@ from shared.rollout.survey import blocked, unsized
 from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Snapshot
 from shared.workloads.preflight.findings import Findings, preflight
+from shared.workloads.unfinished import why_unfinished
+
+MOST_LAST = 100  # They are stored with the operation.
 
 
 async def begin_rolling(run: RollingRun) -> Outcome | None:
@@ -67,6 +70,8 @@ async def begin_rolling(run: RollingRun) -> Outcome | None:
         return GO_ON
     await kubernetes.mark([member.node for member in going if member.node], NodeMark.AVOID)
     rolling.unjoined = [member.machine.id for member in going if member.node is None]
+    busy = {pod.node for pod in snapshot.pods if pod.is_workload and why_unfinished(pod)}
+    rolling.last = [m.machine.id for m in going if m.node and m.node.name in busy][:MOST_LAST]
     rolling.to_replace = len(going)
     run.enter(Phase.AWAITING_NODES, f"Replacing {len(going)} of {len(everyone)} instances.")
     return None

@@ -19,6 +19,7 @@ from shared.domain.rolling import (
     next_rolling_move,
     next_rolling_move_back,
 )
+from shared.rollout.daemon_sets import await_daemon_sets
 from shared.rollout.drain.step import await_turn
 from shared.rollout.inventory import Member, instance_of, new_machines_outdated, reasons_of
 from shared.rollout.machines import some_of
@@ -55,7 +56,22 @@ async def decide(run: RollingRun) -> Outcome | None:
         if stale := _stale_newcomer(run, live, everyone, instances):
             why = f"The new machine {stale} is just as outdated."
             return failed(new_machines_outdated(run.step.provider.surface, why))
-    return await _start(run, _choose(run, live, instances), live)
+    move = _choose(run, live, instances)
+    if isinstance(move, Replace) and (late := await _await_daemon_sets(run, everyone)):
+        return late
+    return await _start(run, move, live)
+
+
+async def _await_daemon_sets(run: RollingRun, everyone: list[Member]) -> Outcome | None:
+    if run.state.undo:
+        return None
+    nodes = [member.node for member in everyone if member.node]
+    old = [node for node in nodes if NodeMark.AVOID in our_marks(node)]
+    # Of the others, some were there before, and are none of this update's doing.
+    began = run.operation.start_time.replace(microsecond=0)
+    others = (node for node in nodes if NodeMark.AVOID not in our_marks(node))
+    new = [node for node in others if node.ready_since and node.ready_since >= began]
+    return await await_daemon_sets(run, old, new)
 
 
 def _as_this_update_sees(run: RollingRun, member: Member) -> Instance:
@@ -93,7 +109,8 @@ def _choose(run: RollingRun, live: Observed, instances: list[Instance]) -> Move:
     if ordered.bounds:
         return Grow(len(instances))  # Stops the autoscaler, which would fight the surge.
     allowance = run.rolling.request.allowance(size)
-    return next_rolling_move(instances, size, allowance, may_start=run.await_window() is None)
+    may_start = run.await_window() is None
+    return next_rolling_move(instances, size, allowance, may_start=may_start, last=run.rolling.last)
 
 
 async def _start(run: RollingRun, move: Move, live: Observed) -> Outcome | None:

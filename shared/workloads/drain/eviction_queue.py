@@ -36,7 +36,7 @@ class EvictionQueue:
         self._awake: OrderedDict[Lane, None] = OrderedDict()
         self._spent: Counter[str] = Counter()  # By budget, since we last heard from it.
         self._shut: set[str] = set()  # Budgets that have refused since then.
-        self._refusals: dict[str, str] = {}  # By pod, the last.
+        self.refusals: dict[str, str] = {}  # By pod: the last, unless it was its budget's.
         self._resting: dict[str, None] = {}  # Refused pods, out of their lanes until `retry`.
 
     def add(self, pod: Pod) -> None:
@@ -89,11 +89,12 @@ class EvictionQueue:
 
     def refused(self, pod: Pod, message: str, *, by_budget: bool) -> None:
         """A budget is tried again the moment that it changes; anything else on `retry`."""
-        self._refusals[pod.uid] = message
         budgets = self._budgets(pod)
         if by_budget and budgets:
             self._shut.add(budgets[0].key)
+            self.refusals.pop(pod.uid, None)
         else:
+            self.refusals[pod.uid] = message
             self.remove(pod)
             self._resting[pod.uid] = None
 
@@ -117,14 +118,19 @@ class EvictionQueue:
             )
         if len(budgets) > 1:
             return Obstacle(WaitCode.DISRUPTION_BUDGET, why_overlapping(pod, budgets))
+        if refusal := self.refusals.get(pod.uid):
+            return Obstacle(WaitCode.EVICTION_REFUSED, f"{where} was refused eviction: {refusal}")
         if self._room(pod)[1] <= 0:
             if budgets:
                 return Obstacle(WaitCode.DISRUPTION_BUDGET, why_closed(pod, budgets[0]))
             reason = f"{where} waits until the pods that {pod.workload} has lost are replaced."
             return Obstacle(WaitCode.WORKLOAD_NOT_READY, reason)
-        if refusal := self._refusals.get(pod.uid):
-            return Obstacle(WaitCode.EVICTION_REFUSED, f"{where} was refused eviction: {refusal}")
         return None
+
+    def is_behind_budget(self, pod: Pod) -> bool:
+        """Whether the pod would be evicted, if its one budget were open."""
+        may_go = pod.managed or self._evict_unmanaged
+        return may_go and len(self._budgets(pod)) == 1 and self._room(pod)[1] <= 0
 
     def _budgets(self, pod: Pod) -> list[Budget]:
         return [] if pod.pending else self._index.budgets.covering(pod)

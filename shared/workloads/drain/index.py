@@ -3,17 +3,18 @@
 from collections import defaultdict
 
 from shared.workloads.budgets import Budgets
-from shared.workloads.objects import SCALED_KINDS, Node, Pod
+from shared.workloads.objects import SCALED_KINDS, Node, Pod, Scale
+from shared.workloads.scopes import PodScope, scopes_selecting
 
 
 class ClusterIndex:
-    """Holds workload pods only."""
+    """Holds workload pods only, and of those only the ones that the drain has read."""
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}
         self.budgets = Budgets()
-        self.replicas: dict[str, int] = {}
+        self.scales: dict[str, Scale] = {}
         self.on_node: defaultdict[str | None, dict[str, Pod]] = defaultdict(dict)
         self.live: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By workload.
         self.healthy: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By workload.
@@ -38,11 +39,16 @@ class ClusterIndex:
 
     def desired(self, workload: str) -> int | None:
         """None for a controller that we do not read."""
-        if workload in self.replicas:
-            return self.replicas[workload]
+        if workload in self.scales:
+            return self.scales[workload].replicas
         deleted = workload.startswith(SCALED_KINDS) and not self.live[workload]
         return 0 if deleted else None
 
     def at_most_desired(self, workload: str, pods: int) -> int:
         desired = self.desired(workload)
         return pods if desired is None else min(pods, desired)
+
+    def scopes_of(self, workload: str) -> list[PodScope]:
+        """Where its pods are found. For a controller that we do not read, its whole namespace."""
+        namespace, scale = workload.partition(" ")[2].partition("/")[0], self.scales.get(workload)
+        return scopes_selecting(namespace, scale.selector if scale else ())

@@ -10,6 +10,7 @@ from shared.workloads.objects import Node
 class Note(Model):
     drain: str
     batch: int = 0  # The last that the node was in.
+    done: bool = False  # It held no pod when it was last read.
     ready_before: dict[str, int] = Field(default_factory=dict)  # By workload moved in that batch.
     evictions_left: dict[str, int] = Field(default_factory=dict)  # By workload that comes back.
 

@@ -1,95 +1,128 @@
 """A drain's decisions: given the tracker and the time, the one thing to do next."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 from datetime import datetime, timedelta
+from itertools import islice
 
 from shared.domain.drain_state import DrainState
-from shared.domain.model import Json, timestamp
+from shared.domain.model import timestamp
+from shared.domain.nodes import Finding
 from shared.domain.waits import Obstacle, WaitCode
+from shared.workloads.drain.actions import (
+    EvictPods,
+    JudgeFit,
+    PatchNodes,
+    ReadJobs,
+    ReadPods,
+    Watch,
+)
+from shared.workloads.drain.batches import Batches
+from shared.workloads.drain.own_cordons import OwnCordons
 from shared.workloads.drain.spec import (
     BetweenBatches,
     CanaryDone,
     Drained,
     DrainOutcome,
     DrainSpec,
+    Reopen,
     Stuck,
     Unhealthy,
 )
 from shared.workloads.drain.tracker import DrainTracker
-from shared.workloads.objects import Node, Pod, Snapshot
-from shared.workloads.placement import Place, Places
+from shared.workloads.objects import Pod, Snapshot
+from shared.workloads.unfinished import surviving_jobs
 
 AT_ONCE = 16  # Calls in flight. Events are read between waves, so this also bounds staleness.
 MOST_RELAPSES = 3
+STORED_REFUSALS = 3
+FIT_LASTS = timedelta(minutes=5)
+LACK_OF_ROOM_LASTS = timedelta(seconds=5)
+# A budget opens a moment after its pod is Ready, so it does not count as closed at once.
+ASK_AFTER, GO_ON_AFTER = timedelta(seconds=1), timedelta(seconds=5)
+ASK_EVERY = timedelta(seconds=30)  # And in every step.
 AFTER_CANARY = "The canary has moved; check its workloads, then resume."
 
-
-@dataclass(frozen=True, slots=True)
-class PatchNodes:
-    patches: list[tuple[Node, Json]]
-
-
-@dataclass(frozen=True, slots=True)
-class EvictPods:
-    pods: list[Pod]
-
-
-@dataclass(frozen=True, slots=True)
-class Watch:
-    soak_until: datetime | None = None  # Set when nothing but the soak is left.
-
-
-DrainAction = PatchNodes | EvictPods | Watch | DrainOutcome
+DrainAction = ReadPods | ReadJobs | JudgeFit | PatchNodes | EvictPods | Watch | DrainOutcome
 
 
 class DrainPlan:
     def __init__(
         self, spec: DrainSpec, state: DrainState, snapshot: Snapshot, now: datetime
     ) -> None:
+        """The snapshot needs no pods: it asks for those."""
         self._spec = spec
         self._settings = spec.settings
         self._state = state.model_copy()
         self._state.started_at = state.started_at or now
         self._progress_at = state.progress_at or now
         self.tracker = DrainTracker(spec, self._state, snapshot, now)
+        self._batches = Batches(spec, self.tracker)
+        self._cordons = OwnCordons(spec, self._state, self.tracker)
+        self._judged_until = state.fits_until
+        self._unasked: dict[str, None] = {}
+        self._ask_at = now
 
     def next_action(self, now: datetime) -> DrainAction:
         tracker, state = self.tracker, self._state
         tracker.now = now
+        if tracker.unread:
+            return ReadPods(list(tracker.unread))
         tracker.settle()
         if not state.batch_open:
             return self._between_batches()
+        if self._spec.rollback:
+            out_of_time = self._is_late(now) or self._unhealthy(now) is not None
+            if self._cordons.review(now, out_of_time=out_of_time):
+                self._progress_at = now
         # Every cordon comes before any eviction, so that no pod moves twice.
         if patches := tracker.patches(AT_ONCE):
             return PatchNodes(patches)
         if unhealthy := self._unhealthy(now):
             return unhealthy
-        if tracker.batch and (pods := tracker.queue.take(AT_ONCE)):
-            tracker.note_baselines(pods)
-            patches = tracker.patches(AT_ONCE)
-            return PatchNodes(patches) if patches else EvictPods(pods)
-        if tracker.batch_pods or tracker.gate.short:
-            return self._wait(now)
-        return self._soak(now)
+        return self._while_reopened(now) if state.opened_for else self._move_pods(now)
+
+    def learn_jobs(self, spare_failures: Mapping[str, float]) -> None:
+        tracker = self.tracker
+        tracker.holds.surviving_jobs = surviving_jobs(tracker.batch_pods.values(), spare_failures)
+        waiting = len(tracker.unfinished)
+        tracker.reconsider()
+        if len(tracker.unfinished) < waiting:
+            self._judged_until = self._state.fits_until = None
+
+    def learn_fit(self, stranded: Mapping[str, Finding]) -> None:
+        tracker, state = self.tracker, self._state
+        before = tracker.holds.stranded
+        tracker.holds.strand(stranded)
+        state.lacks_room = bool(tracker.holds.stranded)
+        self._judged_until = tracker.now + (LACK_OF_ROOM_LASTS if state.lacks_room else FIT_LASTS)
+        state.fits_until = None if state.lacks_room else self._judged_until
+        if before.keys() != tracker.holds.stranded.keys():
+            tracker.reconsider()
 
     def evicted(self, pod: Pod) -> None:
         self.tracker.queue.spend(pod)
         self.tracker.evicted(pod)
         self._state.pods_moved += 1
-        self._state.soak_until = None
+        self._state.soak_until = self._state.held_since = None
         self._progress_at = self.tracker.now
+
+    def refused(self, pod: Pod, message: str, *, by_budget: bool) -> None:
+        self._unasked.pop(pod.uid, None)
+        self.tracker.queue.refused(pod, message, by_budget=by_budget)
 
     def state(self) -> DrainState:
         """A copy, to be stored."""
         tracker = self.tracker
         tracker.settle()
         obstacle = self.waiting_for() if self._state.batch_open else None
+        refused = (each for each in tracker.queue.refusals.items() if each[0] in tracker.batch_pods)
         return self._state.model_copy(
             update={
                 "progress_at": self._progress_at,
                 "short_since": tracker.gate.clocks(),
+                "refusals": dict(islice(refused, STORED_REFUSALS)),
                 "nodes_total": len(tracker.leaving),
-                "nodes_done": len(tracker.leaving) - len(tracker.holding),
+                "nodes_done": sum(map(tracker.is_done, tracker.leaving)),
                 "waiting_for": obstacle and obstacle.reason,
                 "waiting_code": obstacle.code if obstacle else WaitCode.DRAINING,
             }
@@ -97,65 +130,87 @@ class DrainPlan:
 
     def start_batch(self, nodes: list[str]) -> None:
         """Save before acting on it: a crash from then on can only make the batch smaller."""
-        self._state.batch += 1
-        self._state.batch_open = True
-        self._progress_at = self.tracker.now
-        self.tracker.open_batch(self._state.batch, nodes)
+        tracker, state = self.tracker, self._state
+        state.batch += 1
+        state.batch_open, state.held_since = True, None
+        self._judged_until = state.fits_until = tracker.holds.surviving_jobs = None
+        self._progress_at = self._ask_at = tracker.now
+        self._finish_by()
+        tracker.open_batch(state.batch, nodes)
 
     def waiting_for(self) -> Obstacle:
         tracker = self.tracker
-        if obstacle := next(tracker.obstacles(), None):
-            return obstacle
-        if workload := next(iter(tracker.gate.short), None):
-            return Obstacle(WaitCode.WORKLOAD_NOT_READY, f"{tracker.gate.describe(workload)}.")
-        if self._state.soak_until:
+        if workload := next(iter(self._state.opened_for), None):
+            reason = f"Only the rollback's cordons keep {workload} Pending, so they are lifted."
+            return Obstacle(WaitCode.NO_ROOM, reason)
+        if self._state.soak_until and not tracker.is_moving:
             return Obstacle(
                 WaitCode.SOAK,
                 f"The workloads moved off node {next(iter(tracker.batch), 'that has gone')}"
                 f"{f' and {len(tracker.batch) - 1} more' if len(tracker.batch) > 1 else ''} "
                 f"must stay healthy until {timestamp(self._state.soak_until)}.",
             )
-        reason = f"{len(tracker.holding)} of {len(tracker.leaving)} nodes are still to be drained."
+        if obstacle := next(tracker.obstacles(), None):
+            return obstacle
+        if workload := next(iter(tracker.gate.short), None):
+            return Obstacle(WaitCode.WORKLOAD_NOT_READY, f"{tracker.gate.describe(workload)}.")
+        left = sum(not tracker.is_done(name) for name in tracker.leaving)
+        reason = f"{left} of {len(tracker.leaving)} nodes are still to be drained."
         return Obstacle(WaitCode.DRAINING, reason)
 
     def _between_batches(self) -> DrainAction:
         tracker, state = self.tracker, self._state
         if state.awaiting_resume:
             return CanaryDone(AFTER_CANARY)
-        is_untouched = tracker.holding and not state.batch  # Nothing is cordoned before its checks.
-        if not is_untouched and (patches := tracker.patches(AT_ONCE)):
+        # Nothing is cordoned before the first batch's checks.
+        if state.batch and (patches := tracker.patches(AT_ONCE)):
             return PatchNodes(patches)
-        return BetweenBatches(self._next_batch()) if tracker.holding else Drained()
+        batch = self._batches.next(canary=self._spec.canary and not state.canary_done)
+        if isinstance(batch, ReadPods):
+            return batch
+        if batch:
+            return BetweenBatches(batch)
+        patches = tracker.patches(AT_ONCE)
+        return PatchNodes(patches) if patches else Drained()
 
-    def _next_batch(self) -> list[str]:
-        tracker = self.tracker
-        if self._spec.one_batch:
-            return sorted(tracker.holding)
-        if self._spec.canary and not self._state.canary_done:
-            return [min(self._telling_nodes() or tracker.holding, key=self._cost_as_canary)]
-        # Pods on a dead node serve nobody, and keep their budgets shut.
-        names = sorted(tracker.holding, key=lambda name: (tracker.index.nodes[name].ready, name))
-        return names[: self._settings.nodes_per_batch(len(tracker.leaving))]
+    def _move_pods(self, now: datetime) -> DrainAction:
+        tracker, state = self.tracker, self._state
+        if now >= self._finish_by() and tracker.unfinished and tracker.holds.surviving_jobs is None:
+            return ReadJobs()
+        if self._fit_is_stale(now):
+            # Where room is short, pods that are on their way must have taken theirs first.
+            if not (state.lacks_room and tracker.is_moving):
+                return JudgeFit([pod for pod in tracker.batch_pods.values() if self._moves(pod)])
+            if self._judged_until is None:
+                return self._wait(now)
+        if tracker.batch and (pods := tracker.queue.take(AT_ONCE)):
+            return self._evict(pods)
+        if tracker.batch_pods or tracker.gate.short:
+            return self._wait(now)
+        return self._soak(now)
 
-    def _telling_nodes(self) -> list[str]:
-        """Nodes with a working pod that could land on the target, and so would test it."""
-        index = self.tracker.index
-        target = Places([Place.of(n) for n in index.nodes.values() if self._spec.receiving(n)])
-        return [
-            name
-            for name, pods in self.tracker.holding.items()
-            if any(
-                pod.managed
-                and not pod.runs_to_completion
-                and index.is_healthy(pod)
-                and target.fit(pod.needs)
-                for pod in pods.values()
-            )
-        ]
+    def _finish_by(self) -> datetime:
+        """The first call starts the clock."""
+        state, holds = self._state, self.tracker.holds
+        state.finish_from = state.finish_from or self.tracker.now
+        holds.finish_by = state.finish_from + timedelta(seconds=self._settings.finish_seconds)
+        return holds.finish_by
 
-    def _cost_as_canary(self, name: str) -> tuple[bool, int, str]:
-        pods = self.tracker.holding[name].values()
-        return any(self.tracker.queue.obstacle(pod) for pod in pods), len(pods), name
+    def _fit_is_stale(self, now: datetime) -> bool:
+        if self._spec.rollback or not self.tracker.batch_pods:
+            return False
+        return self._judged_until is None or now >= self._judged_until
+
+    def _moves(self, pod: Pod) -> bool:
+        """Whether the pod serves now, and is about to need a node from the scheduler."""
+        is_waiting = pod.uid in self.tracker.unfinished
+        is_alive = self.tracker.index.nodes[pod.node or ""].ready and not pod.ends_at
+        return is_alive and not (is_waiting or pod.made_with_node)
+
+    def _evict(self, pods: list[Pod]) -> PatchNodes | EvictPods:
+        self.tracker.note_baselines(pods)
+        patches = self.tracker.patches(AT_ONCE)
+        return PatchNodes(patches) if patches else EvictPods(pods)
 
     def _unhealthy(self, now: datetime) -> Unhealthy | None:
         limit = self._settings.health_timeout_seconds
@@ -164,20 +219,74 @@ class DrainPlan:
                 return Unhealthy(f"After {limit:g} s, {self.tracker.gate.describe(workload)}.")
         return None
 
-    def _wait(self, now: datetime) -> Watch | Stuck:
-        state, limit = self._state, self._settings.drain_timeout_seconds
+    def _is_late(self, now: datetime) -> bool:
+        """Neither a pod's grace period nor the wait for unfinished work counts."""
+        tracker = self.tracker
+        excused = list(tracker.terminating.values())
+        if tracker.unfinished:
+            excused.append(self._finish_by())
+        if excused:
+            self._progress_at = max(self._progress_at, min(now, max(excused)))
+        return (now - self._progress_at).total_seconds() >= self._settings.drain_timeout_seconds
+
+    def _while_reopened(self, now: datetime) -> Reopen | Stuck | Watch:
+        obstacle = self.waiting_for()
+        if self._is_late(now):
+            return Stuck(f"{obstacle.reason} It has still not been scheduled.", obstacle.code)
+        return Reopen(obstacle.reason) if self._cordons.cordoned() else Watch()
+
+    def _wait(self, now: datetime) -> DrainAction:
+        tracker, state, is_late = self.tracker, self._state, self._is_late(now)
+        state.held_since = None if tracker.is_moving else state.held_since or now
+        if state.held_since and (action := self._at_standstill(now, state.held_since, is_late)):
+            return action
         if state.soak_until:
             state.soak_until = None
             state.relapses += 1
-        if (now - self._progress_at).total_seconds() >= limit:
-            obstacle = self.waiting_for()
-            if self.tracker.batch_pods:
-                return Stuck(obstacle.reason, obstacle.code)
-            # A workload that keeps recovering in time would otherwise restart the soak for ever.
-            if state.relapses >= MOST_RELAPSES:
-                reason = f"The soak has broken {state.relapses} times: {obstacle.reason}"
-                return Stuck(reason, obstacle.code)
+        if not is_late:
+            return Watch()
+        obstacle = self.waiting_for()
+        if len(tracker.batch_pods) > len(tracker.unfinished):
+            return Stuck(obstacle.reason, obstacle.code)
+        # A workload that keeps recovering in time would otherwise restart the soak for ever.
+        if state.relapses >= MOST_RELAPSES:
+            reason = f"The soak has broken {state.relapses} times: {obstacle.reason}"
+            return Stuck(reason, obstacle.code)
         return Watch()
+
+    def _at_standstill(self, now: datetime, since: datetime, is_late: bool) -> DrainAction | None:
+        """Pods are left in the batch, none may go, and none is on its way."""
+        tracker, held_for = self.tracker, timedelta.max if is_late else now - since
+        if held_for >= ASK_AFTER and (pods := self._next_to_ask(now)):
+            return self._evict(pods)
+        is_all_unfinished = len(tracker.unfinished) == len(tracker.batch_pods)
+        if not is_all_unfinished and held_for < GO_ON_AFTER:
+            return None
+        if self._batches.has_more() and all(map(self._can_wait, tracker.batch_pods.values())):
+            return self._soak(now)
+        if tracker.unfinished and tracker.holds.surviving_jobs is not None:
+            self._state.finish_is_over, self._state.soak_until = True, None
+            return Stuck(self.waiting_for().reason, WaitCode.UNFINISHED_WORK)
+        return (
+            Watch(self._finish_by()) if is_all_unfinished and not self._state.soak_until else None
+        )
+
+    def _next_to_ask(self, now: datetime) -> list[Pod]:
+        """Pods behind closed budgets. An operator may open one only on hearing the request."""
+        pods = self.tracker.batch_pods
+        if not self._unasked and now >= self._ask_at:
+            self._unasked, self._ask_at = dict.fromkeys(pods), now + ASK_EVERY
+        held = (pods[uid] for uid in self._unasked if uid in pods)
+        if not (next_few := list(islice(filter(self._only_budget_holds, held), AT_ONCE))):
+            self._unasked = {}
+        return next_few
+
+    def _only_budget_holds(self, pod: Pod) -> bool:
+        return not self.tracker.holds.obstacle(pod) and self.tracker.queue.is_behind_budget(pod)
+
+    def _can_wait(self, pod: Pod) -> bool:
+        """Whether the pod may be left for a later batch, as draining other nodes may free it."""
+        return bool(self.tracker.holds.obstacle(pod)) or self.tracker.queue.is_behind_budget(pod)
 
     def _soak(self, now: datetime) -> DrainAction:
         tracker, state = self.tracker, self._state
@@ -188,7 +297,10 @@ class DrainPlan:
             if now < state.soak_until:
                 return Watch(state.soak_until)
         if moved and self._spec.canary and not state.canary_done:
-            state.canary_done = self._target_proven() or not self._telling_nodes()
+            goes_on = not self._target_proven() and self._batches.can_test_target()
+            if isinstance(goes_on, ReadPods):
+                return goes_on
+            state.canary_done = not goes_on
             pauses = self._settings.pause_after_canary and not self._spec.rollback
             state.awaiting_resume = state.canary_done and pauses
         state.batch_open, state.soak_until, state.relapses = False, None, 0

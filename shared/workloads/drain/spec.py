@@ -17,11 +17,12 @@ class DrainSpec:
     canary: bool = True  # One node at a time, until a moved pod is Ready on a receiving node.
     one_batch: bool = False  # Every leaving node at once, whatever the settings' batch size.
     rollback: bool = False  # No soak or pause; broken pods go first, from every leaving node.
+    receiving_grows: bool = False  # For a rollback: an autoscaler may add receiving nodes.
 
 
 @dataclass(frozen=True, slots=True)
 class Drained:
-    """Every leaving node is empty, but for pods that came back after three evictions."""
+    """Every leaving node is empty, but for pods that came back or that a rollback left there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,13 @@ class CanaryDone:
 
 
 @dataclass(frozen=True, slots=True)
+class Reopen:
+    """A rollback needs its cordons lifted, which only its caller can know to be safe."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
 class Stuck:
     reason: str
     code: WaitCode = WaitCode.DRAINING
@@ -56,4 +64,4 @@ class Unhealthy:
     reason: str
 
 
-DrainOutcome = Drained | Draining | BetweenBatches | CanaryDone | Stuck | Unhealthy
+DrainOutcome = Drained | Draining | BetweenBatches | CanaryDone | Reopen | Stuck | Unhealthy

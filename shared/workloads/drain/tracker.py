@@ -1,4 +1,7 @@
-"""Where a drain stands: which pods hold which nodes, kept current one change at a time."""
+"""Where a drain stands: which pods hold which nodes, kept current one change at a time.
+
+It knows only the pods that it has asked for: those of the batch's nodes, and of their workloads.
+"""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,13 +14,16 @@ from shared.domain.model import Json, timestamp
 from shared.domain.waits import Obstacle, WaitCode
 from shared.workloads.drain.eviction_queue import EvictionQueue
 from shared.workloads.drain.health import HealthGate
+from shared.workloads.drain.holds import Holds
 from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.drain.notes import Note, note_on
 from shared.workloads.drain.spec import DrainSpec
 from shared.workloads.marks import NodeMark, marking
-from shared.workloads.objects import Budget, Change, Node, Pod, Scale, Snapshot
+from shared.workloads.objects import Budget, Change, Node, Pod, Scale, Snapshot, version_order
+from shared.workloads.scopes import PodScope
 
 EVICTIONS_PER_POD = 3
+UNCOUNTED = ("Job ", "Pod ")  # No health is expected of these, so their other pods are not read.
 TIME_TO_KILL = timedelta(seconds=5)  # What a kubelet gets beyond a pod's grace period.
 ASSUMED_GRACE = timedelta(seconds=30)  # Until the watch tells us an evicted pod's own.
 
@@ -26,17 +32,24 @@ class DrainTracker:
     def __init__(
         self, spec: DrainSpec, state: DrainState, snapshot: Snapshot, now: datetime
     ) -> None:
-        self._spec = spec
+        self._spec, self._state = spec, state
         self._started_at = state.started_at or now
         self._id = timestamp(self._started_at)
         self.now = now
         self.index = ClusterIndex()
         self.gate = HealthGate(self.index, state.short_since)
         self.queue = EvictionQueue(self.index, self._pace, spec.settings.evict_unmanaged_pods)
+        self.queue.refusals = dict(state.refusals)
+        self.holds = Holds(spec, self.index)
         self.leaving: dict[str, None] = {}
         self.batch: dict[str, None] = {}
         self.holding: dict[str, dict[str, Pod]] = {}  # By leaving node that is not yet done.
         self.batch_pods: dict[str, Pod] = {}  # Those of them that are on the batch's nodes.
+        self.unfinished: dict[str, Pod] = {}  # Those of the batch's that are left to run on.
+        self.terminating: dict[str, datetime] = {}  # Those on their way, and their grace's end.
+        self.unread: dict[PodScope, None] = {}  # Nothing may be concluded until these are read.
+        self._read: set[PodScope] = set()
+        self._followed: set[str] = set()
         self.unmarked: OrderedDict[str, None] = OrderedDict()  # Nodes that may need a patch.
         self._ending: defaultdict[str, dict[str, Pod]] = defaultdict(dict)  # By workload.
         self._notes: dict[str, Note] = {}
@@ -45,15 +58,38 @@ class DrainTracker:
         self._evicted: set[str] = set()
         self._touched: dict[str, None] = dict.fromkeys(state.short_since)
 
-        self.index.replicas = {scale.workload: scale.replicas for scale in snapshot.scales}
+        self.index.scales = {scale.workload: scale for scale in snapshot.scales}
         for budget in snapshot.budgets:
             self.index.budgets.put(budget)
         for node in snapshot.nodes:
             self._node_changed(node, deleted=False)
             if node.name in self.leaving and (note := note_on(node, self._id)):
                 self._recall(node.name, note, state.batch if state.batch_open else None)
-        for pod in snapshot.pods:
-            self._pod_changed(pod, deleted=False)
+        for workload in state.opened_for:
+            self._follow(workload)
+
+    def learn(self, scopes: Iterable[PodScope], pods: Iterable[Pod]) -> None:
+        for scope in scopes:
+            self._read.add(scope)
+            self.unread.pop(scope, None)
+            if scope.node in self.leaving:
+                self.unmarked[scope.node] = None
+        self._refresh(pods)
+
+    def has_read(self, node: str) -> bool:
+        return PodScope(node=node) in self._read
+
+    def is_done(self, node: str) -> bool:
+        was_done = node in self._notes and self._notes[node].done
+        return node not in self.holding and (was_done or self.has_read(node))
+
+    def was_in_batch(self, node: str) -> bool:
+        return node in self._notes and self._notes[node].batch > 0
+
+    def reconsider(self) -> None:
+        """After a change in which pods are held back, or in which marks are wanted."""
+        self.unmarked.update(self.leaving)
+        self._refresh(pod for name in self.leaving for pod in self.index.on_node[name].values())
 
     def apply(self, change: Change) -> None:
         match change.subject:
@@ -64,10 +100,10 @@ class DrainTracker:
                 self._pod_changed(pod, change.deleted)
             case Budget() as budget:
                 self._budget_changed(budget, change.deleted)
-            case Scale(workload, replicas):
-                self.index.replicas[workload] = replicas
+            case Scale(workload) as scale:
+                self.index.scales[workload] = scale
                 if change.deleted:
-                    del self.index.replicas[workload]
+                    del self.index.scales[workload]
                 self._touched[workload] = None
 
     def settle(self) -> None:
@@ -92,6 +128,7 @@ class DrainTracker:
 
     def close_batch(self) -> None:
         self.batch = {}
+        self._refresh(self.batch_pods.values())
         self.gate.ready_before = {}
 
     def patches(self, most: int) -> list[tuple[Node, Json]]:
@@ -130,14 +167,31 @@ class DrainTracker:
         self._pod_changed(pod, deleted=False)
 
     def obstacles(self) -> Iterator[Obstacle]:
-        """What keeps the batch's pods on their nodes. Broken pods first: they close budgets."""
-        waiting = [pod for pod in self.batch_pods.values() if pod.ends_at is None]
-        for pod in sorted(waiting, key=self.index.is_healthy):
-            if obstacle := self.queue.obstacle(pod):
+        """What keeps the batch's pods on their nodes. Broken pods first: they close budgets.
+
+        Unfinished work is named once nothing else moves, as an operator may be waiting for it.
+        """
+        if not self.is_moving:
+            yield from filter(None, map(self.holds.obstacle, self.unfinished.values()))
+        others = [pod for uid, pod in self.batch_pods.items() if uid not in self.unfinished]
+        for pod in sorted((pod for pod in others if not pod.ends_at), key=self.index.is_healthy):
+            if obstacle := self.holds.obstacle(pod) or self.queue.obstacle(pod):
                 yield obstacle
-        for pod in self.batch_pods.values():
+        for pod in others:
             state = "shutting down" if pod.ends_at else "about to be evicted"
             yield Obstacle(WaitCode.DRAINING, f"Pod {pod.key} on node {pod.node} is {state}.")
+
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.terminating or self.gate.short)
+
+    def _want(self, *scopes: PodScope) -> None:
+        self.unread |= {scope: None for scope in scopes if scope not in self._read}
+
+    def _follow(self, workload: str) -> None:
+        if workload not in self._followed:
+            self._followed.add(workload)
+            self._want(*self.index.scopes_of(workload))
 
     def _recall(self, name: str, note: Note, batch: int | None) -> None:
         self._notes[name] = note
@@ -145,10 +199,13 @@ class DrainTracker:
             self._evictions_left[workload] = min(left, self._evictions_left.get(workload, left))
         if note.batch == batch:
             self.batch[name] = None
+            self._want(PodScope(node=name))
             before = self.gate.ready_before
             for workload, ready in note.ready_before.items():
                 before[workload] = max(ready, before.get(workload, 0))
                 self._touched[workload] = None
+                if not workload.startswith(UNCOUNTED):
+                    self._follow(workload)
 
     def _note(self, name: str) -> Note:
         """The node's note, to be changed."""
@@ -156,18 +213,26 @@ class DrainTracker:
         return self._notes.setdefault(name, Note(drain=self._id))
 
     def _patch_for(self, name: str) -> Json | None:
-        if name not in self.leaving:
+        if name not in self.leaving or self._state.opened_for:
             return None
+        is_done = self.is_done(name)
+        if is_done or name in self._notes:
+            self._notes.setdefault(name, Note(drain=self._id)).done = is_done
         node, note = self.index.nodes[name], self._notes.get(name)
         # An autoscaler that removed an emptied node would take its note, and the way back, along.
         marks = [NodeMark.CORDON, NodeMark.NO_SCALE_DOWN]
-        if name not in self.holding and all(p.ends_at for p in self.index.on_node[name].values()):
+        pods = self.index.on_node[name].values()
+        if is_done and self.has_read(name) and all(pod.ends_at for pod in pods):
             marks.append(NodeMark.NO_LOAD_BALANCER)
         return marking(node, marks, note.model_dump_json() if note else None)
 
     def _node_changed(self, node: Node, deleted: bool) -> None:
         name, known = node.name, self.index.nodes.get(node.name)
-        if known and not deleted and _is_older(node, known):
+        if (
+            known
+            and not deleted
+            and version_order(node.resource_version) < version_order(known.resource_version)
+        ):
             return  # We have the answer to our own patch, and the watch is behind it.
         before = (known and known.ready, name in self.leaving)
         if deleted:
@@ -176,6 +241,8 @@ class DrainTracker:
             self.index.nodes[name] = node
         if not deleted and self._spec.leaving(node):
             self.leaving[name] = self.unmarked[name] = None
+            if self._spec.rollback:
+                self._want(PodScope(node=name))
         else:
             self.leaving.pop(name, None)
             self.batch.pop(name, None)
@@ -222,17 +289,26 @@ class DrainTracker:
         self.holding.setdefault(pod.node, {})[pod.uid] = pod
         # A broken pod outside the batch can hold a budget shut for the healthy ones inside it.
         urgent = self._spec.rollback and not self.index.is_healthy(pod)
+        is_unfinished = self.holds.is_unfinished(pod)
         if pod.node in self.batch:
             self.batch_pods[pod.uid] = pod
+            if pod.ends_at:
+                self.terminating[pod.uid] = pod.ends_at
+            elif is_unfinished:
+                self.unfinished[pod.uid] = pod
         if pod.ends_at:
             self._ending[pod.workload][pod.uid] = pod
         elif pod.node in self.batch or urgent:
-            self.queue.add(pod)
+            if not pod.workload.startswith(UNCOUNTED) or self._may_come_back(pod):
+                self._follow(pod.workload)
+            if not is_unfinished and pod.uid not in self.holds.stranded:
+                self.queue.add(pod)
 
     def _release(self, pod: Pod) -> None:
         self.index.drop_pod(pod)
         self.queue.remove(pod)
-        self.batch_pods.pop(pod.uid, None)
+        for pods in (self.batch_pods, self.unfinished, self.terminating):
+            pods.pop(pod.uid, None)
         self._ending[pod.workload].pop(pod.uid, None)
         self._touched[pod.workload] = None
         if pod.node in self.holding:
@@ -243,7 +319,8 @@ class DrainTracker:
 
     def _holds_its_node(self, pod: Pod) -> bool:
         if pod.ends_at is None:
-            return self._evictions_left.get(pod.workload, 1) > 0
+            stays = pod.workload in self._state.staying
+            return not stays and self._evictions_left.get(pod.workload, 1) > 0
         # No kubelet will confirm the end of a pod on a dead node.
         return self.index.nodes[pod.node or ""].ready and self.now < pod.ends_at + TIME_TO_KILL
 
@@ -259,9 +336,3 @@ class DrainTracker:
         if self._spec.rollback and self.now < self._started_at + patience:
             full = size  # What it lacks is probably our doing: give that time to come back first.
         return max(1, size // 4) - max(0, full - len(index.healthy[workload]))
-
-
-def _is_older(node: Node, other: Node) -> bool:
-    # Versions are decimal numbers, so the shorter is the older.
-    mine, theirs = node.resource_version, other.resource_version
-    return (len(mine), mine) < (len(theirs), theirs)

@@ -7,6 +7,7 @@ from shared.domain.nodes import Finding
 from shared.workloads.budgets import (
     Budgets,
     goes_free,
+    has_operator,
     most_disruptions,
     why_closed,
     why_overlapping,
@@ -37,7 +38,15 @@ def budget_findings(
     for key, pod in held.items():
         budget, name = budgets.by_key[key], f"PodDisruptionBudget {key}"
         pods = max(covered[key], budget.expected)
-        if reason := _never_opens(budget, pod, pods, replicas.get(pod.workload, 0)):
+        reason = _never_opens(budget, pod, pods, replicas.get(pod.workload, 0))
+        if reason and has_operator(pod, budget):
+            message = (
+                f"{name} does not let pod {pod.key} go now. An operator runs it, and should open "
+                "it on seeing the cordon or the eviction request; if not, the operation pauses."
+            )
+            warnings.append(Finding(code="BudgetClosed", object=name, message=message))
+            continue
+        if reason:
             message = f"{name} can never let pod {pod.key} go: {reason}."
             blockers.append(Finding(code="BudgetNeverOpens", object=name, message=message))
             continue

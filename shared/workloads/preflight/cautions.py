@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from shared.domain.nodes import Finding, NodeTemplate
+from shared.workloads import unfinished
 from shared.workloads.marks import AVOID_TAINT, EXCLUDE_LABEL
 from shared.workloads.objects import ARCHITECTURE, OPERATING_SYSTEM, Node, Pod, Snapshot
 from shared.workloads.placement import Place, Places, why_not
@@ -16,14 +17,7 @@ AUTOSCALER_TAINTS = ("ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClust
 def about_pods(moving: Iterable[Pod], live: Iterable[Pod]) -> Iterator[Finding]:
     replicas = Counter(pod.workload for pod in live)
     for name, pod in {pod.workload: pod for pod in moving}.items():
-        if pod.managed and pod.runs_to_completion:
-            yield Finding(
-                code="JobInterrupted",
-                object=name,
-                message=f"{name} has a running pod that will be evicted, which may count as a "
-                "failure; let it finish first if it cannot start again.",
-            )
-        elif pod.managed and replicas[name] == 1:
+        if pod.managed and not pod.runs_to_completion and replicas[name] == 1:
             yield Finding(
                 code="SingleReplica",
                 object=name,
@@ -43,6 +37,33 @@ def about_pods(moving: Iterable[Pod], live: Iterable[Pod]) -> Iterator[Finding]:
                 message=f"{name} tolerates the cordon, so its pods may return to the old nodes, "
                 "which are not removed while one is there; narrow its tolerations.",
             )
+
+
+def about_unfinished_work(
+    snapshot: Snapshot, moving: Sequence[Pod], accept: Sequence[str]
+) -> Iterator[Finding]:
+    surviving = unfinished.surviving_jobs(moving, snapshot.spare_failures)
+    for pod in moving:
+        if not (why := unfinished.why_unfinished(pod)):
+            continue
+        is_waived = unfinished.is_waived(pod, accept)
+        goes = is_waived or unfinished.goes_when_time_is_up(pod, surviving)
+        then = (
+            "is evicted" if goes else f"pauses the operation; accept {unfinished.CODE} to evict it"
+        )
+        fate = (
+            "is evicted at once, as accepted"
+            if is_waived
+            else f"may run on for finishSeconds, and then {then}"
+        )
+        message = f"Pod {pod.key} {why}, so it {fate}."
+        yield Finding(code=unfinished.CODE, object=pod.workload, message=message)
+        if goes and pod.managed and pod.runs_to_completion:
+            message = (
+                f"{pod.workload} may have a pod evicted, which loses its work and may count as a "
+                "failure; let it finish first if it cannot start again."
+            )
+            yield Finding(code="JobInterrupted", object=pod.workload, message=message)
 
 
 def about_daemon_sets(

@@ -116,6 +116,7 @@ def preflight(
         (finding for finding in limited if finding.object not in blocked),
         unmanaged if evict_unmanaged else (),
         budget_warnings,
+        cautions.about_unfinished_work(snapshot, moving, accept),
         cautions.about_pods(moving, live),
         cautions.about_daemon_sets(snapshot, leaving, new),
         cautions.about_platform(old, new),

@@ -1,0 +1,40 @@
+"""Unfinished work: pods that an eviction would cost more than a restart."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from shared.domain.accepted import is_accepted
+from shared.workloads.objects import DO_NOT_DISRUPT, SAFE_TO_EVICT, Pod
+
+CODE = "UnfinishedWork"
+
+
+def why_unfinished(pod: Pod) -> str | None:
+    """What is said of the pod after its name. None for a pod that may simply be evicted."""
+    if pod.protection == DO_NOT_DISRUPT:
+        return f'is marked {DO_NOT_DISRUPT}: "true"'
+    if pod.of_job or _is_step(pod):
+        return f"is still running for {pod.workload}"
+    return f'is marked {SAFE_TO_EVICT}: "false"' if pod.protection else None
+
+
+def is_waived(pod: Pod, accept: Sequence[str]) -> bool:
+    return is_accepted(accept, CODE, pod.workload, f"Pod {pod.key}")
+
+
+def surviving_jobs(moving: Iterable[Pod], spare_failures: Mapping[str, float]) -> set[str]:
+    """The Jobs that would not fail even if all of these pods were evicted."""
+    counts = Counter(pod.workload for pod in moving if pod.of_job)
+    return {job for job, pods in counts.items() if pods <= spare_failures.get(job, 0)}
+
+
+def goes_when_time_is_up(pod: Pod, surviving: set[str]) -> bool:
+    """Else a person decides."""
+    if pod.protection == DO_NOT_DISRUPT or _is_step(pod):
+        return False
+    return not pod.of_job or pod.workload in surviving
+
+
+def _is_step(pod: Pod) -> bool:
+    """As of a workflow. One that was made for its node is an agent, which never ends."""
+    return pod.of_custom_resource and pod.runs_to_completion and not pod.made_with_node
