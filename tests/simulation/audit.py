@@ -37,7 +37,7 @@ async def _the_last_tag_holds(world, caller):
     """Unless something since has taken the pool away or back, or may have written another."""
     operations = [op for op in world.deployment.operations() if op["pool"] == caller.pool]
     tagging = [op for op in operations if op["kind"] != "Prune" and world.wish_of(op).tag]
-    is_undone = any(op["kind"] in ("Delete", "Release", "Rollback") for op in operations)
+    is_undone = any(op["kind"] in ("Delete", "Release", "Rollback", "Retire") for op in operations)
     if tagging and tagging[-1]["status"] == "Succeeded" and not is_undone:
         reply = await world.deployment.send("GET", world.site.path(caller.pool))
         tags = world.site.tags_in(reply.body) if reply.status == 200 else {}

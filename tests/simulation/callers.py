@@ -22,6 +22,8 @@ class Wish:
     bounds: tuple[int, int] | None = None
     vm_size: str | None = None
     tag: str | None = None
+    at_most: int | None = None  # Of a shrink: the machines to keep,
+    machine: str | None = None  # or the one to remove.
 
 
 class Caller:
@@ -77,6 +79,20 @@ class Caller:
         body = {"force": True, "maxSurge": self._random.randint(0, 2), "rollout": self._rollout()}
         await self._post("rollingUpdate", body)
 
+    async def shrink(self):
+        machines = [m for pool in self._site.family(self.pool) for m in self._machines_of(pool)]
+        if machines and self._random.random() < 0.3:
+            wish = Wish("shrink", machine=self._random.choice(machines))
+            body = {"instances": [wish.machine]}
+        else:
+            wish = Wish("shrink", at_most=self._random.choice((0, 1, 1, 1, 2)))
+            body = {"count": wish.at_most}
+        await self._send("POST", f"{self._path}/shrink", wish, body | {"rollout": self._rollout()})
+
+    async def retire(self):
+        retain = {"retainSeconds": self._random.choice((0, 120, 120, 600, None))}
+        await self._post("retire", {"rollout": self._rollout() | retain})
+
     async def rollback(self):
         await self._post("rollback")
 
@@ -108,6 +124,9 @@ class Caller:
     async def order(self, operation, name):
         path = f"{self._site.cluster.id}/operations/{operation}/{name}"
         await self._send("POST", path, Wish(name))
+
+    def _machines_of(self, pool):
+        return self._site.cluster.pools[pool].machines
 
     def _rollout(self):
         return {

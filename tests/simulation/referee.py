@@ -87,6 +87,10 @@ class Referee(logging.Handler):
             self._highest_serial.pop(pool, None)
         before = self._may_lose_pods.get(pool)
         self._may_lose_pods[pool] = self._is_callers_own(request, running)
+        if request.method == "DELETE" and not self._may_lose_pods[pool]:
+            others = set(site.cluster.pools) - {pool}
+            is_spare = site.provider == "aks" or others or self.has_lost_a_pool
+            self.require(is_spare and pool != "system", "a pool stays", f"{pool} was the last")
         response = await simulator.handle(request)
         self._deployment.note(
             f"backend {request.method} {request.path.rpartition('/')[2]} "

@@ -9,6 +9,9 @@ def shortfalls(world, operation, machines_at_start):
     if kind in ("Delete", "Prune", "Abort"):  # The audit finds a pruned pool that is still there.
         return
     revisions = [r for r in world.revisions(name) if r["name"] in site.cluster.pools]
+    if kind == "Retire":
+        yield from _still_serving(world, operation, revisions)
+        return
     serving = [r["name"] for r in revisions if r["state"] in ("Active", "Incoming")] or [name]
     pools = [site.cluster.pools[each] for each in serving if each in site.cluster.pools]
     wish = world.wish_of(operation)
@@ -19,12 +22,37 @@ def shortfalls(world, operation, machines_at_start):
         return
     elif len(pools) != 1:
         yield f"{len(pools)} serving pools"
+    elif kind == "Shrink":
+        yield from _not_shrunk(world, wish, pools[0])
+    elif kind == "Rollback" and operation["rollout"]["move"]["endsRetirement"]:
+        cordoned = (n["metadata"]["name"] for n in site.nodes_of(pools[0].name) if _is_cordoned(n))
+        yield from (f"{node} cordoned" for node in cordoned if node not in world.outsiders.cordoned)
     elif kind == "RollingUpdate":
         yield from (machine for machine in pools[0].machines if machine in machines_at_start)
     else:
         yield from _pods_left_behind(site, operation, revisions)
         if kind != "Rollback":
             yield from _differences(world, operation, wish, pools[0])
+
+
+def _is_cordoned(node):
+    return node["spec"].get("unschedulable")
+
+
+def _still_serving(world, operation, revisions):
+    yield from (f"{r['name']} {r['state']}" for r in revisions if r["state"] == "Active")
+    yield from _pods_left_behind(world.site, operation, revisions)
+
+
+def _not_shrunk(world, wish, pool):
+    bounds = world.site.bounds_of(pool.name)
+    if wish.machine in pool.machines:
+        yield wish.machine
+    if bounds and len(pool.machines) < bounds[0]:
+        yield f"fewer machines than its minimum of {bounds[0]}"
+    most = (wish.at_most or 0) + world.outsiders.machines_added
+    if wish.at_most is not None and len(pool.machines) > max(most, *(bounds or (0,))[:1]):
+        yield f"{len(pool.machines)} machines"
 
 
 def _pods_left_behind(site, operation, revisions):

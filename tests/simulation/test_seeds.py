@@ -46,7 +46,9 @@ def test_200_seeds_meet_every_fault_and_request_and_break_no_promise():
             assert endings[provider, kind, "Succeeded"], (provider, kind)
         assert endings[provider, "Replace", "Canceled"]
         assert endings[provider, "Replace", "Failed"]
+        assert endings[provider, "Retire", "Succeeded"]
     assert endings["aks", "RollingUpdate", "Succeeded"]
+    assert endings["aks", "Shrink", "Succeeded"]
 
 
 @pytest.mark.timeout(600)
