@@ -1,6 +1,6 @@
 metadata description = 'Poolwright and all that it runs on. One identity signs in everywhere; local keys are off.'
 
-import { Grant, Vault } from 'types.bicep'
+import { Endpoint, Grant, Policy, Subscription, Vault } from 'types.bicep'
 
 @description('Starts every resource name. Lower-case letters and digits.')
 @minLength(3)
@@ -28,6 +28,15 @@ param clusterServiceClient { id: string, tokenUrl: string }?
 
 @description('Where the secret settings are, if any is needed.')
 param vault Vault?
+
+@description('The only places that gates are read from and notifications sent to. Their secrets are in the vault.')
+param endpoints Endpoint[] = []
+
+@description('Gates that no caller can leave out, and where a second approver is needed.')
+param policies Policy[] = []
+
+@description('Which endpoints are told of what.')
+param notify Subscription[] = []
 
 @description('A subnet delegated to Microsoft.App/environments, from which private clusters can be reached. All outbound traffic then leaves through it.')
 param subnetId string = ''
@@ -110,9 +119,33 @@ module serviceBus 'modules/service-bus.bicep' = {
   }
 }
 
+// Azure resolves a reference only where it is a whole setting, so each secret gets one of its own.
+func secretSetting(index int, member string) string => 'POOLWRIGHT_ENDPOINT_${index}_${member}'
+
+var endpointSecrets = filter(
+  flatten(map(endpoints, (endpoint, index) => [
+    { setting: secretSetting(index, 'URL'), entry: endpoint.?urlSecret ?? '' }
+    { setting: secretSetting(index, 'TOKEN'), entry: endpoint.?tokenSecret ?? '' }
+  ])),
+  secret => !empty(secret.entry)
+)
+
+var endpointEntries = map(endpoints, (endpoint, index) => {
+  name: endpoint.name
+  members: union(
+    endpoint.?urlSecret == null ? { url: endpoint.?url } : { urlSetting: secretSetting(index, 'URL') },
+    endpoint.?tokenSecret == null ? {} : { tokenSetting: secretSetting(index, 'TOKEN') },
+    { audience: endpoint.?audience, scope: endpoint.?scope ?? '/' }
+  )
+})
+
 module vaultAccess 'modules/vault-access.bicep' = if (vault != null) {
   name: '${name}-vault-access'
-  params: { vault: vault!, principalId: identity.properties.principalId }
+  params: {
+    vault: vault!
+    principalId: identity.properties.principalId
+    endpointEntries: map(endpointSecrets, secret => secret.entry)
+  }
 }
 
 func vaultReference(vaultName string?, entry string?) string =>
@@ -171,7 +204,12 @@ module app 'modules/function-app.bicep' = {
       POOLWRIGHT_CLUSTER_SERVICE_CLIENT_ID: clusterServiceClient.?id ?? ''
       POOLWRIGHT_CLUSTER_SERVICE_CLIENT_SECRET: vaultReference(vault.?name, vault.?clusterServiceClientSecret)
       POOLWRIGHT_KUBECONFIGS: vaultReference(vault.?name, vault.?kubeconfigs)
+
+      POOLWRIGHT_ENDPOINTS: string(toObject(endpointEntries, entry => entry.name, entry => entry.members))
+      POOLWRIGHT_POLICIES: string(policies)
+      POOLWRIGHT_NOTIFY: string(notify)
     }
+    endpointSettings: toObject(endpointSecrets, secret => secret.setting, secret => vaultReference(vault.?name, secret.entry))
   }
 }
 

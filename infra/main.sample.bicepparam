@@ -10,6 +10,19 @@ param grants = [
   }
 ]
 
+param vault = { name: 'poolwright-secrets' }
+
+param endpoints = [
+  {
+    name: 'metrics'
+    url: 'https://example.westeurope.prometheus.monitor.azure.com'
+    audience: 'https://prometheus.monitor.azure.com'
+  }
+  { name: 'chat', urlSecret: 'slack-webhook-url' }
+]
+
+param notify = [{ endpoint: 'chat', format: 'slack' }]
+
 param subscribers = ['audit']
 
 param alertEmails = ['on-call@example.com']

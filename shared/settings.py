@@ -8,7 +8,7 @@ for that, as the type checker insists, and refuse rather than act as if nothing 
 import ipaddress
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -24,7 +24,9 @@ from pydantic import (
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from shared.domain.model import Json
+from shared.domain.notifications import Subscription
 from shared.domain.pace import Pace
+from shared.domain.policies import Policies
 from shared.timer_schedule import DEFAULT_POLL_SECONDS, MAX_POLL_SECONDS
 
 ARM_URL = "https://management.azure.com"
@@ -84,6 +86,15 @@ def json_such_as(example: str) -> BeforeValidator:
 
 # By cluster id: a kubeconfig's text, or the same as an object.
 Kubeconfigs = Annotated[dict[str, str | Json], NoDecode, json_such_as('{"ID": "KUBECONFIG"}')]
+# Each entry is checked by itself, in `endpoint_settings`.
+EndpointEntries = Annotated[dict[str, Any], NoDecode, json_such_as('{"NAME": {"url": "URL"}}')]
+PolicyList = Annotated[Policies, NoDecode, json_such_as('[{"scope": "ID", "gates": []}]')]
+Subscriptions = Annotated[
+    list[Subscription],
+    Field(max_length=16),  # An event's notifications are stored in one transaction.
+    NoDecode,
+    json_such_as('[{"endpoint": "NAME", "format": "slack"}]'),
+]
 
 
 def complaints(error: ValueError) -> list[str]:
@@ -129,10 +140,10 @@ class EnvironmentSettings(BaseSettings):
         except ValueError as error:
             if _MAY_BE_BROKEN not in field.metadata:
                 raise
-            return Broken(_name_of(str(field.validation_alias or info.field_name)), _cause(error))
+            return Broken(_name_of(str(field.validation_alias or info.field_name)), cause_of(error))
 
 
-def _cause(error: ValueError) -> str:
+def cause_of(error: ValueError) -> str:
     if not isinstance(error, ValidationError):
         return str(error)
     return "; ".join(_complaint(detail["loc"], detail["msg"]) for detail in error.errors())
@@ -151,6 +162,9 @@ class Settings(EnvironmentSettings):
     cluster_service_client_id: OrBroken[str | None] = None
     cluster_service_client_secret: OrBroken[SecretStr | None] = None
     kubeconfigs: OrBroken[Kubeconfigs] = Field(default={}, repr=False)
+    endpoints: OrBroken[EndpointEntries] = Field(default={}, repr=False)
+    policies: OrBroken[PolicyList] = []
+    notify: OrBroken[Subscriptions] = []
     subnet_id: OrBroken[str | None] = None
     poll_seconds: OrBroken[PollSeconds] = DEFAULT_POLL_SECONDS
     lease_seconds: OrBroken[LeaseSeconds] = DEFAULT_LEASE_SECONDS

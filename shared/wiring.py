@@ -16,10 +16,13 @@ from shared.credentials import (
     KUBERNETES_SCOPE,
     AzureIdentity,
     client_credentials,
+    fixed_token,
     token_of,
 )
 from shared.domain.callers import SignIn
 from shared.domain.clock import Clock, system_clock
+from shared.endpoint_settings import SETTING, EndpointSetting, read_endpoints
+from shared.endpoints.client import MAX_REPLY_BYTES, Endpoints, NamedEndpoint
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.logs import log
 from shared.engine.services import Services
@@ -50,6 +53,7 @@ class Platform:
     clock: Clock = system_clock
     random: Callable[[], Random] = SystemRandom
     transport: Callable[[], Transport] = HttpTransport
+    endpoint_transport: Callable[[], Transport] = lambda: HttpTransport(MAX_REPLY_BYTES)
     kubernetes_transport: Callable[[Cluster], Any] = lambda cluster: None
     broken_settings: Sequence[Broken] = ()
 
@@ -106,6 +110,8 @@ def assemble(settings: Settings, platform: Platform) -> App:
         aro.provider(endpoint("POOLWRIGHT_CLUSTER_SERVICE_URL", aro_url, aro_secret)),
     ]
 
+    endpoints = _named_endpoints(settings, platform, resources)
+    broken += endpoints.broken
     services = Services(
         store=platform.store,
         queue=platform.queue,
@@ -115,6 +121,9 @@ def assemble(settings: Settings, platform: Platform) -> App:
         pace=pace,
         clock=platform.clock,
         random=platform.random(),
+        endpoints=endpoints,
+        policies=settings.policies,
+        notify=settings.notify,
     )
     token = identity.token_for(KUBERNETES_SCOPE) if identity else None
     kubernetes = KubernetesAccess(
@@ -125,6 +134,32 @@ def assemble(settings: Settings, platform: Platform) -> App:
         log("bad-setting", str(each), logging.ERROR, setting=each.setting)
     subnet = None if isinstance(settings.subnet_id, Broken) else settings.subnet_id
     return App(services, kubernetes, platform.sign_in, resources, broken, subnet)
+
+
+def _named_endpoints(
+    settings: Settings, platform: Platform, resources: AsyncExitStack
+) -> Endpoints:
+    if isinstance(settings.endpoints, Broken):
+        return Endpoints(settings.endpoints)
+    transport = platform.endpoint_transport()
+    resources.push_async_callback(transport.aclose)
+
+    def named(name: str, entry: EndpointSetting | Broken) -> NamedEndpoint | Broken:
+        if isinstance(entry, Broken):
+            return entry
+        url = entry.url.get_secret_value()
+        token = fixed_token(entry.token, url)
+        if entry.audience:
+            if platform.identity is None:
+                return Broken(
+                    SETTING, f"{name}: an audience needs an Azure identity; there is none"
+                )
+            resource = entry.audience.removesuffix("/.default").rstrip("/")
+            token = platform.identity.token_for(f"{resource}/.default")
+        return NamedEndpoint(name, url, token, entry.scope, transport)
+
+    entries = read_endpoints(settings.endpoints)
+    return Endpoints({name: named(name, entry) for name, entry in entries.items()})
 
 
 def on_azure() -> App:

@@ -10,6 +10,7 @@ param alwaysReady int
 param alwaysReadyWorkers int
 param instanceMemoryMB int
 param settings object
+param endpointSettings object
 
 // HTTP functions scale together, and every other function by itself.
 var warm = [
@@ -43,7 +44,7 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
     virtualNetworkSubnetId: empty(subnetId) ? null : subnetId
     siteConfig: {
       minTlsVersion: '1.2'
-      appSettings: map(items(settings), setting => { name: setting.key, value: setting.value })
+      appSettings: map(items(union(settings, endpointSettings)), setting => { name: setting.key, value: setting.value })
     }
     functionAppConfig: {
       runtime: { name: 'python', version: pythonVersion }

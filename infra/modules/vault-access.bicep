@@ -4,9 +4,11 @@ import { Vault } from '../types.bicep'
 
 param vault Vault
 param principalId string
+param endpointEntries string[]
 
 var reader = '4633458b-17de-408a-b874-0445c86b69e6' // Key Vault Secrets User
-var names = filter([vault.?clusterServiceToken ?? '', vault.?clusterServiceClientSecret ?? '', vault.?kubeconfigs ?? ''], name => !empty(name))
+var stated = [vault.?clusterServiceToken ?? '', vault.?clusterServiceClientSecret ?? '', vault.?kubeconfigs ?? '']
+var names = filter(union(stated, endpointEntries), name => !empty(name))
 
 resource entries 'Microsoft.KeyVault/vaults/secrets@2023-07-01' existing = [
   for name in names: {

@@ -21,6 +21,7 @@ from shared.api import (
     clusters,
     history,
     instances,
+    notifications,
     openapi,
     operations,
     pools,
@@ -75,6 +76,7 @@ class Api:
                 yield from module.routes(provider)
         yield from operations.routes(None)
         yield clusters.route_for_all()
+        yield from notifications.routes()
         yield Route("GET", "/health", "Check that the API is up", _health, {200: Health})
         yield Route("GET", "/openapi.json", "Show this document", self._describe, {200: None})
 

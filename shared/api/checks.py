@@ -3,17 +3,17 @@
 import asyncio
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Literal
 
 from starlette.responses import Response
 
 from shared import names
 from shared.api import answers, network_fixes
 from shared.api.call import Call
+from shared.api.check import Check
+from shared.api.endpoint_checks import endpoint_checks
 from shared.api.routes import Route, cluster_path
 from shared.api.schemas import PageOf
 from shared.domain.coordination import Pulse
-from shared.domain.model import Model
 from shared.engine import pulse
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.rights import OptionalRight
@@ -25,13 +25,6 @@ MISSED_PULSES = 3
 KUBERNETES, RIGHTS, QUEUE = "Kubernetes API", "Kubernetes rights", "Queue"
 
 
-class Check(Model):
-    name: str
-    status: Literal["Passed", "Warning", "Failed", "Skipped"]
-    message: str
-    fix: str | None = None
-
-
 def routes(provider: Provider) -> Iterator[Route]:
     path, summary = f"{cluster_path(provider)}/checks", "Check what the cluster's operations need"
     yield Route("GET", path, summary, _checks, {200: PageOf(Check)}, provider)
@@ -40,6 +33,7 @@ def routes(provider: Provider) -> Iterator[Route]:
 async def _checks(call: Call) -> Response:
     backend, cluster = await _backend(call)
     checks = [*_caller(call), *_settings(call), backend, *await _kubernetes(call, cluster)]
+    checks += await endpoint_checks(call.services, str(call.cluster_id))
     checks += await _triggers(call)
     return answers.page(call, [check.to_json() for check in checks], None)
 

@@ -15,6 +15,7 @@ NEVER_ACCEPTED = (
     "PodRemains",
     "VolumeAttached",
     "NodeMissing",
+    "GateQueryInvalid",
     "NoKubernetesAccess",
     "WrongCluster",
     "NameUnavailable",

@@ -22,16 +22,16 @@ class Caller:
 
     def may(self, role: Role, resource_id: str) -> bool:
         return any(
-            grant.role in (role, "Operator") and _contains(grant.scope, resource_id)
+            grant.role in (role, "Operator") and contains(grant.scope, resource_id)
             for grant in self.grants
         )
 
     def may_read_within(self, scope: str) -> bool:
         """Whether a list at `scope` could show this caller anything."""
-        return self.may("Reader", scope) or any(_contains(scope, g.scope) for g in self.grants)
+        return self.may("Reader", scope) or any(contains(scope, g.scope) for g in self.grants)
 
 
-def _contains(scope: str, resource_id: str) -> bool:
+def contains(scope: str, resource_id: str) -> bool:
     # With the slash, a grant on `shop` does not reach `shop-2`.
     return f"{resource_id.lower()}/".startswith(f"{scope.lower().rstrip('/')}/")
 

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from shared.domain.gate_state import GateView
 from shared.domain.model import Json, Model, Time
 from shared.domain.operations import Event, Kind, Operation, Phase
 from shared.domain.outcomes import Status
@@ -31,6 +32,7 @@ class OperationView(Model):
     waiting_code: WaitCode | None = Field(None, description="A stable name for `waitingFor`.")
     events: list[Event]
     progress: Progress | None = Field(None, description="Of an operation that moves pods.")
+    gates: list[GateView] = Field([], description="The latest reading of each gate.")
 
 
 def view_of(operation: Operation) -> Json:
@@ -54,6 +56,9 @@ def view_of(operation: Operation) -> Json:
         waiting_code=operation.waiting_code,
         events=operation.events,
         progress=operation.rollout.progress() if operation.rollout else None,
+        gates=operation.gates.views(),
     )
-    with_nulls = view.model_dump(mode="json", include={"request", "waiting_for", "waiting_code"})
+    with_nulls = view.model_dump(
+        mode="json", include={"gates", "request", "waiting_for", "waiting_code"}
+    )
     return view.model_dump(mode="json", exclude_none=True) | with_nulls

@@ -13,10 +13,12 @@ from pydantic import Field, PrivateAttr
 
 from shared.domain.documents import Document
 from shared.domain.edits import Edit
+from shared.domain.gate_state import GateState
 from shared.domain.goals import Apply, Goal
 from shared.domain.model import Json, Model, Time, timestamp
 from shared.domain.next_move import Attempt
 from shared.domain.nodes import Finding
+from shared.domain.notifications import Happening
 from shared.domain.outcomes import GO_ON, Cause, Finish, Status
 from shared.domain.pace import DEADLINE
 from shared.domain.problems import Problem, clip
@@ -96,6 +98,7 @@ class Controls(Model):
     hurry: bool = False  # A scheduled prune is wanted now, whatever its window.
     resumed_at: Time | None = None
     accept: list[str] = []  # What each `resume` has added to the rollout's own.
+    keeps_canary_pause: bool = False  # The latest `resume` was by someone who may not approve.
     serial: int = 0  # Rises with every change, so that a step can tell that one came.
 
 
@@ -112,13 +115,17 @@ class Operation(Document):
     resource_id: str
     pool: str | None  # Lower-cased; None when the operation is on the cluster itself.
     requested_by: str
+    requested_by_id: str | None = None  # Unlike a name, it stays the same.
+    fleet_rollout: str | None = None  # The name of the one that started it.
     correlation_id: str
     start_time: Time
     request: AcceptedRequest | None = None  # None in one from before requests were recorded.
     joined: list[str] = []  # It only restates these operations, and shares their fate.
     goal: Goal | None = None  # No step rewrites it.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
+    is_increase: bool = False  # Of the size alone, so nothing holds it back.
     rollout: RolloutState | None = None
+    gates: GateState = Field(default_factory=GateState)
     window: Window | None = None  # Of a write that moves no pods.
 
     status: Status = Status.ACCEPTED
@@ -146,6 +153,12 @@ class Operation(Document):
     polling_since: Time | None = None  # Its steps have only looked since then.
 
     _unlogged: list[LogEntry] = PrivateAttr(default_factory=list)
+    _untold: list[Happening] = PrivateAttr(default_factory=list)
+
+    @property
+    def untold(self) -> list[Happening]:
+        """What its next save is to notify people of."""
+        return self._untold
 
     @property
     def key(self) -> OperationKey:
@@ -233,6 +246,7 @@ class Operation(Document):
     def say_paused(self, now: datetime, code: WaitCode, reason: str) -> None:
         self.waiting_code, self.waiting_for = code, clip(reason)
         self.note(now, "paused", reason)
+        self.untold.append("paused")
 
     def unpause(self, now: datetime) -> None:
         """For a caller. The time always rises, so that a step can tell each one from the last."""
@@ -249,8 +263,11 @@ class Operation(Document):
         if self.controls.resumed_at == self.resume_seen:
             return False
         self.resume_seen, self.halted, self.waiting_since = self.controls.resumed_at, False, None
+        self.gates.resume()
         if self.rollout:
+            stays = self.controls.keeps_canary_pause and self.rollout.drain.awaiting_resume
             self.rollout.drain = self.rollout.drain.resumed(now)
+            self.rollout.drain.awaiting_resume = stays
         return True
 
     def enter(self, now: datetime, phase: Phase, message: str) -> None:

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from shared.domain.gate_state import GateView
 from shared.domain.model import Model, Time
 from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
@@ -45,6 +46,7 @@ class Plan(Model):
     instances: list[str] | None = Field(
         None, description="The machines that a shrink would delete."
     )
+    gates: list[GateView] = Field([], description="One reading of each gate on Prometheus.")
     blockers: list[Finding] = []
     warnings: list[Finding] = []
     next_opening: Time | None = Field(None, description="Of the window; past if it is open now.")

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from shared.domain.accepted import Accepted
+from shared.domain.gates import Gates
 from shared.domain.model import Input
 from shared.domain.window import Window
 
@@ -57,6 +58,7 @@ class RolloutSettings(Input):
     drain_timeout_seconds: Timeout = 1800
     finish_seconds: Seconds = 1800
     accept: Accepted = []
+    gates: Gates = []
     pause_after_canary: bool = False
     on_failure: Literal["rollback", "pause"] = "rollback"
     retain_seconds: Seconds | None = 3600

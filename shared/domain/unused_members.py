@@ -19,14 +19,16 @@ OF_A_DRAIN = {
     "evict_unmanaged_pods",
 }
 OF_A_REVISION = {"retain_seconds", "keep_name"}
+OF_GATES = {"batch_soak_seconds", "health_timeout_seconds", "on_failure"}
 IN_PLACE = ("the backend makes this change in place", OF_A_DRAIN | OF_A_REVISION)
 UNUSED = {
-    Kind.CREATE: ("the pool is new", OF_A_DRAIN | OF_A_REVISION | {"force"}),
+    Kind.CREATE: ("the pool is new", OF_A_DRAIN | OF_A_REVISION | {"force", "gates"}),
     Kind.UPDATE: IN_PLACE,
     Kind.UPGRADE: IN_PLACE,
     Kind.ROLLBACK: (
         "a rollback starts at once, does not soak and pauses on any failure",
-        {"window", "batch_soak_seconds", "pause_after_canary", "on_failure", "keep_name", "force"},
+        {"window", "batch_soak_seconds", "pause_after_canary", "on_failure", "keep_name", "force"}
+        | {"gates"},
     ),
     Kind.ROLLING_UPDATE: (
         "a rolling update stays in its pool, in batches that maxSurge and maxUnavailable set",
@@ -38,13 +40,19 @@ UNUSED = {
 
 
 def unused_members(
-    kind: Kind, rollout: RolloutSettings | None, *, is_increase: bool = False
+    kind: Kind,
+    rollout: RolloutSettings | None,
+    *,
+    is_increase: bool = False,
+    is_gated: bool = False,
 ) -> Iterator[Finding]:
     if rollout is None:
         return
     reasons = [UNUSED.get(kind, ("", set[str]()))]
+    if kind in (Kind.UPDATE, Kind.UPGRADE) and is_gated and not is_increase:
+        reasons = [(why, members - OF_GATES) for why, members in reasons]
     if is_increase:
-        reasons.append(("a size increase never waits", {"window"}))
+        reasons.append(("a size increase never waits", {"window", "gates"}))
     if kind is Kind.REPLACE and rollout.keep_name:
         reasons.append(("keepName retains nothing", {"retain_seconds"}))
     defaults = RolloutSettings()

@@ -37,6 +37,7 @@ class WaitCode(StrEnum):
     WORKLOAD_NOT_READY = "WorkloadNotReady"
     UNFINISHED_WORK = "UnfinishedWork"
     SOAK = "Soak"
+    GATE = "Gate"
 
     POD_REMAINS = "PodRemains"
     VOLUME_ATTACHED = "VolumeAttached"
@@ -48,7 +49,7 @@ class WaitClock(Enum):
     """What ends a wait that has no `Limit` of its own."""
 
     DEADLINE = auto()  # Two hours without progress.
-    DRAIN = auto()  # The drain's own timeouts, which it keeps by workload.
+    DRAIN = auto()  # The drain's own timeouts, which it keeps by workload, or a gate's.
     CHOSEN = auto()  # Nothing: a person or a schedule chose it, so it may last for ever.
 
 

@@ -17,6 +17,7 @@ from shared.domain.requests import AcceptedRequest, with_reason
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.unused_members import unused_members
 from shared.engine.catalog import Catalog
+from shared.engine.policies import check_gates
 from shared.engine.restating import differing_rollouts
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, read_latest, transact
@@ -65,6 +66,7 @@ class Acceptance:
     ) -> Operation:
         """`rollout` is the member that the caller stated, if any."""
         request, now = self.request, self.transaction.now
+        gates = check_gates(self.transaction.services, kind, self.view.resource_id, rollout)
         stated = rollout.model_dump(mode="json", exclude_unset=True) if rollout else None
         asked = AcceptedRequest(method=request.method, rollout=stated, reason=request.reason)
         operation = Operation(
@@ -75,6 +77,8 @@ class Acceptance:
             resource_id=self.view.resource_id,
             pool=request.pool and request.pool.lower(),
             requested_by=request.caller.name,
+            requested_by_id=request.caller.id,
+            is_increase=is_increase,
             correlation_id=request.correlation_id,
             start_time=now,
             goal=goal,
@@ -83,7 +87,7 @@ class Acceptance:
         )
         accepted = f"{kind} accepted from {request.caller.name}."
         operation.note(now, "accepted", with_reason(accepted, request.reason))
-        unused = unused_members(kind, rollout, is_increase=is_increase)
+        unused = unused_members(kind, rollout, is_increase=is_increase, is_gated=bool(gates))
         for warning in differing_rollouts(rollout, joined) if joined else unused:
             operation.warn(now, warning)
         return operation

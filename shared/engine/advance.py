@@ -14,12 +14,14 @@ Read on in this order:
 from contextlib import suppress
 
 from shared.domain.documents import NewerFormat
+from shared.domain.notifications import Notification
 from shared.domain.operations import Operation, OperationKey
 from shared.domain.outcomes import LOST_REPLY, Finish, Outcome, Status, Wait, canceled
 from shared.domain.waits import WaitCode
 from shared.engine.announce import announce
 from shared.engine.clocks import timed
 from shared.engine.converge import await_lost_writes, setback
+from shared.engine.deliver import deliver
 from shared.engine.logs import about, log_fault
 from shared.engine.procedures import Procedure, Procedures
 from shared.engine.services import Services
@@ -34,6 +36,9 @@ CANNOT_SAVE = (LeaseLost, Conflict, StoreUnavailable, NewerFormat)
 
 
 async def advance(services: Services, procedures: Procedures, key: OperationKey) -> None:
+    if key.id.startswith(Notification.PREFIX):
+        await deliver(services, key)
+        return
     operation = await services.store.read(Operation, key.partition, key.id)
     if operation is None or not operation.is_due(services.clock()):
         return

@@ -1,4 +1,4 @@
-"""Archives and announces a finished operation. It stays due until both are done."""
+"""Tells of, archives and announces a finished operation. It stays due until all are done."""
 
 import logging
 from contextlib import suppress
@@ -6,15 +6,27 @@ from datetime import timedelta
 
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
+from shared.domain.notifications import Happening, Notification
 from shared.domain.operation_view import view_of
 from shared.domain.operations import Operation
+from shared.domain.outcomes import Status
+from shared.engine.deliver import TRY_FOR
 from shared.engine.logs import about, log
+from shared.engine.notices import notifications_of
 from shared.engine.services import Services
+from shared.engine.transaction import Transaction, transact
 from shared.messaging.protocol import MessagingUnavailable, archive_folder
 from shared.store.protocol import Conflict
 
+ENDINGS: dict[Status, Happening] = {
+    Status.SUCCEEDED: "succeeded",
+    Status.FAILED: "failed",
+    Status.CANCELED: "canceled",
+}
+
 
 async def announce(services: Services, operation: Operation) -> None:
+    await _notify(services, operation)
     view = view_of(operation)
     request = operation.model_dump(mode="json", include={"goal"})
     try:
@@ -29,6 +41,19 @@ async def announce(services: Services, operation: Operation) -> None:
         operation.mark_announced()
     with suppress(Conflict):  # Another worker did the same.
         await services.store.commit([operation])
+
+
+async def _notify(services: Services, operation: Operation) -> None:
+    """First, so that an archive that is down keeps no one from hearing of a failure."""
+    now = services.clock()
+
+    async def store_once(transaction: Transaction) -> None:
+        for owed in notifications_of(services, operation, ENDINGS[operation.status], now):
+            if not await transaction.find(Notification, owed.id):
+                transaction.put(owed)
+
+    if operation.end_time and now - operation.end_time < TRY_FOR:
+        await transact(services, operation.partition, store_once)
 
 
 def archive_path(operation: Operation) -> str:

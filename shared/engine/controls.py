@@ -13,6 +13,7 @@ from shared.domain.records import PoolRecord, Record
 from shared.domain.requests import with_reason
 from shared.domain.waits import WaitCode
 from shared.engine import queues
+from shared.engine.policies import needs_another_approver, own_approval
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
 
@@ -117,11 +118,23 @@ async def resume(
     if accept:
         _accept(operation, accept)
     if operation.is_paused:
+        _mind_second_approver(transaction.services, operation, caller)
         operation.unpause(transaction.now)
     accepting = f", accepting {', '.join(accept)}" if accept else ""
     why = with_reason(f"Resumed by {caller.name}{accepting}.", reason)
     operation.note(transaction.now, "resumed", why)
     _wake_if_running(transaction, operation)
+
+
+def _mind_second_approver(services: Services, operation: Operation, caller: Caller) -> None:
+    asker = operation.requested_by_id or (
+        caller.id if caller.name == operation.requested_by else ""
+    )
+    is_barred = needs_another_approver(services, [operation.resource_id], caller, asker)
+    if is_barred and operation.rollout and operation.rollout.drain.awaiting_resume:
+        raise own_approval(services, caller)
+    # A running step may reach the canary's end before it sees this resume.
+    operation.controls.keeps_canary_pause = is_barred
 
 
 def _accept(operation: Operation, accept: Sequence[str]) -> None:

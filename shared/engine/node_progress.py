@@ -1,10 +1,12 @@
 """A backend may show no progress in an upgrade of many hours. The pool's nodes do."""
 
 from contextlib import suppress
+from functools import partial
 
 from shared.domain.outcomes import Outcome, Wait
 from shared.domain.pace import STUCK_AFTER
 from shared.domain.records import PoolRecord
+from shared.engine.gates import between_gates
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.procedures import write
 from shared.engine.step import Step
@@ -13,7 +15,7 @@ from shared.kubernetes.errors import KubernetesUnavailable
 
 async def write_and_watch_nodes(access: KubernetesAccess, step: Step) -> Outcome:
     """Kubernetes is asked only when the operation would otherwise be reported as stuck."""
-    outcome, operation = await write(step), step.operation
+    outcome, operation = await between_gates(step, partial(write, step)), step.operation
     since = operation.progress_at or step.now
     seems_stuck = isinstance(outcome, Wait) and step.now - since >= STUCK_AFTER
     if seems_stuck and step.is_reminder_due and _backend_is_at_work(step):

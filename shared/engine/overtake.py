@@ -1,4 +1,4 @@
-"""A size increase waits for no rollout and no window.
+"""A size increase waits for no rollout, no window and no gate.
 
 Behind a running rollout it goes next, and the rollout applies it. Otherwise it goes ahead of the
 first operation that would hold it up.
@@ -30,7 +30,8 @@ def would_hold_up(operation: Operation) -> bool:
     awaits_window = (
         operation.window and not operation.attempts and operation.kind is not Kind.CREATE
     )
-    return bool(operation.rollout or awaits_window)
+    awaits_gates = operation.gates.records and not operation.attempts
+    return bool(operation.rollout or awaits_window or awaits_gates)
 
 
 async def overtake(

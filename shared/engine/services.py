@@ -1,17 +1,21 @@
 """All that the engine reaches outside itself. `shared.wiring` fills it in."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 from uuid import UUID
 
 from shared.domain.clock import Clock
 from shared.domain.ids import ClusterId
+from shared.domain.notifications import Subscription
 from shared.domain.pace import Pace
+from shared.domain.policies import Policy
 from shared.domain.problems import not_found
 from shared.domain.records import ClusterRecord
+from shared.endpoints.client import Endpoints
 from shared.messaging.protocol import Archive, Topic, WorkQueue
 from shared.providers.protocol import Cluster, Provider
+from shared.settings import Broken
 from shared.store.protocol import Store
 
 
@@ -25,6 +29,13 @@ class Services:
     pace: Pace
     clock: Clock
     random: Random
+    endpoints: Endpoints = field(default_factory=Endpoints)
+    policies: Sequence[Policy] | Broken = ()
+    notify: Sequence[Subscription] | Broken = ()
+
+    @property
+    def subscriptions(self) -> Sequence[Subscription]:
+        return () if isinstance(self.notify, Broken) else self.notify
 
     def provider_of(self, cluster: ClusterId) -> Provider:
         return self.providers[cluster.type.lower()]

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from shared.domain.operations import Lease, Operation, Phase
 from shared.domain.outcomes import Outcome, Status, Wait
-from shared.domain.pace import REMIND_EVERY
+from shared.domain.pace import REMIND_EVERY, STUCK_AFTER
 from shared.domain.pools import Observed
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
 from shared.domain.waits import WaitClock, WaitCode
@@ -23,6 +23,7 @@ from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, read_latest, transact
 from shared.store.protocol import Conflict
 
+STARTED = "Started."
 TRUST_A_SAVE_FOR = timedelta(seconds=1)
 
 # Changes other documents in the operation's next save. It may run more than once.
@@ -69,9 +70,9 @@ class Step:
             operation.due_at = operation.lease.until
             transaction.put(operation)
         if not is_started:
-            operation.enter(
-                now, Phase.PREFLIGHT if operation.rollout else Phase.APPLYING, "Started."
-            )
+            if not any(event.message == STARTED for event in operation.events):  # Nor afresh.
+                operation.untold.append("started")
+            operation.enter(now, Phase.PREFLIGHT if operation.rollout else Phase.APPLYING, STARTED)
         try:
             await transaction.commit()
             # Read after the operation, so that neither can be older than it.
@@ -142,9 +143,13 @@ class Step:
 
     def remind(self, event: str, message: str) -> None:
         """Warn now and then of a state that lasts, since an alert looks only at recent records."""
+        operation, last = self.operation, self.operation.reminded_at
         if self.is_reminder_due:
-            self.operation.reminded_at = self.now
-            log(event, message, logging.WARNING, **about(self.operation))
+            is_news = last is None or self.now - last >= STUCK_AFTER
+            if is_news and not operation.is_paused:  # People are told once, and of a pause apart.
+                operation.untold.append("stuck")
+            operation.reminded_at = self.now
+            log(event, message, logging.WARNING, **about(operation))
 
     def back_off(self) -> float:
         """Count a setback, and return the seconds to wait after it."""

@@ -9,6 +9,7 @@ from shared.domain.documents import Document
 from shared.domain.operations import Operation
 from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
 from shared.engine.logs import log_entry
+from shared.engine.notices import notifications_of
 from shared.engine.services import Services
 from shared.store.protocol import Conflict, D
 
@@ -56,12 +57,19 @@ class Transaction:
         self._removes.append(document)
 
     async def commit(self) -> None:
+        operations = [each for each in self._puts.values() if isinstance(each, Operation)]
+        notifications = [
+            notification
+            for operation in operations
+            for event in operation.untold
+            for notification in notifications_of(self.services, operation, event, self.now)
+        ]
         if self._puts or self._removes:
-            await self.services.store.commit(list(self._puts.values()), self._removes)
-        for document in self._puts.values():
-            if isinstance(document, Operation):
-                for entry in document.take_log():
-                    log_entry(document, entry)
+            await self.services.store.commit([*self._puts.values(), *notifications], self._removes)
+        for operation in operations:
+            operation.untold.clear()
+            for entry in operation.take_log():
+                log_entry(operation, entry)
 
 
 async def read_latest(services: Services, kind: type[D], partition: str, id: str) -> D | None:

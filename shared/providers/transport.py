@@ -44,7 +44,10 @@ class DisabledTransport:
 
 
 class HttpTransport:
-    """One kept pool of connections."""
+    """One kept pool of connections. With `most_bytes`, it stops reading a reply once past that."""
+
+    def __init__(self, most_bytes: int | None = None) -> None:
+        self._most_bytes = most_bytes
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -65,11 +68,19 @@ class HttpTransport:
                 method, URL(url, encoded=True), headers=headers, data=body, allow_redirects=False
             ) as reply:
                 names = {name.lower(): value for name, value in reply.headers.items()}
-                return RawReply(reply.status, names, await reply.read())
+                return RawReply(reply.status, names, await self._body_of(reply))
         except (aiohttp.ClientConnectorError, ssl.SSLError) as error:
             raise Unreachable("BackendUnreachable", str(error)) from None
         except aiohttp.ClientError:
             raise _cut() from None
+
+    async def _body_of(self, reply: aiohttp.ClientResponse) -> bytes:
+        if self._most_bytes is None:
+            return await reply.read()
+        body = bytearray()
+        while len(body) <= self._most_bytes and (chunk := await reply.content.read(2**16)):
+            body += chunk
+        return bytes(body)
 
     async def aclose(self) -> None:
         if "_session" in vars(self):

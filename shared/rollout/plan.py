@@ -11,6 +11,7 @@ from shared.domain.pools import Change, Effect
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.unused_members import unused_members
 from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.policies import check_gates
 from shared.engine.restating import differing_rollouts, pending
 from shared.engine.services import Services
 from shared.engine.views import View
@@ -18,6 +19,7 @@ from shared.engine.writes import Proposal
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import PoolChange
 from shared.rollout.identity import require_recorded_cluster
+from shared.rollout.plan_gates import with_gates
 from shared.rollout.survey import Survey, no_access, read_cluster
 from shared.rollout.undoing import (
     previous_revision,
@@ -37,12 +39,15 @@ async def plan(
     joined: Sequence[Operation] = (),
 ) -> Plan:
     """Of a PUT or a PATCH. `joined` are the open operations that it only restates."""
-    planned, rollout = await _change(services, access, view, proposal), proposal.rollout
-    is_increase = proposal.is_increase(view)
+    kind, rollout, is_increase = proposal.kind, proposal.rollout, proposal.is_increase(view)
+    gates = check_gates(services, kind, view.resource_id, rollout)
+    planned = await _change(services, access, view, proposal)
+    if kind is not Kind.REPLACE and proposal.changes and not is_increase:
+        planned = await with_gates(planned, services, view, kind, rollout)
     if joined:
         planned.warnings = [*planned.warnings, *differing_rollouts(rollout, joined)]
     else:
-        unused = unused_members(proposal.kind, rollout, is_increase=is_increase)
+        unused = unused_members(kind, rollout, is_increase=is_increase, is_gated=bool(gates))
         planned.warnings = [*planned.warnings, *unused]
         if rollout and rollout.window and not is_increase:
             planned.next_opening = rollout.window.next_opening(services.clock())
@@ -115,7 +120,7 @@ async def _change(
     snapshot = await snapshot_to_plan(access, view)
     survey = Survey(services, view.cluster, view.pool, settings)
     replacement = await survey.replacement(view.shown, proposal.after, snapshot)
-    return Plan(
+    planned = Plan(
         action="Replace",
         changes=shown_changes(proposal.changes),
         extra_nodes=replacement.size.count,
@@ -123,6 +128,7 @@ async def _change(
         blockers=replacement.findings.blockers,
         warnings=replacement.findings.warnings,
     )
+    return await with_gates(planned, services, view, Kind.REPLACE, settings, replacement.name)
 
 
 async def _checked(planned: Plan, view: View, proposal: Proposal) -> Plan:

@@ -12,6 +12,7 @@ from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.views import View
 from shared.rollout.plan import shown_changes, snapshot_to_plan, with_pending
+from shared.rollout.plan_gates import with_gates
 from shared.rollout.retire.survey import retirement, staying_pools, why_needed
 from shared.rollout.shrink.request import changes_by, count_change
 from shared.rollout.shrink.survey import choose, why_not_shrinkable
@@ -36,7 +37,7 @@ async def plan_shrink(
             )
             planned.instances = [member.machine.id for member in choice.going]
             planned.blockers, planned.warnings = choice.findings.blockers, choice.findings.warnings
-    return _with_settings(services, view, planned, Kind.SHRINK, request.rollout)
+    return await _with_settings(services, view, planned, Kind.SHRINK, request.rollout)
 
 
 async def plan_retire(
@@ -45,7 +46,7 @@ async def plan_retire(
     survey, live = _survey(services, view, rollout), await _live(view)
     found = await retirement(survey, live, await snapshot_to_plan(access, view))
     planned = Plan(action="Retire", changes=[], blockers=found.blockers, warnings=found.warnings)
-    return _with_settings(services, view, planned, Kind.RETIRE, rollout)
+    return await _with_settings(services, view, planned, Kind.RETIRE, rollout)
 
 
 async def plan_delete(services: Services, view: View) -> Plan:
@@ -72,10 +73,10 @@ async def _live(view: View) -> Observed:
     return live
 
 
-def _with_settings(
+async def _with_settings(
     services: Services, view: View, planned: Plan, kind: Kind, rollout: RolloutSettings | None
 ) -> Plan:
     planned.warnings = [*planned.warnings, *unused_members(kind, rollout)]
     if rollout and rollout.window:
         planned.next_opening = rollout.window.next_opening(services.clock())
-    return with_pending(planned, view)
+    return with_pending(await with_gates(planned, services, view, kind, rollout), view)

@@ -17,6 +17,7 @@ from shared.engine.node_progress import write_and_watch_nodes
 from shared.engine.procedures import Procedure
 from shared.engine.step import Step
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
+from shared.rollout.gates import await_first_pass
 from shared.rollout.run import Run
 
 R = TypeVar("R", bound=Run)
@@ -24,6 +25,10 @@ R = TypeVar("R", bound=Run)
 
 async def _no_increase(run: Run) -> None:
     return None
+
+
+async def _same_pool(run: Run) -> str:
+    return run.step.pool.active.name
 
 
 def _never(run: Run) -> bool:
@@ -45,6 +50,8 @@ class Phases(Generic[R]):
     increase: Callable[[R], Awaitable[Wait | None]] = _no_increase
     # Whether the current phase would fight that increase over the pool's size.
     awaits_increase: Callable[[R], bool] = _never
+    # The backend pool that the pods will go to, for the gates that are read before it exists.
+    planned_target: Callable[[R], Awaitable[str]] = _same_pool
 
     def procedure(self, access: KubernetesAccess) -> Procedure:
         return Procedure(partial(self._step, access), partial(self._give_up, access))
@@ -84,10 +91,15 @@ class Phases(Generic[R]):
                     return _sooner(step.paused(), increasing)
                 if increasing and self.awaits_increase(run):
                     return increasing
-            if outcome := await self.phases[operation.phase](run):
+            if outcome := await self._await_gates(run) or await self.phases[operation.phase](run):
                 return _sooner(outcome, increasing)
             if not await step.save() or step.now >= until:
                 return GO_ON
+
+    async def _await_gates(self, run: R) -> Outcome | None:
+        if run.operation.phase is not Phase.PREFLIGHT:
+            return None
+        return await await_first_pass(run, partial(self.planned_target, run))
 
 
 def _sooner(outcome: Outcome, increasing: Wait | None) -> Outcome:

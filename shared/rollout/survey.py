@@ -57,7 +57,7 @@ class Survey:
         """In place of the snapshot comes the blocker that says why there is none."""
         rules, checks, source = self.provider.rules, self.provider.checks, self.record.active.name
         pools = await self.provider.backend.list_pools(self.cluster)
-        name = await self._name_for(after, pools)
+        name = await self.name_for(after, pools)
         old = [] if isinstance(snapshot, Finding) else self.nodes_of(snapshot.nodes, source)
         size = rules.size_of(after)
         if size.bounds:
@@ -149,7 +149,7 @@ class Survey:
         label, value = self.provider.rules.node_selector(self.cluster, pool)
         return [node for node in nodes if node.labels.get(label) == value]
 
-    async def _name_for(self, pool: Json, pools: Sequence[Observed]) -> str:
+    async def name_for(self, pool: Json, pools: Sequence[Observed]) -> str:
         public_name = self.record.name.lower()
         if self.settings.keep_name and self.record.active.name != public_name:
             return public_name

@@ -25,7 +25,13 @@ from shared.settings import Settings
 from shared.store.protocol import StoreUnavailable
 from shared.timer_schedule import TIMER_SECONDS
 from shared.wiring import Platform, assemble
-from tests.simulation.links import BackendLink, KubernetesLink, MessagingLink, StoreLink
+from tests.simulation.links import (
+    BackendLink,
+    EndpointLink,
+    KubernetesLink,
+    MessagingLink,
+    StoreLink,
+)
 from tests.simulation.memory import Database
 from tests.simulation.virtual_time import clock, seconds
 from tests.simulation.weather import Fate, Service, Weather
@@ -64,6 +70,7 @@ class Instance:
             clock=clock,
             random=lambda: Random(deployment.random.getrandbits(64)),
             transport=lambda: BackendLink(self),
+            endpoint_transport=lambda: EndpointLink(self),
             kubernetes_transport=lambda cluster: KubernetesLink(
                 self, deployment.kubernetes[cluster.id.key]
             ),
@@ -102,6 +109,7 @@ class Deployment:
     def __init__(self, simulator, *, weather=None, seed=0, instances=3, **settings):
         self.simulator = simulator
         self.backend = simulator.handle
+        self.endpoint = None  # Answers for every named endpoint, given a URL, headers and a body.
         self.weather = weather or Weather()
         self.random = Random(seed)
         self.settings = Settings(
@@ -115,6 +123,7 @@ class Deployment:
         self._started = instances
         self.instances = [Instance(self, f"worker{n}") for n in range(instances)]
         self._operations = {}
+        self._due = {}  # When each document that the triggers follow is next due.
         self._tasks = set()
 
     def start(self):
@@ -184,8 +193,9 @@ class Deployment:
         return self.random.choice(awake or self.instances)
 
     def _feed(self, bodies):
-        if changed := [body for body in bodies if body["type"] == Operation.TYPE]:
-            self._operations |= {body["id"]: body for body in changed}
+        self._operations |= {body["id"]: body for body in bodies if body["type"] == Operation.TYPE}
+        if changed := [body for body in bodies if "dueAt" in body]:
+            self._due |= {body["id"]: body["dueAt"] for body in changed}
             self.trigger(lambda worker: worker.on_changes(changed), "feed")
 
     async def _keep_ticking(self):
@@ -195,6 +205,6 @@ class Deployment:
             if seconds() >= tick_at:
                 tick_at += TIMER_SECONDS * (1 + (seconds() - tick_at) // TIMER_SECONDS)
                 soon = timestamp(clock() + timedelta(seconds=TIMER_SECONDS))
-                if any(op["dueAt"] and op["dueAt"] <= soon for op in self._operations.values()):
+                if any(due and due <= soon for due in self._due.values()):
                     self.trigger(lambda worker: worker.on_tick(), "timer")  # An idle one is costly.
             await asyncio.sleep(self.settings.poll_seconds)

@@ -123,6 +123,16 @@ class BackendLink(Link):
             raise Unanswered("BackendUnreachable", "injected")
 
 
+class EndpointLink(Link):
+    """To gates and receivers."""
+
+    async def exchange(self, method, url, headers, body):
+        async with self.instance.calling(Service.ENDPOINT, is_write=True) as fate:
+            if fate is not Fate.FINE:
+                raise Unreachable("BackendUnreachable", "injected")
+            return await self.deployment.endpoint(url, headers, body)
+
+
 class KubernetesLink(Link, httpx2.AsyncBaseTransport):
     def __init__(self, instance, kubernetes):
         super().__init__(instance)

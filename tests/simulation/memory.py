@@ -59,7 +59,7 @@ class Database:
 
     def scan(self, type, partition, position=None):
         found = (self.find(partition, id, position) for id in self._versions[partition])
-        return [version for version in found if version and version.body["type"] == type]
+        return [version for version in found if version and type in (None, version.body["type"])]
 
     def commit(self, puts, removes):
         """Gives the commit's position, which is also the etag of all that it put."""
@@ -115,8 +115,8 @@ class MemoryStore:
         return _load_each(kind, self._scan(kind, partition), skipped)
 
     async def due(self, now, limit):
-        moment, bodies = timestamp(now), (version.body for version in self._scan(Operation))
-        due = [body for body in bodies if body["dueAt"] and body["dueAt"] <= moment]
+        moment, bodies = timestamp(now), (version.body for version in self._scan(None))
+        due = [body for body in bodies if body.get("dueAt") and body["dueAt"] <= moment]
         due.sort(key=lambda body: body["dueAt"])
         return [OperationKey(body["partition"], body["id"]) for body in due[:limit]]
 
@@ -148,7 +148,7 @@ class MemoryStore:
         return [
             version
             for each in (self._database.partitions if partition is None else [partition])
-            for version in self._database.scan(kind.TYPE, each, self._position(each))
+            for version in self._database.scan(kind and kind.TYPE, each, self._position(each))
         ]
 
 

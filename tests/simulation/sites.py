@@ -19,7 +19,7 @@ class WatchedKubernetes(Kubernetes):
     def __init__(self, ready_after, identity=0):
         super().__init__(clock=epoch, ready_after=ready_after, identity=identity)
         self.listeners = self._registry.listeners
-        self.before_removal = lambda name: None
+        self.before_removal = self.before_eviction = lambda name: None
         self.is_removing = self.is_outsiders_doing = False
         self.stand_in = None  # Another cluster, which answers at this one's address.
 
@@ -27,6 +27,8 @@ class WatchedKubernetes(Kubernetes):
         own = super().transport()
 
         async def answer(request):
+            if request.url.path.endswith("/eviction") and "dryRun" not in str(request.content):
+                self.before_eviction(request.url.path.split("/")[-2])
             transport = self.stand_in.transport() if self.stand_in else own
             return await transport.handle_async_request(request)
 

@@ -12,6 +12,7 @@ class Service(Enum):
     QUEUE = "queue"
     TOPIC = "topic"
     ARCHIVE = "archive"
+    ENDPOINT = "endpoint"
 
 
 class Fate(Enum):

@@ -14,6 +14,7 @@ from tests.simulation.deployment import Deployment
 from tests.simulation.hazards import Hazards
 from tests.simulation.outsiders import Outsiders
 from tests.simulation.referee import Referee
+from tests.simulation.signals import Signals
 from tests.simulation.sites import TIER, AksSite, AroSite, WatchedKubernetes, is_paused
 from tests.simulation.storm import LEASE_SECONDS, POLL_SECONDS, Storm
 from tools.simulator import Simulator
@@ -58,6 +59,7 @@ class World:
         self.site = random.choice((AksSite, AroSite))(simulator, kubernetes)
         self.storm = Storm(Random(random.getrandbits(64)))
         cluster = self.site.cluster
+        self.signals = Signals(seed, has_pods)
         self.deployment = Deployment(
             simulator,
             weather=self.storm,
@@ -66,6 +68,7 @@ class World:
             poll_seconds=POLL_SECONDS,
             lease_seconds=LEASE_SECONDS,
             kubeconfigs={cluster.id: kubernetes.kubeconfig()} if kubernetes else {},
+            **self.signals.settings,
         )
         self.deployment.kubernetes[cluster.id.lower()] = kubernetes
         self.bounds = (1, 4) if has_pods and random.random() < 0.4 else None
@@ -74,6 +77,7 @@ class World:
         self.callers = []
         self.referee = Referee(self)
         self.outsiders, self.hazards = Outsiders(self), Hazards(self)
+        self.signals.watch(self)
 
     def open(self, pool=None):
         operations = self.deployment.operations()
@@ -104,12 +108,14 @@ class World:
             await asyncio.gather(*actors, self.outsiders.meddle())
             await self.deployment.until(lambda: not self.running(), self.random.choice((0, 300)))
             self.storm.stop()
+            self.signals.calm()
             self.site.cluster.seconds = usual_seconds
             self.deployment.note("the faults stop")
             if self.site.kubernetes and self.random.random() < SHARE_MADE_AGAIN:
                 await self._await_stalled_workers()
                 await self.hazards.make_cluster_again()
             elif not self.referee.broken and await self._settle():
+                await self.signals.audit()
                 await audit(self)
         provider, operations = self.site.provider, self.deployment.operations()
         endings = Counter((provider, op["kind"], op["status"]) for op in operations)

@@ -18,7 +18,7 @@ from tools.cli.plans import change_line
 from tools.cli.rollout_options import Accept, duration
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, span, state, table
-from tools.cli.watch import SHORT_ID, details, event_line, follow, title
+from tools.cli.watch import SHORT_ID, details, event_line, follow, gate_line, title
 
 app = group("Follow and steer the work that was accepted.")
 
@@ -231,6 +231,7 @@ def _described(operation: Json) -> list[RenderableType]:
     return [
         table((), rows),
         *([Text(), *changes] if changes else []),
+        *map(gate_line, operation.get("gates", ())),
         *details(operation),
         Text(),
         *map(event_line, operation["events"]),

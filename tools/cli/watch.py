@@ -123,6 +123,13 @@ def event_line(event: Json) -> RenderableType:
     return hanging(plain(event["time"][11:19], "dim"), event["message"])
 
 
+def gate_line(gate: Json) -> Text:
+    style = {"Passing": "green", "Failing": "red"}.get(gate["state"], "yellow")
+    return Text.assemble(
+        plain(f"Gate {gate['name']}: "), plain(gate["state"], style), plain(f". {gate['message']}")
+    )
+
+
 def details(operation: Json) -> list[RenderableType]:
     """The parts of its error, such as each blocker."""
     return [
@@ -156,7 +163,7 @@ def _failure(operation: Json) -> Failure:
 
 async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:
     screen, told = session.screen, set[tuple[str, str]]()
-    live, standing = None, None
+    live, standing, gates = None, None, list[Text]()
     async with AsyncExitStack() as stack:
         if screen.console.is_interactive:
             live = stack.enter_context(Live(console=screen.console, transient=True))
@@ -178,6 +185,9 @@ async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:
                 live.update(_status(operation))
             elif not ended and now != standing:
                 screen.say(standing := now)
+            before, gates = gates, [gate_line(gate) for gate in operation.get("gates", ())]
+            if not live:
+                screen.show(*(line for line in gates if line not in before))
     return operation
 
 
@@ -196,4 +206,5 @@ def _status(operation: Json) -> RenderableType:
         Text.assemble(plain(operation["phase"], "bold cyan"), _moved(operation, "  ")),
         plain(span(operation["startTime"]), "dim"),
     )
-    return Group(line, plain(operation["waitingFor"] or "", "yellow"))
+    gates = map(gate_line, operation.get("gates", ()))
+    return Group(line, *gates, plain(operation["waitingFor"] or "", "yellow"))

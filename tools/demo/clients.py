@@ -72,8 +72,8 @@ class Operation:
     async def status(self) -> Json:
         return await call(self.client, "GET", self.url)
 
-    async def follow(self, screen: Screen) -> Any:
-        """Show its events until it has succeeded. Gives what the SDK's own poller returns."""
+    async def watch(self, screen: Screen) -> Json:
+        """Show its events until it has ended or paused."""
         shown: list[Json] = []
         while True:
             status = await self.status()
@@ -83,8 +83,12 @@ class Operation:
                     age = _time(event["time"]) - _time(status["startTime"])
                     screen.say(event["message"], lead=f"  {age.total_seconds():4.1f}s  ")
             if "endTime" in status or status["paused"]:
-                break
+                return status
             await asyncio.sleep(LOOK_SECONDS)
+
+    async def follow(self, screen: Screen) -> Any:
+        """Watch it succeed. Gives what the SDK's own poller returns."""
+        status = await self.watch(screen)
         if status["status"] != "Succeeded":
             why = status.get("error", {}).get("message") or status["waitingFor"]
             raise WrongOutcome(f"The {status['kind']} did not succeed: {why}")

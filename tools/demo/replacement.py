@@ -26,7 +26,7 @@ async def replace_and_roll_back(
     put, where = client.agent_pools.begin_create_or_update, (cluster.group, cluster.name, POOL)
     path, old_size = f"{cluster.id}/agentPools/{POOL}", cluster.pools[POOL].size.name
     change: Json = {"properties": {"vmSize": NEW_SIZE}}
-    pods = _ready_pods(kubernetes).total()
+    pods = ready_pods(kubernetes).total()
     screen.say(f"Pool {POOL} runs {pods} pods of {APP}, whose budget lets one be down at a time.")
 
     screen.step("A plain PUT is refused, as AKS would refuse it.")
@@ -67,7 +67,7 @@ async def _watch_pods_move(
     async def sample() -> None:
         moved = 0
         while True:
-            ready = _ready_pods(kubernetes)
+            ready = ready_pods(kubernetes)
             counts.append(ready.total())
             if ready[size] != moved:
                 moved = ready[size]
@@ -80,13 +80,13 @@ async def _watch_pods_move(
         await operation.follow(screen)
     finally:
         sampling.cancel()
-    screen.check(f"Ready pods on {size} nodes", _ready_pods(kubernetes)[size], pods)
+    screen.check(f"Ready pods on {size} nodes", ready_pods(kubernetes)[size], pods)
     if min(counts) < pods - 1:
         raise WrongOutcome(f"The budget was broken: only {min(counts)} of {pods} pods were Ready.")
     screen.passed(f"Fewest Ready pods, as Kubernetes saw it: {min(counts)} of {pods}")
 
 
-def _ready_pods(kubernetes: Kubernetes) -> Counter[str]:
+def ready_pods(kubernetes: Kubernetes) -> Counter[str]:
     """By the VM size of their nodes."""
     sizes = {
         node["metadata"]["name"]: node["metadata"]["labels"]["node.kubernetes.io/instance-type"]

@@ -11,7 +11,7 @@ from azure.mgmt.containerservice.aio import ContainerServiceClient
 from azure.mgmt.redhatopenshifthcp.aio import RedHatOpenShiftHcpMgmtClient
 
 from shared.settings import Settings
-from tools.demo import clients, lives
+from tools.demo import clients, gate, lives
 from tools.demo.replacement import replace_and_roll_back
 from tools.demo.screen import Screen, WrongOutcome
 from tools.local.host import local_host
@@ -37,9 +37,12 @@ async def run() -> None:
 async def tour(simulator: Simulator, samples: Samples) -> str | None:
     """What went wrong, if anything did."""
     with TemporaryDirectory(prefix="poolwright-demo-") as data:
-        async with simulator.serve() as backend:
+        async with simulator.serve() as backend, gate.error_ratio(samples.shop_kubernetes) as url:
             settings = Settings(
-                aks_url=backend, cluster_service_url=backend, poll_seconds=POLL_SECONDS
+                aks_url=backend,
+                cluster_service_url=backend,
+                poll_seconds=POLL_SECONDS,
+                endpoints={gate.ENDPOINT: {"url": url}},
             )
             async with local_host(settings, Path(data), tick_seconds=POLL_SECONDS) as host:
                 try:
@@ -65,4 +68,5 @@ async def _show(url: str, samples: Samples) -> None:
         await lives.on_aks(screen, aks, samples.shop)
         await lives.on_aro(screen, aro, samples.bank)
         await replace_and_roll_back(screen, aks, samples.shop, samples.shop_kubernetes)
+        await gate.catch_a_bad_change(screen, aks, samples.shop, samples.shop_kubernetes)
     screen.step("Every check passed. To try it yourself: poolwright serve")

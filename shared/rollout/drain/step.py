@@ -14,6 +14,7 @@ from shared.rollout.checks import autoscaled_pools, note_findings
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
 from shared.rollout.removal import open_nodes
+from shared.rollout.gates import DrainGates
 from shared.rollout.run import Run
 from shared.workloads.drain.spec import (
     BetweenBatches,
@@ -22,6 +23,7 @@ from shared.workloads.drain.spec import (
     Draining,
     DrainSpec,
     Reopen,
+    Soaked,
     Stuck,
     Unhealthy,
 )
@@ -78,7 +80,9 @@ async def drain_nodes(
     has another answer.
     """
     step, state, operation = run.step, run.state, run.operation
-    interrupted, held = False, list[Outcome]()
+    interrupted, held, gates = False, list[Outcome](), DrainGates(run)
+    if stop := await gates.hold():
+        return stop
 
     async def save(progress: DrainState) -> bool:
         nonlocal interrupted
@@ -86,21 +90,25 @@ async def drain_nodes(
         if (shown := state.progress()).nodes_total:
             percent = FIRST_PERCENT + DRAIN_PERCENT * shown.nodes_done // shown.nodes_total
             operation.percent_complete = max(operation.percent_complete, percent)
-        if progress.waiting_for:
+        if progress.waiting_for and not gates.are_awaited:
             operation.wait_for(step.now, progress.waiting_code, progress.waiting_for)
         interrupted = not await step.save()
-        return not interrupted
+        # The drain saves just before it evicts, so no pod goes on a reading that is overdue.
+        if not interrupted and (stop := await gates.hold_after_save()):
+            held.append(stop)
+        return not (interrupted or held)
 
     async def may_start(nodes: Sequence[str]) -> bool:
         for check in BATCH_CHECKS:
             if outcome := await check(run, spec, nodes):
                 held.append(outcome)
                 return False
+        gates.count_batch()
         return True
 
     outcome = await drain(
         await run.kubernetes(),
-        spec,
+        gates.applied_to(spec),
         state.drain,
         clock=step.services.clock,
         until=step.now + step.services.pace.lease / 3,
@@ -108,14 +116,16 @@ async def drain_nodes(
         may_start=may_start,
         autoscaled=partial(autoscaled_pools, run),
     )
-    if isinstance(outcome, BetweenBatches):
+    if held or isinstance(outcome, BetweenBatches):
         return held[0]
     if interrupted:
         return GO_ON
     if isinstance(outcome, Reopen):
         refused = await open_nodes(run, run.source, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
         return refused or Wait(outcome.reason, code=WaitCode.NO_ROOM, clock=WaitClock.DRAIN)
-    return _next_after(run, outcome, stopped)
+    if isinstance(outcome, Soaked):
+        return await gates.await_pass(outcome.since)
+    return gates.in_time_to_read(_next_after(run, outcome, stopped))
 
 
 def _next_after(

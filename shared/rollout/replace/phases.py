@@ -10,6 +10,7 @@ from shared.domain.operations import Kind, Phase
 from shared.domain.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, Status, Wait, succeeded
 from shared.domain.pools import Size
 from shared.domain.waits import WaitCode
+from shared.rollout.checks import survey_of
 from shared.rollout.increases import INCREASE, apply_increase
 from shared.rollout.replace import begin, finish, move
 from shared.rollout.run import Run
@@ -20,6 +21,14 @@ from shared.rollout.sizes import resize
 async def _begin(run: Run) -> Outcome | None:
     is_rollback = run.operation.kind is Kind.ROLLBACK
     return await (begin.begin_rollback(run) if is_rollback else begin.begin_replacement(run))
+
+
+async def _planned_target(run: Run) -> str:
+    step = run.step
+    if step.pool.observed is None:
+        return step.pool.active.name
+    pools = await step.provider.backend.list_pools(step.cluster)
+    return await survey_of(run).name_for(step.pool.observed.body, pools)
 
 
 async def _give_up(run: Run, ending: Finish) -> Outcome:
@@ -83,4 +92,5 @@ REPLACEMENT = Phases(
     past_cancel=Phase.REMOVING,
     increase=_increase,
     awaits_increase=_awaits_increase,
+    planned_target=_planned_target,
 )

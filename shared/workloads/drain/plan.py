@@ -25,6 +25,7 @@ from shared.workloads.drain.spec import (
     DrainOutcome,
     DrainSpec,
     Reopen,
+    Soaked,
     Stuck,
     Unhealthy,
 )
@@ -296,6 +297,9 @@ class DrainPlan:
             state.soak_until = state.soak_until or now + soak
             if now < state.soak_until:
                 return Watch(state.soak_until)
+        if not self._spec.has_passed(state.soak_until or now):
+            state.soak_until = state.soak_until or now
+            return Soaked(state.soak_until)
         if moved and self._spec.canary and not state.canary_done:
             goes_on = not self._target_proven() and self._batches.can_test_target()
             if isinstance(goes_on, ReadPods):

@@ -14,6 +14,8 @@ class DrainSpec:
     leaving: Callable[[Node], bool]
     receiving: Callable[[Node], bool]
     settings: RolloutSettings
+    # Whether the user's gates have passed since then. No batch ends without that.
+    has_passed: Callable[[datetime], bool] = lambda since: True
     canary: bool = True  # One node at a time, until a moved pod is Ready on a receiving node.
     one_batch: bool = False  # Every leaving node at once, whatever the settings' batch size.
     rollback: bool = False  # No soak or pause; broken pods go first, from every leaving node.
@@ -30,6 +32,13 @@ class Draining:
     reason: str
     come_back_at: datetime | None = None  # None means at once.
     code: WaitCode = WaitCode.DRAINING
+
+
+@dataclass(frozen=True, slots=True)
+class Soaked:
+    """The batch lacks only a pass of the gates, read at that time or later."""
+
+    since: datetime
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,4 +73,4 @@ class Unhealthy:
     reason: str
 
 
-DrainOutcome = Drained | Draining | BetweenBatches | CanaryDone | Reopen | Stuck | Unhealthy
+DrainOutcome = Drained | Draining | Soaked | BetweenBatches | CanaryDone | Reopen | Stuck | Unhealthy
