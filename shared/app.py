@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from shared.domain.callers import SignIn
+from shared.domain.operations import OperationKey
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.worker import Worker
@@ -15,6 +16,7 @@ from shared.settings import Broken
 
 if TYPE_CHECKING:
     from shared.api.app import Api
+    from shared.engine.catalog import Catalog
 
 
 @dataclass
@@ -27,12 +29,21 @@ class App:
     subnet: str | None = None
 
     @cached_property
+    def catalog(self) -> "Catalog":
+        from shared.engine.catalog import Catalog
+
+        return Catalog(self.services)
+
+    @cached_property
+    def signed_in(self) -> SignIn:
+        return self.sign_in()
+
+    @cached_property
     def api(self) -> "Api":
         from shared.api.app import Api
         from shared.api.call import Context
-        from shared.engine.catalog import Catalog
 
-        catalog, sign_in = Catalog(self.services), self.sign_in()
+        catalog, sign_in = self.catalog, self.signed_in
         return Api(
             Context(
                 self.services, catalog, sign_in, self.kubernetes, self.broken_settings, self.subnet
@@ -41,7 +52,12 @@ class App:
 
     @cached_property
     def worker(self) -> Worker:
-        return Worker(self.services, partial(procedure_of, self.kubernetes))
+        return Worker(self.services, partial(procedure_of, self.kubernetes), self._fleet_step)
+
+    async def _fleet_step(self, key: OperationKey) -> None:
+        from shared.fleet.steps import take_step
+
+        await take_step(self.services, self.catalog, self.kubernetes, lambda: self.signed_in, key)
 
     async def aclose(self) -> None:
         await self.resources.aclose()

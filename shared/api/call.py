@@ -28,6 +28,7 @@ NAMES = {
     "resourceGroupName": (r"[\w.()-]{0,89}[\w()-]", "up to 90 letters, digits or _ - . ( )"),
     "clusterName": (r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}", "up to 63 letters, digits, _ or -"),
     "operationId": (r"[A-Za-z0-9-]{1,64}", "an operation's name"),
+    "fleetRolloutName": (r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "up to 63 letters, digits or . _ -"),
 }
 
 
@@ -109,16 +110,19 @@ class Call:
         url = self.http.base_url
         return f"{url.scheme if is_loopback(url.hostname) else 'https'}://{url.netloc}"
 
+    @property
+    def correlation_id(self) -> str:
+        headers = self.http.headers
+        given = headers.get("x-ms-correlation-request-id") or headers.get("x-ms-client-request-id")
+        return clip(given or self.http.state.request_id, 100)
+
     async def accept(self, decide: Decide, *, reread: bool = False) -> Accepted:
         headers = self.http.headers
-        correlation = headers.get("x-ms-correlation-request-id") or headers.get(
-            "x-ms-client-request-id"
-        )
         request = Request(
             caller=self.caller,
             cluster=self.cluster_id,
             pool=self.pool if "poolName" in self.http.path_params else None,
-            correlation_id=clip(correlation or self.http.state.request_id, 100),
+            correlation_id=self.correlation_id,
             fingerprint=self._fingerprint(),
             if_match=_etags(headers.get("if-match")),
             if_none_match=_etags(headers.get("if-none-match")),

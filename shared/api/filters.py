@@ -1,6 +1,7 @@
 """The query parameters that narrow a list of operations, or a cluster's history."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from shared.api import answers
@@ -34,16 +35,16 @@ def query_of(call: Call) -> OperationQuery:
     )
 
 
-def unknown_parameters(call: Call) -> list[Finding]:
+def unknown_parameters(call: Call, known: Sequence[str] = FILTERS) -> list[Finding]:
     """A misspelt filter would otherwise pass for one that matched everything."""
     unknown = [
-        name[:100] for name in call.http.query_params if name not in (*FILTERS, "api-version")
+        name[:100] for name in call.http.query_params if name not in (*known, "api-version")
     ]
     return [
         Finding(
             code="UnknownParameter",
             object=name,
-            message=f"The parameter {name!r} was ignored. This list takes {', '.join(FILTERS)}.",
+            message=f"The parameter {name!r} was ignored. This list takes {', '.join(known)}.",
         )
         for name in unknown[:MAX_WARNINGS]
     ]

@@ -19,6 +19,8 @@ TEXT = {"type": "string"}
 QUERY: dict[str, Json] = {
     "api-version": TEXT | {"pattern": API_VERSION},
     "$top": {"type": "integer", "minimum": 1},
+    "select": TEXT | {"description": "A selector, as JSON."},
+    "refresh": {"type": "boolean"},
     "open": {"type": "boolean"},
     "since": TEXT | {"format": "date-time"},
     "until": TEXT | {"format": "date-time"},
@@ -55,7 +57,7 @@ def document(routes: Sequence[Route]) -> Json:
 
 def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
     responses: Json = {"default": {"description": "An error", "content": content[ErrorResponse]}}
-    starts_operation = route.writes and "/operations/" not in route.path
+    starts_operation = route.writes and bool(route.provider) and "/operations/" not in route.path
     for status, schema in route.answers.items():
         response: Json = {"description": HTTPStatus(status).phrase}
         if schema:

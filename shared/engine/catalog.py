@@ -12,18 +12,19 @@ from functools import partial
 from typing import TypeVar
 
 from shared.domain.documents import NewerFormat
+from shared.domain.foreign_pools import foreign_pools
 from shared.domain.ids import ClusterId
 from shared.domain.model import timestamp
 from shared.domain.nodes import Finding
 from shared.domain.pace import FRESH_FOR
 from shared.domain.pools import Observed
 from shared.domain.problems import not_found
-from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
+from shared.domain.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record, Unanswered
 from shared.engine.cluster_end import end_cluster, has_ended
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, transact
 from shared.engine.views import View
-from shared.providers.errors import BackendError, Refused, Transient
+from shared.providers.errors import BackendError, Paced, Refused, Transient
 from shared.providers.protocol import Cluster, Provider
 from shared.store.protocol import Conflict, Skipped
 
@@ -113,8 +114,18 @@ class Catalog:
                 warnings.append(_from_memory(self._services.provider_of(cluster.id), error, seen))
             records = await self._store.all(PoolRecord, record.partition, [])
         warnings += [other.warning for other in skipped]
-        views = await self._views([(cluster, record) for record in records], warnings)
+        views = await self.views([(cluster, record) for record in records], warnings)
         return [view for view in views if view.shown is not None]
+
+    async def refresh_pools(self, record: ClusterRecord) -> None:
+        """However fresh they are. If the backend gives no list, the record says why."""
+        try:
+            await self._list_pools(record)
+        except Paced:
+            raise
+        except BackendError as error:
+            record.unanswered = Unanswered(time=self._services.clock(), error=error.problem)
+            await self._store_each([record])
 
     async def clusters(
         self,
@@ -147,12 +158,12 @@ class Catalog:
         newer, pairs = {other.partition for other in skipped}, []
         for cluster in found:
             if cluster.id.key not in newer:
-                record = records.get(cluster.id.key) or _blank_cluster(cluster.id)
+                record = records.get(cluster.id.key) or blank_cluster(cluster.id)
                 record.observed = cluster.observed
                 pairs.append((cluster, record))
-        return await self._views(pairs, warnings)
+        return await self.views(pairs, warnings)
 
-    async def _views(
+    async def views(
         self, pairs: Sequence[tuple[Cluster, Record]], warnings: list[Finding]
     ) -> list[View]:
         views = []
@@ -199,7 +210,7 @@ class Catalog:
             known = await end_cluster(self._services, known)
         if live is None:
             raise not_found(str(id))
-        record = known or _blank_cluster(id)
+        record = known or blank_cluster(id)
         record.has_ended = False
         record.observe(live, now)
         await self._keep_cluster(record)
@@ -235,7 +246,9 @@ class Catalog:
                 _observe(pool, by_name.get(pool.active.name), now)
             if pool.observed != before or was_outdated:
                 changed.append(pool)
-        record.pools_listed_at = now
+        record.pools_listed_at, record.unanswered = now, None
+        idle = (pool for pool in pools.values() if pool.revisions and not pool.queue)
+        record.foreign_pools = [each for pool in idle for each in foreign_pools(pool, listed)]
         changed.append(record)
         for start in range(0, len(changed), RECORDS_PER_BATCH):
             await self._store_each(changed[start : start + RECORDS_PER_BATCH])
@@ -267,7 +280,7 @@ async def _put_if_absent(record: ClusterRecord, transaction: Transaction) -> Non
         transaction.put(record)
 
 
-def _blank_cluster(id: ClusterId) -> ClusterRecord:
+def blank_cluster(id: ClusterId) -> ClusterRecord:
     return ClusterRecord(id=CLUSTER_RECORD, partition=id.key, cluster_id=str(id), name=id.name)
 
 

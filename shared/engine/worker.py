@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from shared.domain.model import Json
 from shared.domain.operations import OperationKey
 from shared.engine import pulse
-from shared.engine.advance import advance
+from shared.engine.advance import FleetStep, advance
 from shared.engine.logs import log, log_fault
 from shared.engine.procedures import Procedures
 from shared.engine.services import Services
@@ -26,9 +26,10 @@ FOLLOW_FOR = timedelta(seconds=40)  # Leaves the last step time to end before th
 
 
 class Worker:
-    def __init__(self, services: Services, procedures: Procedures) -> None:
+    def __init__(self, services: Services, procedures: Procedures, fleets: FleetStep | None = None) -> None:
         self._services = services
         self._procedures = procedures
+        self._fleets = fleets
         self._running: dict[OperationKey, asyncio.Event] = {}  # Each is set when its step ends.
         self._next: set[OperationKey] = set()
         self._queue_is_down = False
@@ -114,7 +115,7 @@ class Worker:
             self._next.remove(key)
         self._running[key] = asyncio.Event()
         try:
-            await advance(self._services, self._procedures, key)
+            await advance(self._services, self._procedures, key, self._fleets)
         except Exception as error:  # It stays due, so the timer is its retry.
             log_fault("fault", error, operationId=key.id, resource=key.partition)
         finally:

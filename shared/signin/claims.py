@@ -1,7 +1,7 @@
 """From a verified token's claims to a caller and their grants."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -54,9 +54,14 @@ def caller_of(claims: Claims, assignments: Sequence[Assignment]) -> Caller:
         name = claims.client_id or claims.oid
         principals.add(name)
     principals = {principal.lower() for principal in principals}
-    grants = tuple(Grant(a.role, a.scope) for a in assignments if a.principal in principals)
+    grants = grants_of(principals, assignments)
     if claims.hasgroups or "groups" in claims.held_elsewhere:
         if not grants:
             raise Rejected(403, "GroupsOverage", f"The caller {claims.oid} {OVERAGE}")
         log.warning("The caller %s %s", claims.oid, OVERAGE)
-    return Caller(claims.oid, name, claims.caller_type, grants)
+    granted = sorted(principals & {claims.oid.lower(), *(a.principal for a in assignments)})
+    return Caller(claims.oid, name, claims.caller_type, grants, tuple(granted))
+
+
+def grants_of(principals: Collection[str], assignments: Sequence[Assignment]) -> tuple[Grant, ...]:
+    return tuple(Grant(a.role, a.scope) for a in assignments if a.principal in principals)

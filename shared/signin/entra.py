@@ -1,6 +1,7 @@
 """`SignIn` for Entra access tokens. No refusal repeats any part of the token."""
 
 import re
+from dataclasses import replace
 
 import jwt
 from pydantic import ValidationError
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from shared.domain.callers import Caller
 from shared.domain.clock import Clock
 from shared.domain.problems import Rejected
-from shared.signin.claims import Claims, caller_of
+from shared.signin.claims import Claims, caller_of, grants_of
 from shared.signin.keys import SigningKeys
 from shared.signin.settings import ARM_AUDIENCE, SignInSettings
 
@@ -43,6 +44,9 @@ class EntraSignIn:
         if not claims.client_id:
             raise _invalid("names no client, so it is an ID token and not an access token")
         return caller_of(claims, self._settings.grants)
+
+    def with_current_grants(self, caller: Caller) -> Caller:
+        return replace(caller, grants=grants_of(caller.principals, self._settings.grants))
 
     async def aclose(self) -> None:
         await self._keys.aclose()

@@ -36,15 +36,35 @@ class Output(StrEnum):
     json = "json"
 
 
+class Export(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+FORM = typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
+
+
 @dataclass(frozen=True)
 class Common:
     cluster: Annotated[
         str | None,
         typer.Option("--cluster", "-c", envvar="POOLWRIGHT_CLUSTER", help="Its id, or its name."),
     ] = None
-    output: Annotated[
-        Output, typer.Option("--output", "-o", case_sensitive=False, help="The form of the result.")
-    ] = Output.table
+    output: Annotated[Output, FORM] = Output.table
+
+
+@dataclass(frozen=True)
+class AcrossClusters:
+    output: Annotated[Output, FORM] = Output.table
+
+
+@dataclass(frozen=True)
+class WithCsv:
+    output: Annotated[Export, FORM] = Export.table
+
+
+Shared = Common | AcrossClusters | WithCsv
 
 
 @dataclass(frozen=True)
@@ -58,19 +78,19 @@ def group(help: str) -> typer.Typer:
     return typer.Typer(help=help, no_args_is_help=True)
 
 
-def command(function: Function) -> Callable[..., None]:
+def command(function: Function, shared: type[Shared] = Common) -> Callable[..., None]:
     _, *own = inspect.signature(function).parameters.values()
     groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
     options = [p for p in own if p.name not in groups]
     writes = any(p.name == "no_wait" for p in own)
-    for kind in (*[Why] * writes, Common, *groups.values()):
+    for kind in (*[Why] * writes, shared, *groups.values()):
         options += inspect.signature(kind).parameters.values()
 
     def invoke(**values: Any) -> None:
         def collect(kind: Any) -> Any:
             return kind(**{field.name: values.pop(field.name) for field in fields(kind)})
 
-        common, why = collect(Common), collect(Why) if writes else Why()
+        common, why = collect(shared), collect(Why) if writes else Why()
         collected = {name: collect(kind) for name, kind in groups.items()}
         _run(common, why, lambda session: function(session, **values, **collected))
 
@@ -87,15 +107,17 @@ def stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
-def _run(common: Common, why: Why, work: Callable[[Session], Awaitable[None]]) -> None:
+def _run(common: Shared, why: Why, work: Callable[[Session], Awaitable[None]]) -> None:
     from tools.cli.client import Api  # aiohttp is slow to import, and help does not need it.
 
     async def in_session() -> None:
-        address, screen = Address.of(os.environ), Screen(as_json=common.output is Output.json)
+        address, form = Address.of(os.environ), common.output.value
+        screen = Screen(as_json=form == Export.json, as_csv=form == Export.csv)
+        cluster = common.cluster if isinstance(common, Common) else None
         api = Api(address, SignIn(address), lambda warning: screen.say(warning, "yellow"))
         api.reason = why.reason
         async with aclosing(api):
-            await work(Session(api, screen, common.cluster and common.cluster.strip()))
+            await work(Session(api, screen, cluster and cluster.strip()))
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

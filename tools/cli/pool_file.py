@@ -13,10 +13,8 @@ import yaml
 
 from tools.cli.dialects import Dialect
 from tools.cli.documents import Json
-from tools.cli.failure import Failure
+from tools.cli.files import check_values, read_file
 
-MAX_BYTES = 1024 * 1024
-MAX_VALUES = 50_000  # YAML's aliases can make a small file stand for billions.
 ENVELOPE = ("id", "name", "type", "resourceGroup", "systemData", "etag", "eTag")
 USERS_KEYS = ("tags", "nodeLabels")
 # az prints the names of its Python attributes, in which these have lost their capitals.
@@ -39,48 +37,7 @@ class PoolFile:
 
 
 def read(path: Path, dialect: Dialect) -> PoolFile:
-    label = "Standard input" if str(path) == "-" else str(path)
-    try:
-        return _as_request(_load(path), dialect)
-    except OSError as error:
-        cause = f"{error.strerror}."
-    except json.JSONDecodeError as error:
-        cause = f"not JSON at line {error.lineno}, column {error.colno}: {error.msg}."
-    except yaml.MarkedYAMLError as error:
-        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        cause = f"not YAML{line}: {', '.join(filter(None, (error.context, error.problem)))}."
-    except (yaml.YAMLError, UnicodeError):
-        cause = "not text in UTF-8, or in UTF-16 with a byte order mark."
-    except RecursionError:
-        cause = "nested too deeply."
-    except ValueError as error:
-        cause = str(error)
-    raise Failure(f"{label}: {cause}")
-
-
-def _load(path: Path) -> Any:
-    with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise ValueError("larger than 1 MiB, which no pool is.")
-    if path.suffix.lower() == ".json":
-        return json.loads(content, object_pairs_hook=_unrepeated)
-    return yaml.load(content, _Loader)
-
-
-def _unrepeated(pairs: Iterable[tuple[str, Any]]) -> Json:
-    result: Json = {}
-    for key, value in pairs:
-        if key in result:
-            raise ValueError(f"{key} is stated twice.")
-        result[key] = value
-    return result
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
-        _unrepeated((str(key.value), None) for key, _ in node.value)
-        return super().construct_mapping(node, deep)
+    return read_file(path, lambda document: _as_request(document, dialect))
 
 
 def _as_request(document: Any, dialect: Dialect) -> PoolFile:
@@ -88,7 +45,7 @@ def _as_request(document: Any, dialect: Dialect) -> PoolFile:
         raise ValueError(
             "must hold one pool, as `pools show -o json` or `az aks nodepool show` do."
         )
-    _check_values(document, "", count())
+    check_values(document, "", count())
     name, kind = document.get("name"), str(document.get("type") or "")
     expected = f"{dialect.cluster_type}/{dialect.pool_type}"
     if "/" in kind and kind.lower() != expected.lower():
@@ -106,24 +63,6 @@ def _as_request(document: Any, dialect: Dialect) -> PoolFile:
         properties.pop("nodeImageVersion", None)
     body |= {} if rollout is None else {"rollout": rollout}
     return PoolFile(None if name is None else str(name), body)
-
-
-def _check_values(value: Any, path: str, seen: Iterator[int]) -> None:
-    """YAML reads some bare words as dates or booleans, which JSON would drop or respell."""
-    if next(seen) > MAX_VALUES:
-        raise ValueError(f"holds more than {MAX_VALUES} values.")
-    if isinstance(value, dict):
-        for key, member in value.items():
-            if not isinstance(key, str):
-                raise ValueError(f"a key in {path or 'it'} reads as {key}. Put it in quotes.")
-            _check_values(member, f"{path}.{key}".lstrip("."), seen)
-    elif isinstance(value, list):
-        for member in value:
-            _check_values(member, path, seen)
-    elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"{path} is not a finite number.")
-    elif not isinstance(value, str | int | float | None):
-        raise ValueError(f"{path} reads as a {type(value).__name__}. Put it in quotes.")
 
 
 def _cleaned(value: Any, *, respell: bool = True) -> Any:

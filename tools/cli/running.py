@@ -20,11 +20,15 @@ def serve(
     azure: Annotated[
         bool, typer.Option("--azure", help="Use the real AKS, with the Azure CLI's sign-in.")
     ] = False,
+    fleet: Annotated[
+        int | None,
+        typer.Option(min=1, max=2000, metavar="N", help="Simulate N clusters, and not the two."),
+    ] = None,
 ) -> None:
     """Run the function app here, on SQLite. With no backend set, it starts the simulator too."""
     from tools.local.serve import serve_forever
 
-    _run(serve_forever(port, data, azure=azure))
+    _run(serve_forever(port, data, azure=azure, fleet=fleet))
 
 
 def simulate(

@@ -15,9 +15,9 @@ from tools.cli.failure import Failure
 UNLIMITED = 100_000
 STYLES = {
     **dict.fromkeys(("Succeeded", "Passed", "Held", "Active", "UpToDate"), "green"),
-    **dict.fromkeys(("Failed", "Broken"), "bold red"),
-    **dict.fromkeys(("Canceled", "Paused", "Warning", "NeedsUpdate", "Retained"), "yellow"),
-    **dict.fromkeys(("Skipped", "Detached"), "dim"),
+    **dict.fromkeys(("Failed", "Broken", "Blocker"), "bold red"),
+    **dict.fromkeys(("Canceled", "Paused", "Warning", "NeedsUpdate", "Retained", "RolledBack"), "yellow"),
+    **dict.fromkeys(("Skipped", "Detached", "Unchanged", "Pending"), "dim"),
 }
 
 
@@ -81,11 +81,11 @@ def console(*, stderr: bool = False) -> Console:
 
 
 class Screen:
-    """With `-o json`, stdout holds one JSON value and everything else goes to stderr."""
+    """With `-o json` or `-o csv`, stdout holds only the result, and everything else goes to stderr."""
 
-    def __init__(self, *, as_json: bool) -> None:
-        self.as_json = as_json
-        self.console = console(stderr=as_json)
+    def __init__(self, *, as_json: bool, as_csv: bool = False) -> None:
+        self.as_json, self.as_csv = as_json, as_csv
+        self.console = console(stderr=as_json or as_csv)
 
     def result(self, data: object, *views: RenderableType) -> None:
         if self.as_json:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,17 @@ from tools.local.listener import listen
 from tools.local.work_queue import SqliteQueue
 
 DATABASE = "poolwright.db"
+EVERYTHING = (Grant("Operator", ""),)
 
 
 class OpenDoor:
     """Whoever can reach loopback is the operator."""
 
     async def identify(self, authorization: str | None) -> Caller:
-        return Caller("local", "local", "User", (Grant("Operator", ""),))
+        return Caller("local", "local", "User", EVERYTHING)
+
+    def with_current_grants(self, caller: Caller) -> Caller:
+        return replace(caller, grants=EVERYTHING)
 
 
 @dataclass(frozen=True)

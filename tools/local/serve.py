@@ -17,7 +17,7 @@ from tools.local.host import local_host
 from tools.local.log_format import LogFormat
 
 
-async def serve_forever(port: int, data: Path, *, azure: bool) -> None:
+async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None = None) -> None:
     settings = Settings()
     for value in (settings.aks_url, settings.poll_seconds, settings.lease_seconds):
         if isinstance(value, Broken):  # Someone is at the terminal to correct how the host runs.
@@ -25,11 +25,13 @@ async def serve_forever(port: int, data: Path, *, azure: bool) -> None:
     _log_to_stdout()
     async with AsyncExitStack() as stack:
         backends = _backends(settings, azure=azure)
+        if fleet and backends is not Backends.SIMULATOR:
+            raise Broken("--fleet", "simulates clusters, so it cannot go with --azure or a backend's URL")
         stack.enter_context(claimed(data, backends))
         identity = _azure_cli_identity() if azure else None
         simulated: list[str] = []
         if backends is Backends.SIMULATOR:
-            settings, simulated = await _start_simulator(stack, settings)
+            settings, simulated = await _start_simulator(stack, settings, fleet)
         host = await stack.enter_async_context(local_host(settings, data, port, identity=identity))
         for cluster_id in simulated:
             await forget_pools(host.app.services, cluster_id)
@@ -57,16 +59,22 @@ def _backends(settings: Settings, *, azure: bool) -> Backends:
     return Backends.URLS if settings.aks_url or settings.cluster_service_url else Backends.SIMULATOR
 
 
-async def _start_simulator(stack: AsyncExitStack, settings: Settings) -> tuple[Settings, list[str]]:
+async def _start_simulator(stack: AsyncExitStack, settings: Settings, fleet: int | None) -> tuple[Settings, list[str]]:
     """Returns the settings that point at it, and the ids of its clusters."""
     from tools.simulator import Simulator
-    from tools.simulator.samples import with_samples
+    from tools.simulator.sample_fleet import SampleFleet, with_fleet
+    from tools.simulator.samples import Samples, with_samples
 
     simulator = Simulator(throttle_speed=settings.pace.speed)
-    samples = await stack.enter_async_context(with_samples(simulator))
+    samples: Samples | SampleFleet
+    if fleet:
+        samples = await stack.enter_async_context(with_fleet(simulator, fleet))
+    else:
+        samples = await stack.enter_async_context(with_samples(simulator))
     url = await stack.enter_async_context(simulator.serve())
     ids = samples.cluster_ids
-    log("simulating", f"Simulating {' and '.join(ids)}.", simulator=url, clusters=ids)
+    what = f"a fleet of {fleet}" if fleet else " and ".join(ids)
+    log("simulating", f"Simulating {what}.", simulator=url, clusters=ids)
     given = settings.kubeconfigs
     kubeconfigs = given if isinstance(given, Broken) else samples.kubeconfigs | given
     backends = {"aks_url": url, "cluster_service_url": url, "kubeconfigs": kubeconfigs}

@@ -93,6 +93,7 @@ class Cluster(ABC, Generic[P]):
         group: str,
         version: str,
         nodes: Nodes | None,
+        location: str = LOCATION,
     ) -> None:
         self.timeline = timeline
         self.name = name
@@ -100,6 +101,7 @@ class Cluster(ABC, Generic[P]):
         self.group = group
         self.version = version
         self.nodes = nodes
+        self.location = location
         self.id = (
             f"/subscriptions/{subscription}/resourceGroups/{group}"
             f"/providers/{self.RESOURCE_TYPE}/{name}"
@@ -230,16 +232,16 @@ class Cluster(ABC, Generic[P]):
             self.nodes.remove(name)
 
 
-def standard_labels(name: str, size: Size, system: str, zone: str | None) -> dict[str, str]:
+def standard_labels(name: str, size: Size, system: str, zone: str | None, location: str = LOCATION) -> dict[str, str]:
     """The labels that the kubelet and Azure's cloud provider put on every Node."""
     return {
         "kubernetes.io/hostname": name,
         "kubernetes.io/os": system,
         "kubernetes.io/arch": size.architecture,
         "node.kubernetes.io/instance-type": size.name,
-        "topology.kubernetes.io/region": LOCATION,
+        "topology.kubernetes.io/region": location,
         # A machine with no zone shows its fault domain.
-        "topology.kubernetes.io/zone": f"{LOCATION}-{zone}" if zone else "0",
+        "topology.kubernetes.io/zone": f"{location}-{zone}" if zone else "0",
     }
 
 

@@ -1,8 +1,9 @@
-"""The VM sizes that the simulated region offers."""
+"""The VM sizes that each simulated region offers."""
 
 from dataclasses import dataclass
 
 LOCATION = "eastus"
+LOCATIONS = (LOCATION, "westeurope", "southeastasia")
 ZONES = ("1", "2", "3")
 DEFAULT_SIZE = "Standard_D4s_v5"
 

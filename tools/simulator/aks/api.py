@@ -15,6 +15,7 @@ from tools.simulator.aks.throttle import Throttle
 from tools.simulator.fleet import GROUP, SUBSCRIPTION
 from tools.simulator.nodes import Nodes
 from tools.simulator.routing import Handler, Router
+from tools.simulator.sizes import LOCATION
 from tools.simulator.timeline import Timeline
 from tools.simulator.wire import Request, Response
 
@@ -67,9 +68,10 @@ class Aks(Changes):
         group: str = GROUP,
         version: str = "1.34.3",
         nodes: Nodes | None = None,
+        location: str = LOCATION,
     ) -> AksCluster:
         """A running cluster with one System pool, `system`, of one machine."""
-        cluster = AksCluster(self.timeline, name, subscription, group, version, nodes)
+        cluster = AksCluster(self.timeline, name, subscription, group, version, nodes, location)
         if self.clusters.setdefault(cluster.id.lower(), cluster) is not cluster:
             raise ValueError(f"{cluster.id} already exists")
         if nodes is not None:

@@ -51,8 +51,9 @@ class AksCluster(Cluster[AksPool]):
         group: str,
         version: str,
         nodes: Nodes | None,
+        location: str = LOCATION,
     ) -> None:
-        super().__init__(timeline, name, subscription, group, version, nodes)
+        super().__init__(timeline, name, subscription, group, version, nodes, location)
         self.versions = list(versions.VERSIONS)
         """The versions on offer; take one out to retire it."""
         self.tags: dict[str, str] = {}
@@ -65,7 +66,7 @@ class AksCluster(Cluster[AksPool]):
         self.etag = timeline.guid()
         self.uid = self.etag.replace("-", "")[:24]
         """A cluster that is made again under the same name has another."""
-        self.node_group = f"MC_{group}_{name}_{LOCATION}"
+        self.node_group = f"MC_{group}_{name}_{location}"
         self.shown_id = self.id.replace("/resourceGroups/", "/resourcegroups/", 1)
         self._image_release = 1
 
@@ -178,7 +179,7 @@ class AksCluster(Cluster[AksPool]):
             "id": self.shown_id,
             "name": self.name,
             "type": "Microsoft.ContainerService/ManagedClusters",
-            "location": LOCATION,
+            "location": self.location,
             "eTag": self.etag,
             **({"tags": dict(self.tags)} if self.tags else {}),
             "sku": {"name": "Base", "tier": "Standard"},
@@ -243,7 +244,7 @@ class AksCluster(Cluster[AksPool]):
             provider_id=f"azure://{self._vm_id(self.node_group.lower(), pool, instance)}",
             labels={
                 **fields.get("nodeLabels", {}),
-                **standard_labels(instance.name, pool.size, system, pool.zone_of(instance)),
+                **standard_labels(instance.name, pool.size, system, pool.zone_of(instance), self.location),
                 "agentpool": pool.name,
                 "kubernetes.azure.com/agentpool": pool.name,
                 "kubernetes.azure.com/mode": fields["mode"].lower(),

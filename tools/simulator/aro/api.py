@@ -10,6 +10,7 @@ from tools.simulator.aro.errors import API, refusal
 from tools.simulator.fleet import GROUP, SUBSCRIPTION
 from tools.simulator.nodes import Nodes
 from tools.simulator.routing import Handler, Router
+from tools.simulator.sizes import LOCATION
 from tools.simulator.timeline import Timeline
 from tools.simulator.wire import Json, Request, Response
 
@@ -56,9 +57,10 @@ class Aro(Changes):
         group: str = GROUP,
         version: str = "4.21.5",
         nodes: Nodes | None = None,
+        location: str = LOCATION,
     ) -> AroCluster:
         """A ready cluster with no pools."""
-        cluster = AroCluster(self.timeline, name, subscription, group, version, nodes)
+        cluster = AroCluster(self.timeline, name, subscription, group, version, nodes, location)
         if any(other.id.lower() == cluster.id.lower() for other in self.clusters.values()):
             raise ValueError(f"{cluster.id} already exists")
         self.clusters[cluster.service_id] = cluster

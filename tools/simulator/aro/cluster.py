@@ -45,8 +45,9 @@ class AroCluster(Cluster[AroPool]):
         group: str,
         version: str,
         nodes: Nodes | None,
+        location: str = LOCATION,
     ) -> None:
-        super().__init__(timeline, name, subscription, group, version, nodes)
+        super().__init__(timeline, name, subscription, group, version, nodes, location)
         self.service_id = timeline.guid().replace("-", "")
         self.path = f"{API}/clusters/{self.service_id}"
         self.domain_prefix = name.lower()
@@ -155,7 +156,7 @@ class AroCluster(Cluster[AroPool]):
             "href": self.path,
             **self.identity(),
             "domain_prefix": self.domain_prefix,
-            "region": {"kind": "CloudRegionLink", "id": LOCATION},
+            "region": {"kind": "CloudRegionLink", "id": self.location},
             "hypershift": {"enabled": True},
             "version": versions.body(self.version, self.channel_group, offered),
             "node_drain_grace_period": {"value": self.drain_minutes, "unit": "minutes"},
@@ -214,7 +215,7 @@ class AroCluster(Cluster[AroPool]):
             labels={
                 # A change of labels or taints reaches only the machines that are made after it.
                 **instance.made_with.get("labels", {}),
-                **standard_labels(instance.name, pool.size, "linux", zone),
+                **standard_labels(instance.name, pool.size, "linux", zone, self.location),
                 "node-role.kubernetes.io/worker": "",
                 "hypershift.openshift.io/nodePool": f"{self.domain_prefix}-{pool.name}",
             },

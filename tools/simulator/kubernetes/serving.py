@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
+from typing import Protocol
 
 import httpx2
 from aiohttp import web
@@ -13,6 +14,10 @@ from tools.simulator.wire import Request, Response
 
 TICK_SECONDS = 0.02
 _JSON = {"Content-Type": "application/json"}
+
+
+class Handler(Protocol):
+    def handle(self, request: Request) -> Response | Stream: ...
 
 
 class Transport(httpx2.AsyncBaseTransport):
@@ -41,7 +46,7 @@ class _Lines(httpx2.AsyncByteStream):
 
 
 @contextlib.asynccontextmanager
-async def serve(api: Api, tick: Callable[[], None], port: int) -> AsyncIterator[str]:
+async def serve(api: Handler, tick: Callable[[], None], port: int) -> AsyncIterator[str]:
     async def handle(request: web.BaseRequest) -> web.StreamResponse:
         body = await request.read()
         answer = api.handle(Request(request.method, str(request.url), request.headers, body))

@@ -1,0 +1,1 @@
+"""Many pools at once: the inventory, and fleet rollouts."""

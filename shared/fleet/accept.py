@@ -1,0 +1,236 @@
+"""PUT `/fleetRollouts/{name}`: find the targets, check the change on each, and store it all."""
+
+import hashlib
+import posixpath
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from shared.domain.callers import Caller
+from shared.domain.fleet import (
+    IDS_PER_PAGE,
+    Actor,
+    FleetOrder,
+    FleetRollout,
+    TargetPage,
+    Wave,
+    partition_of,
+)
+from shared.domain.fleet_request import MAX_TARGETS, FleetRequest, WaveSettings
+from shared.domain.model import Json
+from shared.domain.nodes import Finding
+from shared.domain.outcomes import GO_ON, Status
+from shared.domain.problems import MAX_DETAILS, Problem, Rejected, conflict, parse
+from shared.domain.records import ClusterRecord
+from shared.domain.requests import with_reason
+from shared.domain.rollout_settings import share_of
+from shared.domain.roster import Roster
+from shared.engine.catalog import Catalog
+from shared.domain.operations import Kind
+from shared.engine.policies import check_gates
+from shared.engine.services import Services
+from shared.engine.transaction import read_latest
+from shared.fleet import listing
+from shared.fleet.change import proposal_for
+from shared.fleet.documents import log_events, reach_of
+from shared.fleet.inventory import REQUEST_SECONDS, Found, ask_for_refresh, narrowed, pools_of
+from shared.providers.errors import Paced
+from shared.store.protocol import Conflict
+
+# A list this recent stands in for one that the budget does not allow now. A large fleet takes
+# longer to read, so its lists may be older.
+RECENT, RECENT_PER_CLUSTER = timedelta(minutes=10), timedelta(seconds=3)
+NAMED_IN_MESSAGE = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Asking:
+    name: str
+    body: Json
+    caller: Caller
+    correlation_id: str
+    reason: str | None
+
+
+async def accept_fleet(
+    services: Services, catalog: Catalog, asking: Asking
+) -> tuple[FleetRollout, bool]:
+    """The fleet rollout, and whether it is new."""
+    request, partition = parse(FleetRequest, asking.body), partition_of(asking.name)
+    if earlier := await _repeated(services, asking):
+        return earlier, False
+    targets = await _targets(services, catalog, asking.caller, request)
+    ids = [target.view.resource_id for target in targets]
+    digest = hashlib.sha256("\n".join(ids).lower().encode()).hexdigest()
+    order = FleetOrder(partition=partition, body=asking.body, targets_digest=digest)
+    if request.from_plan:
+        await _require_planned(services, asking.caller, request.from_plan, order)
+    waves = _waves(request, targets)
+    if not request.plan_only:
+        _require_possible(services, request, order, targets)
+    fleet = _new(services, asking, request, [target.key for target in targets], waves)
+    pages = [
+        TargetPage(
+            id=TargetPage.id_of(n), partition=partition, first=n, ids=ids[n : n + IDS_PER_PAGE]
+        )
+        for n in range(0, len(ids), IDS_PER_PAGE)
+    ]
+    try:
+        await services.store.commit([fleet, order, *pages])
+    except Conflict:
+        if earlier := await _repeated(services, asking):
+            return earlier, False
+        raise
+    log_events(fleet)
+    return fleet, True
+
+
+def _new(services: Services, asking: Asking, request: FleetRequest, ids: list[str], waves: list[int]) -> FleetRollout:
+    roster = Roster.of([id.rsplit("/", 2)[0] for id in ids], waves)
+    caller, now = asking.caller, services.clock()
+    fleet = FleetRollout(
+        partition=partition_of(asking.name),
+        name=asking.name,
+        uid=services.new_id(),
+        requested_by=caller.name,
+        requester_id=caller.id,
+        actor=Actor.of(caller, asking.reason),
+        correlation_id=asking.correlation_id,
+        start_time=now,
+        roster=roster,
+        scope=posixpath.commonpath(ids),
+        waves=[
+            Wave(**{name: getattr(wave, name) for name in WaveSettings.model_fields})
+            for wave in request.waves
+        ],
+        failures_allowed=0 if request.plan_only else int(share_of(roster.size, request.max_failures)),
+        on_failure=request.on_failure,
+        plan_only=request.plan_only,
+        retain_until_end=request.retain_until_end and not request.plan_only,
+        waiting_code=GO_ON.code,
+        waiting_for=GO_ON.reason,
+        due_at=now,
+    )
+    fleet.note(now, "accepted", with_reason(f"Accepted from {caller.name}.", asking.reason))
+    return fleet
+
+
+async def _repeated(services: Services, asking: Asking) -> FleetRollout | None:
+    partition = partition_of(asking.name)
+    if not (fleet := await read_latest(services, FleetRollout, partition, FleetRollout.ID)):
+        return None
+    if fleet.is_deleted:
+        raise conflict(f"The fleet rollout {asking.name} is being deleted. Send it again shortly.")
+    order = await services.store.read(FleetOrder, partition, FleetOrder.ID)
+    reach = await reach_of(services, fleet, asking.caller)
+    # Only to one who may read the body, or its selector could be found by guessing.
+    if order and order.body == asking.body and reach.numbers is None:
+        return fleet
+    raise conflict(
+        f"The name {asking.name} is taken by another fleet rollout. "
+        "Choose another name, or delete that one once it has ended."
+    )
+
+
+async def _targets(
+    services: Services, catalog: Catalog, caller: Caller, request: FleetRequest
+) -> list[Found]:
+    known = await listing.known_clusters(services)
+    listed = await listing.list_clusters(services, catalog, known, listing.subscriptions_of(caller))
+    ours = narrowed(listed, caller, request.select)
+    _refuse(409, "ClusterUnavailable", "might match, and did not answer", ours.unlisted)
+    since = services.clock() - max(RECENT, RECENT_PER_CLUSTER * len(listed.clusters))
+
+    def is_recent(record: ClusterRecord) -> bool:
+        return not record.unanswered and listing.was_asked_since(record, since)
+
+    unread = await listing.read_pools(services, catalog, ours.clusters, REQUEST_SECONDS, is_recent)
+    silent = list(filter(None, map(listing.silence_of, ours.clusters)))
+    targets = await pools_of(services, catalog, ours.clusters, request.select, silent)
+    _refuse(409, "ClusterUnavailable", "might match, and did not answer", silent)
+    if left := sum(not is_recent(record) for record in unread):
+        await ask_for_refresh(services, timedelta())
+        message = (
+            f"{left} of {len(ours.clusters)} clusters are still being read, within the backend's "
+            "request limits. Nothing was stored: send the request again."
+        )
+        raise Paced("StillReading", message, retry_after=services.pace.poll_seconds)
+    if not request.plan_only:
+        ids = dict.fromkeys(target.cluster.cluster_id for target in targets)
+        message = f"{caller.name} is not an Operator of it."
+        denied = [id for id in ids if not caller.may("Operator", id)]
+        findings = [Finding(code="AuthorizationFailed", object=id, message=message) for id in denied]
+        _refuse(403, "AuthorizationFailed", "may only be read by this caller", findings)
+    if not 0 < len(targets) <= MAX_TARGETS:
+        message = f"select matches {len(targets)} pools, and must match from 1 to {MAX_TARGETS}."
+        raise Rejected(400, "TooManyTargets" if targets else "NoTargets", message, "select")
+    return targets
+
+
+def _refuse(status: int, code: str, complaint: str, findings: Sequence[Finding]) -> None:
+    if findings:
+        message = (
+            f"These clusters {complaint}: {_some([each.object for each in findings])}. "
+            'To leave one out, name it in select, under "not": {"clusters": [...]}.'
+        )
+        details = [Problem(code=f.code, message=f.message, target=f.object) for f in findings]
+        raise Rejected(status, code, message, "select", details[:MAX_TARGETS])
+
+
+def _some(ids: Sequence[str]) -> str:
+    more = len(ids) - NAMED_IN_MESSAGE
+    return ", ".join(ids[:NAMED_IN_MESSAGE]) + (f" and {more} more" if more > 0 else "")
+
+
+def _waves(request: FleetRequest, targets: Sequence[Found]) -> list[int]:
+    waves = request.waves_of([target.facts for target in targets])
+    if left := [t.view.resource_id for t, wave in zip(targets, waves, strict=True) if wave is None]:
+        message = f"No wave takes {_some(left)}. End waves with one that has no select or size."
+        raise Rejected(400, "InvalidRequestContent", message, "waves")
+    return [wave for wave in waves if wave is not None]
+
+
+def _require_possible(services: Services, request: FleetRequest, order: FleetOrder, targets: Sequence[Found]) -> None:
+    """What a pool would refuse in any state is refused now, and not in the last wave."""
+    refused: list[tuple[str, Problem]] = []
+    for target in targets:
+        try:
+            proposal = proposal_for(target.view, order)
+            kind = proposal.kind if proposal else Kind.UPGRADE
+            check_gates(services, kind, target.view.resource_id, request.rollout)
+        except Rejected as refusal:
+            if refusal.status == 503:
+                raise
+            if refusal.status != 409:
+                refused.append((target.view.resource_id, refusal.problem))
+    if refused:
+        first, member = refused[0][1], "action" if order.action else "change"
+        alike = [id for id, problem in refused if problem == first]
+        is_own = (first.target or "").startswith("rollout")
+        message = f"{'' if is_own else f'{member}: '}{first.message} That holds for {_some(alike)}."
+        details = [Problem(code=p.code, message=p.message, target=id) for id, p in refused]
+        target = first.target if is_own else ".".join(filter(None, (member, first.target)))
+        raise Rejected(400, first.code, message, target, details[:MAX_DETAILS])
+
+
+async def _require_planned(services: Services, caller: Caller, name: str, order: FleetOrder) -> None:
+    partition = partition_of(name)
+    plan = await read_latest(services, FleetRollout, partition, FleetRollout.ID)
+    planned = await services.store.read(FleetOrder, partition, FleetOrder.ID)
+    is_known = plan and plan.plan_only and (await reach_of(services, plan, caller)).numbers is None
+    if not (plan and planned and is_known):
+        raise conflict(f"There is no plan named {name} that you may read.", "fromPlan")
+    ours, theirs = (_compared(each.body) for each in (order, planned))
+    if differing := [member for member in ours | theirs if ours.get(member) != theirs.get(member)]:
+        message = f"This differs from the plan {name} in {', '.join(differing)}. Plan it again."
+    elif planned.targets_digest != order.targets_digest:
+        message = f"select no longer matches the same pools as in the plan {name}. Plan it again."
+    elif plan.status is not Status.SUCCEEDED:
+        message = f"The plan {name} is {plan.status}, and must have succeeded."
+    else:
+        return
+    raise Rejected(409, "PlanOutdated", message, "fromPlan")
+
+
+def _compared(body: Json) -> Json:
+    return {name: value for name, value in body.items() if name not in ("planOnly", "fromPlan")}

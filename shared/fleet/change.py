@@ -1,0 +1,146 @@
+"""What a fleet rollout's change means for one pool."""
+
+from collections.abc import Iterator, Sequence
+
+from shared.domain.edits import Edit, edited, value_at
+from shared.domain.fleet import Ending, FleetOrder, TargetStart, Written
+from shared.domain.model import Json
+from shared.domain.operations import Kind, Operation
+from shared.domain.pools import Effect, Size, State
+from shared.domain.problems import Rejected
+from shared.domain.rolling import RollingUpdate
+from shared.domain.rollout_settings import RolloutSettings
+from shared.domain.roster import Stage
+from shared.domain.shrink import ShrinkRequest
+from shared.rollout.shrink.request import shrink
+from shared.engine import writes
+from shared.engine.accept import Acceptance
+from shared.engine.views import View
+from shared.engine.writes import Proposal
+from shared.fleet.inventory import TAG_PATHS
+from shared.fleet.job import Job
+from shared.providers.protocol import Action
+from shared.rollout import requests
+from shared.rollout.inventory import unfit_for_rolling
+
+IRREVERSIBLE = {
+    "upgradeNodeImageVersion": "A node image is upgraded in place, which cannot be undone.",
+    "rollingUpdate": "A rolling update deletes the old machines, which cannot be undone.",
+}
+UPGRADED_IN_PLACE = "The version is upgraded in place, which cannot be undone."
+
+
+def patch_for(view: View, change: Json, rollout: Json | None) -> Json:
+    """A pool's PATCH replaces all its tags, and a fleet's pools each have their own."""
+    for path in TAG_PATHS:
+        if isinstance(stated := value_at(change, path), dict):
+            named = {key.lower() for key in stated}  # As in Azure, whatever their case.
+            had = value_at(view.shown, path) or {}
+            tags = {key: value for key, value in had.items() if key.lower() not in named}
+            tags |= {key: value for key, value in stated.items() if value is not None}
+            change = edited(change, [Edit(path=path, value=tags)])
+    return change if rollout is None else change | {"rollout": rollout}
+
+
+def proposal_for(view: View, order: FleetOrder) -> Proposal | None:
+    """None for an action. Raises what the pool's own route would."""
+    if order.action == "rollingUpdate":
+        _require_rolling(view)
+    elif order.action:
+        _action_of(view, order.action)
+    else:
+        proposal = writes.propose(view, patch_for(view, order.change, order.rollout), merge=True)
+        if proposal.rollout is None:
+            view.provider.rules.refuse_immutable(proposal.changes)
+        return proposal
+    return None
+
+
+def is_unchanged(view: View, proposal: Proposal | None) -> bool:
+    """A pool that has failed, or has work ahead, may show values that it does not have."""
+    live = view.record.observed
+    is_settled = live is not None and live.state is State.READY and not view.queue
+    return bool(proposal and is_settled and proposal.kind is Kind.UPDATE and not proposal.changes)
+
+
+def why_irreversible(view: View, order: FleetOrder, proposal: Proposal | None) -> str | None:
+    if proposal is None:
+        return IRREVERSIBLE[order.action or ""]
+    version_of = view.provider.rules.version_of
+    upgrades = version_of(view.shown or proposal.after) != version_of(proposal.after)
+    if proposal.kind is Kind.UPGRADE and upgrades:
+        return UPGRADED_IN_PLACE
+    return None
+
+
+async def choose_change(job: Job, acceptance: Acceptance, begun: TargetStart) -> Operation | None:
+    view, order = acceptance.view, job.order
+    proposal = proposal_for(view, order)
+    if is_unchanged(view, proposal):
+        begun.ending = Ending(stage=Stage.UNCHANGED)
+        return None
+    begun.irreversible = why_irreversible(view, order, proposal)
+    if proposal:
+        begun.written = list({each.path: each for each in _written(view, proposal)}.values())
+        return await write(acceptance, begun, order.change, order.rollout)
+    rollout = None if order.rollout is None else RolloutSettings.model_validate(order.rollout)
+    if order.action == "rollingUpdate":
+        request = RollingUpdate(rollout=rollout, force=bool(rollout and rollout.force))
+        return await requests.rolling_update(acceptance, request)
+    return await writes.act(acceptance, _action_of(view, order.action), {}, rollout)
+
+
+async def write(
+    acceptance: Acceptance, begun: TargetStart, change: Json, rollout: Json | None
+) -> Operation:
+    """A lower count is a shrink, which follows the rest of the change as a second operation."""
+    view = acceptance.view
+    body = patch_for(view, change, rollout)
+    proposal = writes.propose(view, body, merge=True)
+    if request := shrink_in(view, proposal):
+        rules = view.provider.rules
+        size = rules.size_of(view.shown or {})
+        if size.bounds is None and all(c.effect is Effect.RESIZE for c in proposal.changes):
+            return await shrink(acceptance, request)
+        counts = (edit for edit in rules.resize(Size(count=size.count)) if type(edit.value) is int)
+        body, begun.has_more = edited(body, counts), True
+    return await writes.write_pool(acceptance, body, merge=True)
+
+
+def shrink_in(view: View, proposal: Proposal) -> ShrinkRequest | None:
+    """A replacement drains every node anyway, and an autoscaler drains those that it removes."""
+    size_of = view.provider.rules.size_of
+    before, after = size_of(view.shown or {}), size_of(proposal.after)
+    if proposal.kind is Kind.REPLACE or after.bounds or after.count >= before.count:
+        return None
+    return ShrinkRequest(count=after.count, rollout=proposal.rollout)
+
+
+def _written(view: View, proposal: Proposal) -> Iterator[Written]:
+    """Each tag by itself, so that undoing one neither minds nor loses the others."""
+    for change in proposal.changes:
+        if (path := change.path) not in TAG_PATHS:
+            while len(path) > 2 and value_at(view.shown, path[:-1]) is None:
+                path = path[:-1]  # An object that the change adds must go as a whole.
+            had, has = value_at(view.shown, path), value_at(proposal.after, path)
+            yield Written(path=path, before=had, after=has)
+            continue
+        before, after = change.before or {}, change.after or {}
+        for key in before | after:
+            if before.get(key) != after.get(key):
+                yield Written(path=(*change.path, key), before=before.get(key), after=after.get(key))
+
+
+def _action_of(view: View, name: str | None) -> Action:
+    surface = view.provider.surface
+    if action := next((action for action in surface.actions if action.name == name), None):
+        return action
+    raise Rejected(400, "OperationNotSupported", f"{surface.title} has no action {name}.")
+
+
+def _require_rolling(view: View) -> None:
+    surface, live = view.provider.surface, None if view.queue else view.record.observed
+    if not surface.remove_machines:
+        raise requests.no_rolling_updates(surface.title)
+    if live and (problem := unfit_for_rolling(surface, live)):
+        raise Rejected(409, problem.code, problem.message)

@@ -1,0 +1,85 @@
+"""A target's plan, for `planOnly`."""
+
+from shared.domain.fleet import Ending
+from shared.domain.nodes import Finding
+from shared.domain.operations import Kind
+from shared.rollout.plan_removal import plan_shrink
+from shared.domain.plans import Plan
+from shared.domain.problems import Problem, Rejected, not_found
+from shared.domain.roster import Stage
+from shared.engine.services import cluster_of
+from shared.engine.views import View
+from shared.engine.writes import Proposal, joined_by
+from shared.fleet.change import is_unchanged, patch_for, proposal_for, shrink_in, why_irreversible
+from shared.fleet.job import Job
+from shared.fleet.start import ending_of, require_running
+from shared.providers.errors import Refused
+from shared.rollout.plan import plan, with_pending
+
+MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
+
+
+async def plan_target(job: Job) -> Ending:
+    try:
+        job.authorised_caller()
+        cluster = cluster_of(await job.catalog.cluster(job.cluster))
+        require_running(cluster)
+        reading = await job.catalog.read_pool(cluster, job.target.pool, force=True)
+        if reading.failure:
+            raise reading.failure
+        view = await job.catalog.view(cluster, reading.record)
+        if view.shown is None:
+            raise not_found(view.resource_id)
+    except (Rejected, Refused) as refusal:
+        return unplanned(job, ending_of(refusal))
+    try:
+        return await _plan(job, view)
+    except Rejected as refusal:  # That is the plan: the pool's own route would refuse.
+        job.target.plan = _blocked(job, refusal.problem)
+        return Ending(stage=Stage.SUCCEEDED)
+    except Refused as refusal:
+        return unplanned(job, ending_of(refusal))
+
+
+def unplanned(job: Job, ending: Ending) -> Ending:
+    """What could not be seen must not pass for harmless."""
+    if ending.stage is Stage.FAILED and ending.error:
+        job.target.plan = _blocked(job, ending.error)
+    return ending
+
+
+async def _plan(job: Job, view: View) -> Ending:
+    order = job.order
+    if proposal := proposal_for(view, order):
+        body = patch_for(view, order.change, order.rollout)
+        joined = joined_by(view, proposal, body, merge=True)
+        planned = await plan(job.services, job.kubernetes, view, proposal, joined)
+        if request := shrink_in(view, proposal):
+            changes, blockers = planned.changes, planned.blockers
+            planned = await plan_shrink(job.services, job.kubernetes, view, request)
+            planned.changes, planned.blockers = changes, blockers + planned.blockers
+    else:
+        planned = with_pending(Plan(action="Upgrade", changes=[]), view)
+    if why := why_irreversible(view, order, proposal) or _cannot_shrink_back(view, proposal):
+        about = f"Pool {job.target.pool}"
+        planned.warnings.insert(0, Finding(code="Irreversible", object=about, message=why))
+    del planned.blockers[MOST_FINDINGS:], planned.warnings[MOST_FINDINGS:]
+    job.target.plan = planned
+    return Ending(stage=Stage.UNCHANGED if is_unchanged(view, proposal) else Stage.SUCCEEDED)
+
+
+def _cannot_shrink_back(view: View, proposal: Proposal | None) -> str | None:
+    surface, size_of = view.provider.surface, view.provider.rules.size_of
+    if surface.remove_machines or not proposal or proposal.kind is Kind.REPLACE:
+        return None
+    before, after = size_of(view.shown or {}), size_of(proposal.after)
+    why = f"{surface.title} cannot delete a named machine, so no rollback can lower the count again."
+    return why if not before.bounds and after.count > before.count else None
+
+
+def _blocked(job: Job, problem: Problem) -> Plan:
+    blockers = [
+        Finding(code=each.code, object=f"Pool {job.target.pool}", message=each.message)
+        for each in problem.details or [problem]
+    ]
+    return Plan(action="None", changes=[], blockers=blockers)

@@ -1,0 +1,96 @@
+"""Stores what a target's step found, and tells the fleet rollout in the same commit."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from shared.domain.fleet import Ending, FleetRollout, FleetTarget, FleetUndo
+from shared.domain.outcomes import Wait
+from shared.domain.pace import REMIND_EVERY
+from shared.domain.problems import clip
+from shared.domain.roster import FAILURES, Stage
+from shared.domain.waits import WaitCode
+from shared.engine.transaction import Transaction
+from shared.fleet.job import Job, Paused, Result
+from shared.fleet.soak import has_gates
+from shared.fleet.start import STOPPED
+
+MOST_VERSIONS = 5  # Remembered of a wave.
+
+
+async def report(
+    job: Job, result: Result, transaction: Transaction, fleet: FleetRollout
+) -> None:
+    now, number = transaction.now, job.target.number
+    stored = await transaction.find(FleetTarget, job.target.id)
+    if stored is None or stored.etag != job.target.etag:
+        return
+    target = job.target.model_copy(deep=True)
+    transaction.put(target)
+    if fleet.roster.stage(number) is not job.stage:  # Its soak was called off.
+        target.due_at = None
+        return
+    was_paused, is_paused = number in fleet.paused_targets, isinstance(result, Paused)
+    fleet.paused_targets = [n for n in fleet.paused_targets if n != number] + [number] * is_paused
+    if isinstance(result, Ending):
+        target.due_at = target.waiting_for = target.waiting_code = None
+        if job.stage is Stage.UNDOING and fleet.undo:
+            _end_undo(fleet, fleet.undo, target, result)
+        else:
+            _end(job, fleet, target, result)
+    else:
+        target.due_at = now + timedelta(seconds=result.seconds or 0)
+        target.waiting_for = clip(result.reason) or None
+        target.waiting_code = result.code if result.reason else None
+        if not _is_news(fleet, target, result, now, was_paused=was_paused):
+            return
+    fleet.wake(now)
+    transaction.put(fleet)
+
+
+def _is_news(
+    fleet: FleetRollout, target: FleetTarget, wait: Wait | Paused, now: datetime, *, was_paused: bool
+) -> bool:
+    """Of several targets in the same trouble, the first is told of."""
+    wave, is_paused = fleet.wave_of(target.number), isinstance(wait, Paused)
+    if is_paused and not was_paused and len(fleet.paused_targets) == 1:
+        fleet.latest_trouble = _trouble(target, wait.reason)
+        fleet.note(now, "paused", f"A target of wave {wave.name} has paused ({wait.code}).")
+    elif target.reminded_at and not wave.has_been_stuck:
+        wave.has_been_stuck, fleet.latest_trouble = True, _trouble(target, wait.reason)
+        fleet.note(now, "stuck", f"A target of wave {wave.name} makes no progress ({wait.code}).")
+        return True
+    return is_paused != was_paused
+
+
+def _trouble(target: FleetTarget, text: object) -> str:
+    cluster = target.cluster_id.rpartition("/")[2]
+    return clip(f"Pool {target.pool} in cluster {cluster}: {text}", 500)
+
+
+def _end(job: Job, fleet: FleetRollout, target: FleetTarget, ending: Ending) -> None:
+    stage, wave = ending.stage, fleet.wave_of(target.number)
+    if stage is Stage.UNCHANGED and target.changed_at and target.written:
+        stage = Stage.SUCCEEDED  # An earlier try changed it.
+    target.error = ending.error
+    if stage is Stage.SUCCEEDED and job.stage is not Stage.SOAKING:
+        got = " with ".join(filter(None, (target.version, target.node_image_version)))
+        wave.got = list(dict.fromkeys(filter(None, [*wave.got, got])))[:MOST_VERSIONS]
+        if wave.soak_seconds and not (fleet.is_stopping or fleet.plan_only) and has_gates(job):
+            stage = Stage.BEFORE_SOAK
+    if stage in FAILURES:
+        fleet.latest_trouble = _trouble(target, ending.error)
+    fleet.roster.set([target.number], stage)
+    if fleet.undo and fleet.undo.order is not None and target.changed_at and not fleet.cancel:
+        fleet.undo.order = list(dict.fromkeys([target.number, *fleet.undo.order]))
+
+
+def _end_undo(fleet: FleetRollout, undo: FleetUndo, target: FleetTarget, ending: Ending) -> None:
+    stage, code = ending.stage, ending.error and ending.error.code
+    if stage is Stage.SKIPPED and code and code != STOPPED:
+        stage, undo.has_left_alone = target.stage_before_undo, True
+    elif code:
+        stage, undo.has_failed = Stage.FAILED, True
+        fleet.latest_trouble = _trouble(target, ending.error)
+    if code or target.is_error_of_undo:  # Why its change failed is still worth knowing.
+        target.error, target.is_error_of_undo = ending.error, bool(code)
+    fleet.roster.set([target.number], stage)

@@ -1,0 +1,111 @@
+"""One try at a target becomes one operation, or one reason for none, however many workers make it.
+
+A fleet rollout cannot share a commit with a cluster's partition, so `TargetStart` decides there.
+"""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from shared.domain.edits import value_at
+from shared.domain.fleet import Ending, TargetStart
+from shared.domain.operations import FleetLink, Operation
+from shared.domain.problems import Problem, Rejected
+from shared.domain.roster import Stage
+from shared.engine.accept import Acceptance, Request, accept
+from shared.engine.transaction import Transaction, transact
+from shared.fleet.job import Job
+from shared.providers.errors import Refused
+from shared.providers.protocol import Cluster
+
+STOPPED = "ClusterStopped"
+
+# Queues the operation, or sets the start's `ending`.
+Choose = Callable[[Job, Acceptance, TargetStart], Awaitable[Operation | None]]
+
+
+class _Decided(Exception):
+    """Another worker has made this try."""
+
+
+class Later(Exception):
+    """The try cannot be made yet. Its text says why."""
+
+
+async def earlier_start(job: Job) -> TargetStart | None:
+    blank = _blank(job)
+    return await job.services.store.read(TargetStart, blank.partition, blank.id)
+
+
+async def start(job: Job, choose: Choose) -> TargetStart:
+    """Raises `Later` or a `BackendError` if it has decided nothing."""
+    fleet, target = job.fleet, job.target
+
+    async def decide(acceptance: Acceptance) -> Operation | None:
+        begun = _blank(job)
+        if await acceptance.transaction.find(TargetStart, begun.id):
+            raise _Decided
+        require_running(acceptance.view.cluster)
+        if acceptance.failure:  # What it changes must be known, to be undone.
+            raise acceptance.failure
+        acceptance.require_existing()
+        if operation := await choose(job, acceptance, begun):
+            begun.operation = operation.id
+            is_undo = job.stage is Stage.UNDOING
+            operation.fleet = FleetLink(
+                name=fleet.name,
+                target=target.number,
+                is_undo=is_undo,
+                holds_prune=fleet.retain_until_end and not is_undo,
+            )
+        acceptance.transaction.put(begun)
+        return operation
+
+    try:
+        request = Request(
+            caller=job.authorised_caller(),
+            cluster=job.cluster,
+            pool=target.pool,
+            correlation_id=fleet.correlation_id,
+            method="POST" if job.order.action else "PATCH",
+            reason=fleet.actor.reason,
+            operation_id=target.operation_id(fleet),
+        )
+        with suppress(_Decided):
+            await accept(job.services, job.catalog, request, decide, reread=True)
+    except (Rejected, Refused) as refusal:
+        return await settle(job, ending_of(refusal))
+    if (begun := await earlier_start(job)) is None:
+        raise Later("Waiting for the store to show how the target started.")
+    return begun
+
+
+async def settle(job: Job, ending: Ending) -> TargetStart:
+    """End the try with no operation, unless it already has one."""
+
+    async def change(transaction: Transaction) -> TargetStart:
+        begun = _blank(job)
+        if earlier := await transaction.find(TargetStart, begun.id):
+            return earlier
+        begun.ending = ending
+        transaction.put(begun)
+        return begun
+
+    return await transact(job.services, job.cluster.key, change)
+
+
+def require_running(cluster: Cluster) -> None:
+    if value_at(cluster.observed.body, ("properties", "powerState", "code")) == "Stopped":
+        raise Rejected(409, STOPPED, "The cluster is stopped. Start it, and retry.")
+
+
+def ending_of(refusal: Rejected | Refused) -> Ending:
+    problem = refusal.problem
+    if isinstance(refusal, Rejected) and refusal.status in (429, 503):
+        raise Later(problem.message)
+    is_absent = isinstance(refusal, Rejected) and refusal.status == 404
+    is_skipped = is_absent or problem.code == STOPPED
+    return Ending(stage=Stage.SKIPPED if is_skipped else Stage.FAILED, error=problem)
+
+
+def _blank(job: Job) -> TargetStart:
+    return TargetStart(id=f"start:{job.target.operation_id(job.fleet)}", partition=job.cluster.key)

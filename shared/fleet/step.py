@@ -1,0 +1,131 @@
+"""A fleet rollout's own step. It asks no backend anything, so no cluster can hold it up.
+
+It takes no lease either: all that it decides is one commit, under the etag that it read. Read on in
+this order:
+
+    domain/fleet_schedule.py  which targets go next, in pure code
+    target.py                 a target's step, which reports its end here
+    start.py                  how a target becomes an operation, exactly once
+    change.py, undo.py        which operation that is
+"""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from shared.domain.documents import Document
+from shared.domain.fleet import PAUSES, FleetOrder, FleetRollout, FleetTarget, FleetUndo, TargetPage
+from shared.domain.fleet_schedule import Schedule
+from shared.domain.outcomes import GO_ON, Finish, Outcome, Status, Wait
+from shared.domain.pace import REMIND_EVERY
+from shared.domain.roster import HOLD_A_PLACE, Stage
+from shared.domain.waits import WaitCode
+from shared.engine.services import Services
+from shared.engine.transaction import Transaction
+from shared.fleet.documents import Gone, change_fleet
+from shared.fleet.retention import start_retentions
+from shared.store.protocol import MAX_BATCH, Conflict
+
+EVENTS = {WaitCode.FAILURE: "paused", WaitCode.APPROVAL: "approval"}
+NOT_WORTH_AN_EVENT = (WaitCode.WORKER, WaitCode.TARGETS, WaitCode.PAUSED)
+
+
+async def take_fleet_step(services: Services, partition: str) -> None:
+    fleet = await services.store.read(FleetRollout, partition, FleetRollout.ID)
+    if fleet is None or fleet.due_at is None or fleet.due_at > services.clock():
+        return
+    if fleet.is_deleted:
+        await remove(services, fleet)
+        return
+    started = None
+    if (first := fleet.retentions_started) is not None:
+        started = range(first, await start_retentions(services, fleet, first))
+    with suppress(Gone):
+        await change_fleet(services, fleet, partial(_decide, started))
+
+
+async def _decide(started: range | None, transaction: Transaction, fleet: FleetRollout) -> None:
+    now = transaction.now
+    if fleet.status.is_terminal:
+        return
+    if fleet.status is Status.ACCEPTED:
+        fleet.status = Status.IN_PROGRESS
+        fleet.note(now, "started", "Started.")
+    if started is not None and fleet.retentions_started == started.start:
+        fleet.retentions_started = started.stop
+    if fleet.undo and fleet.undo.order is None:
+        await _order_undo(transaction, fleet, fleet.undo)
+    schedule = Schedule(fleet, now)
+    outcome = _after_retentions(fleet, schedule.decide())
+    for number, was in schedule.woken.items():
+        transaction.put(await _woken(transaction, fleet, number, was))
+    if isinstance(outcome, Finish):
+        fleet.finish(now, outcome)
+    else:
+        _come_back_later(fleet, now, outcome)
+    transaction.put(fleet)
+
+
+async def _order_undo(transaction: Transaction, fleet: FleetRollout, undo: FleetUndo) -> None:
+    """One that is still running joins when it ends."""
+    changed = [
+        (target.changed_at, target.number)
+        for target in await transaction.services.store.all(FleetTarget, fleet.partition)
+        if target.changed_at
+        and fleet.roster.stage(target.number) not in (*HOLD_A_PLACE, Stage.ROLLED_BACK)
+    ]
+    undo.order = [number for _, number in sorted(changed, reverse=True)]
+
+
+def _after_retentions(fleet: FleetRollout, outcome: Outcome) -> Outcome:
+    if not (isinstance(outcome, Finish) and fleet.retain_until_end):
+        fleet.retentions_started = None
+        return outcome
+    fleet.retentions_started = fleet.retentions_started or 0
+    return GO_ON if fleet.retentions_started < fleet.roster.size else outcome
+
+
+async def _woken(
+    transaction: Transaction, fleet: FleetRollout, number: int, was: Stage
+) -> FleetTarget:
+    id, stage = FleetTarget.id_of(number), fleet.roster.stage(number)
+    target = await transaction.find(FleetTarget, id)
+    target = target or FleetTarget(id=id, partition=fleet.partition, number=number)
+    target.due_at = transaction.now
+    if stage is not Stage.STOPPING:
+        target.try_again(transaction.now)
+    if stage is Stage.RUNNING:
+        target.error = None
+    if stage is Stage.SOAKING and target.judged:
+        target.judged.gates.records = {}
+    if stage is Stage.UNDOING:
+        target.stage_before_undo = was
+    return target
+
+
+def _come_back_later(fleet: FleetRollout, now: datetime, wait: Wait) -> None:
+    """With no time set, a target's end or a caller's order is what wakes it."""
+    is_news = (wait.code, wait.reason) != (fleet.waiting_code, fleet.waiting_for)
+    fleet.waiting_code, fleet.waiting_for = wait.code, wait.reason
+    if is_news and wait.code not in NOT_WORTH_AN_EVENT:
+        fleet.note(now, EVENTS.get(wait.code, "waiting"), wait.reason)
+    fleet.due_at = None if wait.seconds is None else now + timedelta(seconds=wait.seconds)
+    if wait.code not in PAUSES:
+        fleet.reminded_at = None
+        return
+    fleet.reminded_at = fleet.reminded_at or now
+    if now - fleet.reminded_at >= REMIND_EVERY:
+        fleet.remind(now, wait.reason)
+    fleet.due_at = fleet.reminded_at + REMIND_EVERY
+
+
+async def remove(services: Services, fleet: FleetRollout) -> None:
+    """Its own document goes last, and stays due until then."""
+    store, parts = services.store, list[Document]()
+    for kind in (FleetTarget, TargetPage, FleetOrder):
+        parts += await store.all(kind, fleet.partition)
+    with suppress(Conflict):
+        for start in range(0, len(parts), MAX_BATCH - 1):
+            # Under its etag, so that a slow worker removes nothing of a later one of this name.
+            await store.commit([fleet], parts[start : start + MAX_BATCH - 1])
+        await store.commit([], [fleet])

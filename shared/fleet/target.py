@@ -1,0 +1,237 @@
+"""A target's step: start its operation, follow it, and report its end to the fleet rollout.
+
+Each target is due by itself, so a cluster that hangs holds up no other. Its operation wakes it
+when it pauses or ends. A step that finds the target changed under it stores nothing: whatever
+changed it has made it due again.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from shared.domain.callers import SignIn
+from shared.domain.documents import NewerFormat
+from shared.domain.edits import value_at
+from shared.domain.fleet import (
+    IDS_PER_PAGE,
+    Ending,
+    FleetOrder,
+    FleetRollout,
+    FleetTarget,
+    Judged,
+    TargetPage,
+    TargetStart,
+)
+from shared.domain.gate_state import GateState
+from shared.domain.operations import Kind, Operation, OperationKey
+from shared.domain.outcomes import GO_ON, Status, Wait
+from shared.domain.pace import DEADLINE, REMIND_EVERY, STUCK_AFTER
+from shared.domain.problems import Problem, Rejected, clip
+from shared.domain.records import PoolRecord
+from shared.domain.roster import HOLD_A_PLACE, Stage
+from shared.domain.waits import WaitCode
+from shared.engine import controls
+from shared.engine.catalog import Catalog
+from shared.engine.clocks import DEADLINE_EXCEEDED
+from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.logs import log, log_fault
+from shared.engine.services import Services
+from shared.engine.transaction import read_latest
+from shared.fleet.change import choose_change
+from shared.fleet.documents import Gone, about, change_fleet
+from shared.fleet.job import Job, Paused, Result
+from shared.fleet.soak import read_gates
+from shared.fleet.plan import plan_target, unplanned
+from shared.fleet.report import report
+from shared.fleet.start import Later, earlier_start, settle, start
+from shared.fleet.undo import choose_undo
+from shared.providers.errors import BackendError, Paced, Throttled
+from shared.providers.pacer import spending_for
+from shared.providers.sharing import Purpose, Spender, account
+from shared.store.protocol import Conflict, StoreUnavailable
+
+PLAN_DEADLINE = timedelta(minutes=2)  # Someone is waiting for a plan.
+ASLEEP = Wait("", seconds=REMIND_EVERY.total_seconds())  # In case a wake-up is lost.
+
+
+async def take_target_step(
+    services: Services,
+    catalog: Catalog,
+    kubernetes: KubernetesAccess,
+    sign_in: Callable[[], SignIn],
+    key: OperationKey,
+) -> None:
+    store = services.store
+    target = await store.read(FleetTarget, key.partition, key.id)
+    if target is None or target.due_at is None or target.due_at > services.clock():
+        return
+    fleet = await store.read(FleetRollout, key.partition, FleetRollout.ID)
+    order = await store.read(FleetOrder, key.partition, FleetOrder.ID)
+    if fleet is None or order is None or fleet.is_deleted:
+        return
+    if (stage := fleet.roster.stage(target.number)) not in (*HOLD_A_PLACE, Stage.SOAKING):
+        target.due_at = None
+        with suppress(Conflict):
+            await store.commit([target])
+        return
+    if not target.resource_id:
+        if not (page := await store.read(TargetPage, key.partition, TargetPage.id_of(target.number))):
+            return
+        target.resource_id = page.ids[target.number % IDS_PER_PAGE]
+    job = Job(services, catalog, kubernetes, sign_in, fleet, order, target, stage)
+    has_waited = target.waiting_code is WaitCode.BACKEND_THROTTLED
+    with spending_for(Spender(Purpose.STEP, (account(job.cluster.key),), has_waited)):
+        result = await _run(job)
+    with suppress(Gone):
+        await change_fleet(services, fleet, partial(report, job, result))
+
+
+async def _run(job: Job) -> Result:
+    """An error becomes a wait, which has a deadline."""
+    target, pace = job.target, job.services.pace
+    try:
+        if job.stage is Stage.SOAKING:
+            return await read_gates(job)
+        return await (_plan(job) if job.fleet.plan_only else _carry_out(job))
+    except Paced as error:  # Our own budget is no fault of the cluster's, so it has no deadline.
+        target.since = job.now
+        seconds = error.retry_after or pace.poll_seconds
+        return Wait(error.problem.message, seconds=seconds, code=WaitCode.BACKEND_THROTTLED)
+    except BackendError as error:
+        is_throttled = isinstance(error, Throttled)
+        code = WaitCode.BACKEND_THROTTLED if is_throttled else WaitCode.BACKEND_UNAVAILABLE
+        reason, least = str(error), error.retry_after or 0
+    except Later as later:
+        code, reason, least = WaitCode.QUEUED, str(later), 0
+    except (Conflict, StoreUnavailable):
+        raise
+    except NewerFormat as error:
+        code, reason, least = WaitCode.FAULT, str(error), 0
+    except Exception as error:
+        log_fault("fault", error, **about(job.fleet), target=target.resource_id)
+        code, reason, least = WaitCode.FAULT, f"Poolwright hit a fault ({type(error).__name__}).", 0
+    target.setbacks += 1
+    seconds = max(least, pace.back_off_seconds(target.setbacks, job.services.random))
+    return await _timed(job, Wait(reason, seconds=seconds, code=code))
+
+
+async def _timed(job: Job, wait: Wait) -> Result:
+    target, plans = job.target, job.fleet.plan_only
+    waited = job.now - (target.since or job.now)
+    if waited >= (PLAN_DEADLINE if plans else DEADLINE) and job.stage is not Stage.SOAKING:
+        problem = Problem(code=DEADLINE_EXCEEDED, message=clip(f"It did not start. {wait.reason}"))
+        ending = Ending(stage=Stage.FAILED, error=problem)
+        if plans:
+            return unplanned(job, ending)
+        if (await settle(job, ending)).ending:
+            return GO_ON
+    is_told = target.reminded_at is not None and job.now - target.reminded_at < REMIND_EVERY
+    if waited >= STUCK_AFTER and not is_told:
+        target.reminded_at = job.now
+        log("stuck", wait.reason, logging.WARNING, **about(job.fleet), target=target.resource_id)
+    return wait
+
+
+async def _plan(job: Job) -> Result:
+    return Ending(stage=Stage.CANCELED) if job.stage is Stage.STOPPING else await plan_target(job)
+
+
+async def _carry_out(job: Job) -> Result:
+    target, is_undo = job.target, job.stage is Stage.UNDOING
+    if target.begun is None:
+        begun = await earlier_start(job)
+        if begun is None and job.stage is Stage.STOPPING:
+            begun = await settle(job, Ending(stage=Stage.CANCELED))
+        begun = begun or await start(job, choose_undo if is_undo else choose_change)
+        if begun.ending:
+            return begun.ending
+        _take_up(target, begun, is_undo=is_undo)
+    operation = await read_latest(job.services, Operation, job.cluster.key, target.operation or "")
+    if operation is None:
+        message = "Its operation is no longer stored, so how it ended is unknown."
+        target.changed_at = job.now
+        return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
+    if operation.status.is_terminal:
+        return await (_undone(job, operation) if is_undo else _changed(job, operation))
+    if job.stage is Stage.STOPPING and not operation.controls.cancel:
+        await _cancel(job, operation)
+    elif operation.is_paused:
+        return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
+    elif operation.progress_at and job.now - operation.progress_at >= STUCK_AFTER:
+        target.reminded_at = job.now  # The operation raises the alert itself.
+        code = operation.waiting_code or WaitCode.WORKER
+        return replace(ASLEEP, reason=operation.waiting_for or "", code=code)
+    return ASLEEP
+
+
+def _take_up(target: FleetTarget, begun: TargetStart, *, is_undo: bool) -> None:
+    target.operation, target.begun = begun.operation, "more" if begun.has_more else "all"
+    if not is_undo:
+        # An earlier try that failed half way saw the values that a rollback must bring back.
+        earlier = {each.path for each in target.written}
+        target.written += [each for each in begun.written if each.path not in earlier]
+        target.irreversible = target.irreversible or begun.irreversible
+
+
+async def _cancel(job: Job, operation: Operation) -> None:
+    fleet = job.fleet
+    caller = replace(fleet.actor.without_grants, name=f"fleet rollout {fleet.name}")
+    cancel = partial(controls.cancel, reason=fleet.undo.error.message if fleet.undo else fleet.cancel)
+    with suppress(Rejected):  # It has ended, or cannot be stopped, and is then waited for.
+        await controls.give(job.services, operation.key, cancel, caller)
+
+
+async def _changed(job: Job, operation: Operation) -> Result:
+    target = job.target
+    target.changed_at = operation.end_time
+    if operation.status is not Status.SUCCEEDED:
+        stopped = Stage.CANCELED if job.stage is Stage.STOPPING else Stage.CANCELED_ALONE
+        stage = Stage.FAILED if operation.status is Status.FAILED else stopped
+        return Ending(stage=stage, error=operation.error)
+    target.has_succeeded = True
+    move = operation.rollout.move if operation.rollout and operation.kind is Kind.REPLACE else None
+    if move and move.source and move.target:
+        target.revisions = move.source, move.target
+        target.held_revisions += [move.source] if job.fleet.retain_until_end else []
+    store, id = job.services.store, PoolRecord.id_of(target.pool)
+    if record := await store.read(PoolRecord, job.cluster.key, id):
+        _note_result(job, operation, record)
+    return _go_on(job) if target.begun == "more" else Ending(stage=Stage.SUCCEEDED)
+
+
+def _note_result(job: Job, operation: Operation, record: PoolRecord) -> None:
+    target, active = job.target, record.active.name
+    left = record.revision(target.revisions[0]) if target.revisions else None
+    target.judged = Judged(
+        kind=operation.kind,
+        source=left.name if left else active,
+        target=active,
+        gates=GateState(batch=max(1, operation.gates.batch)),
+    )
+    if record.observed:
+        body, rules = record.observed.body, job.services.provider_of(job.cluster).rules
+        running = body["properties"].get("currentOrchestratorVersion")
+        target.version = running or rules.version_of(body)
+        target.node_image_version = body["properties"].get("nodeImageVersion")
+        for each in target.written:
+            if each.after is None:  # The backend may have chosen a value in its place.
+                each.after = value_at(body, each.path)
+
+
+async def _undone(job: Job, operation: Operation) -> Result:
+    target, error = job.target, operation.error
+    if operation.kind is Kind.ROLLBACK and error and error.code == "RevisionGone":
+        target.revisions = None  # The prune was quicker, so the values are written back.
+        return _go_on(job)
+    if error:
+        return Ending(stage=Stage.FAILED, error=error)
+    target.has_succeeded = True  # There was something to undo, however the change had ended.
+    return _go_on(job) if target.begun == "more" else Ending(stage=Stage.ROLLED_BACK)
+
+
+def _go_on(job: Job) -> Wait:
+    job.target.try_again(job.now)
+    return GO_ON

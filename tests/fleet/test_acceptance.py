@@ -1,0 +1,159 @@
+import asyncio
+import json
+
+import pytest
+
+from tests.support.fleets import NEW, WEB, Rollout
+from tools.simulator.faults import Fault
+
+pytestmark = pytest.mark.virtual_time
+
+
+@pytest.fixture
+def fleet(world):
+    return Rollout(world.client, "change")
+
+
+async def test_the_same_body_is_the_same_rollout_until_it_is_deleted(estate, world, fleet):
+    (only,) = await estate.add(1)
+    only.cluster.hold()
+    body = estate.labelling()
+    replies = await asyncio.gather(fleet.put(body), fleet.put(dict(reversed(body.items()))))
+    assert sorted(reply.status for reply in replies) == [200, 201]
+    assert (await fleet.put(body | {"maxFailures": 1})).status == 409
+    assert (await world.client.send("DELETE", fleet.path)).status == 409
+    only.cluster.release()
+    assert (await fleet.ends())["request"] == body
+    assert [each["name"] for each in (await world.client.get("/fleetRollouts")).body["value"]] == [
+        "change"
+    ]
+
+    assert (await world.client.send("DELETE", fleet.path)).status == 204
+
+    assert (await world.client.get(fleet.path)).status == 404
+    assert world.deployment.database.scan(None, fleet.path.lower()) == []
+    await fleet.start(body | {"change": {"properties": estate.labels(new="again")}})
+    await fleet.ends()
+    assert estate.labelled() == ["again"]
+
+
+@pytest.mark.parametrize(
+    ("members", "target"),
+    [
+        ({"wave": []}, "wave"),
+        ({"waves": None}, "waves"),
+        ({"waves": [{"name": "a", "maxConcurent": 1}]}, "waves[0].maxConcurent"),
+        ({"waves": [{"name": "a", "size": 1}]}, "waves"),
+        ({"waves": [{"name": "a"}, {"name": "A"}]}, "waves"),
+        ({"waves": [{"name": "a", "size": "0%"}]}, "waves[0].size"),
+        ({"select": {"pools": ["none"]}}, "select"),
+        ({"change": None}, "The body"),
+        ({"action": "rollingUpdate"}, "The body"),
+        ({"change": {"properties": {"vmSzie": NEW}}}, "change.properties.vmSzie"),
+        ({"change": {"properties": {"vmSize": NEW}}}, "change.properties.vmSize"),
+        ({"change": {"properties": {}, "rollout": {}}}, "change"),
+        ({"rollout": {"soak": 1}}, "rollout.soak"),
+    ],
+)
+async def test_a_mistake_is_named_and_nothing_is_stored(estate, world, fleet, members, target):
+    await estate.add(2)
+
+    reply = await fleet.put(estate.labelling(**members))
+
+    assert (reply.status, reply.error["target"]) == (400, target)
+    assert (await world.client.get(fleet.path)).status == 404
+
+
+async def test_waves_take_their_targets_in_order_of_id(estate, fleet):
+    clusters = await estate.add(7)
+    clusters[5].cluster.tags = {"env": "staging"}
+    waves = [
+        {"name": "staging", "select": {"clusterTags": {"env": "staging"}}},
+        {"name": "none", "select": {"clusters": ["typo"]}, "approval": True},
+        {"name": "canary", "size": 1},
+        {"name": "some", "size": "30%"},
+        {"name": "rest"},
+    ]
+
+    await fleet.start(estate.labelling(waves=waves))
+
+    taken = [target["wave"] for target in (await fleet.targets()).values()]
+    assert taken == ["canary", "some", "some", "some", "rest", "staging", "rest"]
+    assert [(w["code"], w["object"]) for w in (await fleet.ends())["warnings"]] == [
+        ("EmptyWave", "Wave none")
+    ]
+
+
+@pytest.mark.parametrize("path", ["/c1/agentPools", "/api/aro_hcp"])
+async def test_what_does_not_answer_is_named_for_not_to_leave_out(estate, world, fleet, path):
+    await estate.add(2)
+    await world.client.get("/pools")  # What was seen a moment ago does not answer for it.
+    world.simulator.inject(Fault(path=path, status=500, times=None))
+
+    refused = await fleet.put(estate.labelling())
+
+    assert (refused.status, refused.error["code"]) == (409, "ClusterUnavailable")
+    (silent,) = (detail["target"] for detail in refused.error["details"])
+    assert silent in refused.error["message"]
+    await fleet.start(estate.labelling(select=WEB | {"not": {"clusters": [silent]}}))
+    await fleet.ends()
+    assert estate.labelled() == ["yes", None if "c1" in path else "yes"]
+
+
+async def test_a_fleet_beyond_the_budget_is_accepted_once_it_has_been_read(estate, world, fleet):
+    world.simulator.aks.throttle.enabled = True
+    await estate.add(70)
+    body = estate.labelling(waves=[{"name": "all", "approval": True}])
+
+    first = await fleet.put(body)
+    await asyncio.sleep(120)
+    await fleet.start(body)
+
+    assert (first.status, first.error["code"]) == (429, "StillReading")
+    assert (await fleet.get())["counts"]["Pending"] == 70
+    assert 429 not in {call.status for call in world.simulator.calls}
+    stored = world.deployment.database.find(fleet.path.lower(), "fleet").body
+    assert len(json.dumps(stored)) < 1500 + 3 * 70
+
+
+async def test_a_plan_changes_nothing_and_sums_what_it_finds(either_estate, world):
+    estate = either_estate
+    await estate.add(3, with_pods=True)
+    estate.clusters[1].cluster.nodes.denied = {("create", "pods/eviction")}
+    body = estate.replacing(waves=[{"name": "all", "approval": True, "soakSeconds": 9999}])
+
+    plan = await estate.start(body | {"planOnly": True}, "plan")
+
+    sums, plans = (await plan.ends())["plan"], [t["plan"] for t in (await plan.targets()).values()]
+    assert [bool(each["blockers"]) for each in plans] == [False, True, False]
+    assert {each["action"] for each in plans} == {"Replace"}
+    assert (sums["blockers"], sums["extraNodes"]) == (len(plans[1]["blockers"]), 6)
+    assert (estate.touched(), estate.operations()) == ([False] * 3, [])
+    await plan.order("rollback", status=409)
+
+
+async def test_a_cluster_that_cannot_be_planned_is_a_blocker(estate, world):
+    await estate.add(2)
+    world.simulator.inject(Fault(path="/c0/agentPools/web", status=500, times=None))
+
+    plan = await estate.start(estate.labelling(planOnly=True))
+
+    assert (await plan.ends("Failed"))["plan"]["blockers"] == 1
+    assert await plan.states() == ["Failed", "Succeeded"]
+
+
+async def test_from_plan_holds_to_the_body_and_the_targets(estate, world, fleet):
+    await estate.add(2)
+    body = estate.labelling()
+    await (await estate.start(body | {"planOnly": True}, "plan")).ends()
+    body |= {"fromPlan": "plan"}
+
+    other_body = await fleet.put(body | {"maxFailures": 1})
+    no_plan = await fleet.put(body | {"fromPlan": "none"})
+    (added,) = await estate.add(1)
+    other_targets = await fleet.put(body)
+    world.simulator.aks.remove_cluster(added.cluster)
+
+    assert [reply.status for reply in (other_body, no_plan, other_targets)] == [409] * 3
+    assert "maxFailures" in other_body.error["message"]
+    await (await fleet.start(body)).ends()

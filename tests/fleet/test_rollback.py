@@ -1,0 +1,160 @@
+import asyncio
+
+import pytest
+
+from tests.support.client import eventually
+from tests.support.fleets import NEW, OLD, ONE_WAVE, WEB
+from tests.support.timing import HOUR, MINUTE
+
+pytestmark = pytest.mark.virtual_time
+
+ONE_BY_ONE = [{"name": "all", "maxConcurrent": 1}]
+
+
+async def rolled_back(fleet, ending="Canceled"):
+    await fleet.order("rollback")
+    return await fleet.ends(ending)
+
+
+async def test_every_pool_returns_newest_first_retained_or_pruned(either_estate):
+    estate = either_estate
+    _, pruned, _ = await estate.add(3, with_pods=True)
+    fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}, waves=ONE_BY_ONE))
+    await fleet.ends()
+    await (await pruned.post("web", "prune")).succeeds()
+
+    shown = await rolled_back(fleet)
+
+    assert (shown["error"]["code"], await fleet.states()) == ("RolledBack", ["RolledBack"] * 3)
+    assert estate.sizes_in_use() == [OLD] * 3
+    undone = [(op["clusterId"][-2:], op["kind"]) for op in estate.operations()[3:]]
+    assert undone == [("c2", "Rollback"), ("c1", "Replace"), ("c0", "Rollback")]
+    await fleet.order("retry", status=409)
+
+
+async def test_a_failure_in_a_later_wave_rolls_the_earlier_ones_back(estate):
+    await estate.add(4, with_pods=True)
+    estate.break_new_nodes(2)
+    body = estate.replacing({"healthTimeoutSeconds": 60}, waves=ONE_BY_ONE, onFailure="rollback")
+
+    fleet = await estate.start(body)
+
+    assert (await fleet.ends("Failed"))["error"]["code"] == "RolledBack"
+    assert await fleet.states() == ["RolledBack", "RolledBack", "Failed", "Canceled"]
+    assert (estate.sizes_in_use(), estate.touched()[3]) == ([OLD] * 4, False)
+
+
+async def test_a_rollback_under_way_cancels_what_runs(estate):
+    await estate.add(3, with_pods=True)
+    fleet = await estate.start(estate.replacing({"batchSoakSeconds": 60}, waves=ONE_BY_ONE))
+    await eventually(lambda: NEW in estate.sizes_in_use()[1], 1000)
+
+    await rolled_back(fleet)
+
+    assert await fleet.states() == ["RolledBack", "Canceled", "Canceled"]
+    assert estate.sizes_in_use() == [OLD] * 3
+
+
+async def test_a_pool_that_was_changed_again_is_left_alone_and_reported(either_estate):
+    estate = either_estate
+    again, grown, _ = await estate.add(3)
+    fleet = await estate.start(estate.labelling())
+    await fleet.ends()
+    await (await again.patch("web", **estate.labels(new="mine"))).succeeds()
+    await (await grown.scale("web", 4)).succeeds()
+
+    await rolled_back(fleet)
+
+    assert await fleet.states() == ["Succeeded", "RolledBack", "RolledBack"]
+    assert await fleet.errors() == ["ChangedSince", None, None]
+    assert (estate.labelled(), grown.backend_size("web")) == (["mine", None, None], 4)
+
+
+async def test_tags_merge_and_return_key_by_key(either_estate):
+    estate = either_estate
+    (pools,) = await estate.add(1)
+
+    def stating(tags):
+        return {"properties": {"tags": tags}} if estate.is_aks else {"tags": tags}
+
+    async def tags():
+        body = (await pools.get("web")).body
+        return (body["properties"] if estate.is_aks else body)["tags"]
+
+    async def set_tags(**tags):
+        await (await pools.client.send("PATCH", pools.path("web"), stating(tags))).succeeds()
+
+    await set_tags(team="a", Cost="1", old="x")
+    change = stating({"cost": "2", "old": None, "new": "y"})
+    fleet = await estate.start(estate.labelling(change=change))
+    await fleet.ends()
+    assert await tags() == {"team": "a", "cost": "2", "new": "y"}
+    await set_tags(team="b", cost="2", new="y")
+
+    await rolled_back(fleet)
+
+    assert await tags() == {"team": "b", "Cost": "1", "old": "x"}
+
+
+async def test_an_autoscaler_that_was_turned_on_is_turned_off(either_estate):
+    estate = either_estate
+    (pools,) = await estate.add(1)
+    before = await pools.properties("web")
+    on_aks = {"enableAutoScaling": True, "minCount": 1, "maxCount": 5}
+    change = on_aks if estate.is_aks else {"autoScaling": {"min": 2, "max": 5}, "replicas": None}
+    fleet = await estate.start(estate.labelling(change={"properties": change}))
+    await fleet.ends()
+
+    await rolled_back(fleet)
+
+    assert await fleet.states() == ["RolledBack"]
+    assert await pools.properties("web") | {"eTag": None} == before | {"eTag": None}
+
+
+async def test_what_cannot_be_undone_is_warned_of_and_left_alone(estate):
+    (pools,) = await estate.add(1)
+    pools.cluster.edit_pool("web", orchestratorVersion="1.33")
+    change = {"properties": {"orchestratorVersion": "1.34"}}
+    body = {"select": WEB, "change": change, "waves": ONE_WAVE}
+    plan = await estate.start(body | {"planOnly": True}, "plan")
+    await plan.ends()
+    fleet = await estate.start(body)
+    await fleet.ends()
+
+    await rolled_back(fleet)
+
+    warnings = (await plan.targets())["c0"]["plan"]["warnings"]
+    assert "Irreversible" in [warning["code"] for warning in warnings]
+    assert (await fleet.states(), await fleet.errors()) == (["Succeeded"], ["Irreversible"])
+
+
+async def test_a_target_that_cannot_be_undone_now_is_taken_up_by_the_next_rollback(estate):
+    stopped, _ = await estate.add(2)
+    fleet = await estate.start(estate.labelling())
+    await fleet.ends()
+    stopped.cluster.stopped = True
+    await asyncio.sleep(MINUTE)
+
+    assert (await rolled_back(fleet, "Failed"))["error"]["code"] == "RollbackIncomplete"
+    assert estate.labelled() == ["yes", None]
+    stopped.cluster.stopped = False
+    await rolled_back(fleet)
+
+    assert (await fleet.states(), estate.labelled()) == (["RolledBack"] * 2, [None, None])
+
+
+async def test_retain_until_end_starts_each_retention_at_the_end(estate):
+    first, _ = await estate.add(2, with_pods=True)
+    waves = [{"name": "first", "size": 1}, {"name": "rest", "approval": True}]
+    body = estate.replacing({"retainSeconds": 600}, waves=waves, retainUntilEnd=True)
+    fleet = await estate.start(body)
+    await fleet.waits_for("Approval")
+    await asyncio.sleep(HOUR)
+
+    await fleet.order("approve")
+    await fleet.ends()
+
+    await asyncio.sleep(500)
+    assert len(await first.revisions("web")) == 2
+    await asyncio.sleep(200)
+    assert [len(await pools.revisions("web")) for pools in estate.clusters] == [1, 1]

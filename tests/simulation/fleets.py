@@ -1,0 +1,233 @@
+"""One seed's run of a fleet rollout: several clusters, someone giving orders, and a storm.
+
+Its promises are judged from the operations that appear and from the backends, and never from the
+fleet rollout's own account, except to hold that account against them at the end.
+"""
+
+import asyncio
+import json
+import logging
+from collections import Counter
+from datetime import datetime, timedelta
+from random import Random
+from unittest.mock import patch
+
+from tests.simulation import virtual_time
+from tests.simulation.deployment import Deployment
+from tests.simulation.referee import INJECTED, TERMINAL
+from tests.simulation.storm import LEASE_SECONDS, POLL_SECONDS, Storm
+from tests.support.fleets import NEW, OLD, TIER
+from tools.simulator import Simulator
+from tools.simulator.kubernetes import Kubernetes, manifests
+
+PATH = "/fleetRollouts/change"
+SHARE_WITH_PODS = 0.2
+PATIENCE_SECONDS = 3600
+ORDERS = ["pause", "resume", "resume", "cancel", "rollback", "wait", "wait", "wait", "wait"]
+
+
+class FleetWorld(logging.Handler):
+    def __init__(self, seed):
+        super().__init__(logging.ERROR)
+        self.random = random = Random(seed)
+        self.simulator = Simulator(seconds=random.choice((0, 5, 25)), clock=virtual_time.epoch)
+        self.provider = random.choice(("aks", "aro"))
+        self.has_pods = random.random() < SHARE_WITH_PODS
+        self.storm = Storm(Random(random.getrandbits(64)))
+        count = 2 if self.has_pods else random.randint(3, 6)
+        self.clusters = [self._cluster(number) for number in range(count)]
+        self.deployment = Deployment(
+            self.simulator,
+            weather=self.storm,
+            seed=random.getrandbits(64),
+            instances=random.randint(2, 3),
+            poll_seconds=POLL_SECONDS,
+            lease_seconds=LEASE_SECONDS,
+            kubeconfigs={c.id: c.nodes.kubeconfig() for c in self.clusters if c.nodes},
+        )
+        self.deployment.kubernetes |= {c.id.lower(): c.nodes for c in self.clusters}
+        self.deployment.database.listeners.append(self._stored)
+        self.targets = [
+            (c.id, name) for c in self.clusters for name in sorted(c.pools) if name != "system"
+        ]
+        self.waves, self.wave_of = self._draw_waves()
+        self.broken, self.sent, self.seen = [], Counter(), {}
+
+    def _cluster(self, number):
+        nodes = Kubernetes(clock=virtual_time.epoch, identity=number) if self.has_pods else None
+        cluster = getattr(self.simulator, self.provider).add_cluster(f"c{number}", nodes=nodes)
+        fields = {"count": 1, "nodeLabels": TIER}
+        for name in ("web", "jobs")[: 1 if nodes else self.random.randint(1, 2)]:
+            cluster.add_pool(name, **fields if self.provider == "aks" else {"labels": TIER})
+        if nodes:
+            app = manifests.deployment("shop", 2, node_selector=TIER)
+            nodes.place(app, list(cluster.pools["web"].machines))
+        if self.random.random() < 0.1:
+            cluster.fail_next(None, "Injected", "A failure of the backend's own.")
+        return cluster
+
+    def _draw_waves(self):
+        random, waves, wave_of = self.random, [], {}
+        while left := [target for target in self.targets if target not in wave_of]:
+            size = random.randint(1, len(left))
+            wave_of |= dict.fromkeys(left[:size], len(waves))
+            settings = {
+                "maxConcurrent": random.randint(1, 3),
+                "approval": random.random() < 0.25,
+                "soakSeconds": random.choice((0, 0, 90)),
+            }
+            waves.append({"name": f"wave{len(waves)}", "size": size, **settings})
+        return waves, wave_of
+
+    def _body(self):
+        is_aks, random = self.provider == "aks", self.random
+        labels = [{"key": "tier", "value": "new"}]
+        change = {"nodeLabels": {"tier": "new"}} if is_aks else {"labels": labels}
+        body = {"select": {"pools": ["web", "jobs"]}, "waves": self.waves}
+        if self.has_pods:
+            change = {"vmSize": NEW} if is_aks else {"platform": {"vmSize": NEW}}
+            body["rollout"] = {"batchSoakSeconds": 0, "retainSeconds": random.choice((0, 30, None))}
+            body["retainUntilEnd"] = random.random() < 0.5
+        on_failure = random.choice(("pause", "pause", "rollback"))
+        return body | {"change": {"properties": change}, "onFailure": on_failure}
+
+    async def run(self):
+        """Gives the broken promises, the trace, the faults and the endings."""
+        asyncio.get_running_loop().set_exception_handler(self._unhandled)
+        with patch.multiple(logging.getLogger("poolwright"), handlers=[self], propagate=False):
+            self.deployment.start()
+            body = self._body()
+            for _ in range(20):  # The caller cannot tell whether a failed request arrived.
+                if (reply := await self._send("PUT", PATH, body)) and reply.status < 300:
+                    break
+            for order in self.random.choices(ORDERS, k=self.random.randint(2, 8)):
+                await asyncio.sleep(self.random.choice((0, 5, 40, 150)))
+                await self._order(order)
+                await self._answer_wait()
+            self.storm.stop()
+            self.deployment.note("the faults stop")
+            await self._send("PUT", PATH, body)
+            for then in (self.random.choice(("wait", "rollback")), None):
+                await self._settle()
+                if then and not self.broken:
+                    await self._order(then)
+        endings = Counter({(self.provider, "FleetRollout", self._fleet()["status"]): 1})
+        return self.broken, list(self.deployment.trace), self.storm.struck, endings
+
+    async def _send(self, method, path, body=None):
+        reply = await self.deployment.send(method, path, body)
+        self.deployment.note(f"{method} {path} -> {reply and reply.status}")
+        self._require(not reply or reply.status != 500, "no fault", f"{method} {path} got 500")
+        return reply
+
+    async def _order(self, order, body=None):
+        if order != "wait":
+            self.sent[(body or {}).get("wave", order)] += 1
+            await self._send("POST", f"{PATH}/{order}", body)
+
+    async def _answer_wait(self):
+        """As a person would, who is told what it waits for."""
+        fleet = self._fleet()
+        match fleet and fleet["waitingCode"]:
+            case "Approval":
+                await self._order("approve", {"wave": fleet["waitingFor"].split()[1]})
+            case "Failure":
+                await self._order("retry")
+            case "Paused":
+                await self._order("resume")
+            case "TargetPaused":
+                for op in self._open():
+                    await self._send("POST", f"{op['clusterId']}/operations/{op['id']}/resume")
+
+    async def _settle(self):
+        deadline = virtual_time.seconds() + PATIENCE_SECONDS
+        while self._fleet()["status"] not in TERMINAL and virtual_time.seconds() < deadline:
+            await self._answer_wait()
+            await asyncio.sleep(POLL_SECONDS)
+        last = max(instance.frozen_until for instance in self.deployment.instances)
+        await asyncio.sleep(max(0, last - virtual_time.seconds()) + LEASE_SECONDS)
+        fleet = self._fleet()
+        if self._require(fleet["status"] in TERMINAL, "ends or pauses", fleet["waitingFor"]):
+            await self._audit(fleet)
+
+    async def _audit(self, fleet):
+        shown = (await self._send("GET", f"{PATH}/targets")).body["value"]
+        self._require(not self._open(), "nothing after the end", self._open())
+        for (cluster, pool), target in zip(self.targets, shown, strict=True):
+            state, is_changed = target["state"], self._is_changed(cluster, pool)
+            about = f"{cluster[-2:]}/{pool} is {state}, and {'' if is_changed else 'not '}changed"
+            if fleet["status"] == "Succeeded":
+                self._require(state == "Succeeded", "no target skipped", about)
+            if state in ("Succeeded", "RolledBack"):
+                self._require(is_changed == (state == "Succeeded"), "success is true", about)
+            if (fleet["error"] or {}).get("code") == "RolledBack":
+                self._require(not is_changed, "all is undone", about)
+
+    def _is_changed(self, cluster_id, name):
+        cluster = next(cluster for cluster in self.clusters if cluster.id == cluster_id)
+        if not cluster.nodes:
+            fields = cluster.pools[name].fields
+            return (fields.get("nodeLabels") or fields["labels"]) != TIER
+        hosts = {pod["spec"].get("nodeName") for pod in cluster.nodes.objects("Pod")}
+        return {p.size.name for p in cluster.pools.values() if hosts & set(p.machines)} != {OLD}
+
+    def _stored(self, bodies):
+        for body in bodies:
+            if body["type"] == "operation" and body["fleet"]:
+                if body["id"] not in self.seen:
+                    self._started(body)
+                self.seen[body["id"]] = body
+
+    def _started(self, op):
+        target, is_undo = (op["clusterId"], op["pool"]), op["fleet"]["isUndo"]
+        about, running = f"{op['kind']} of {target[0][-2:]}/{target[1]}", self._open()
+        self.deployment.note(f"{about} starts")
+        self._require(self._fleet()["status"] not in TERMINAL, "nothing after the end", about)
+        self._require(target[0] not in [o["clusterId"] for o in running], "one a cluster", about)
+        if is_undo:
+            return
+        number = self.wave_of[target]
+        wave, earlier = self.waves[number], self._changes_of(target)
+        self._require(len(running) < wave["maxConcurrent"], "maxConcurrent", about)
+        is_retry = len(earlier) <= self.sent["retry"] and all(o["error"] for o in earlier)
+        self._require(is_retry, "nothing twice", about)
+        self._require(self.sent[wave["name"]] or not wave["approval"], "no wave early", about)
+        for other, its_wave in self.wave_of.items():
+            if its_wave < number and not self.sent["resume"] * self._has_failed(other):
+                soak = timedelta(seconds=self.waves[its_wave]["soakSeconds"])
+                ends = [o["endTime"] for o in self._changes_of(other) if o["status"] == "Succeeded"]
+                is_soaked = ends and datetime.fromisoformat(ends[0]) + soak <= virtual_time.clock()
+                self._require(is_soaked, "no wave early", f"{about}, before {other}")
+
+    def _changes_of(self, target):
+        return [
+            op
+            for op in self.seen.values()
+            if (op["clusterId"], op["pool"]) == target and not op["fleet"]["isUndo"]
+        ]
+
+    def _has_failed(self, target):
+        return any(op["error"] for op in self._changes_of(target)[-1:])
+
+    def _open(self):
+        return [op for op in self.seen.values() if op["open"]]
+
+    def _fleet(self):
+        stored = self.deployment.database.find(PATH.lower(), "fleet")
+        return stored and stored.body
+
+    def _require(self, holds, promise, detail):
+        if not holds:
+            self.broken.append((promise, str(detail)))
+            self.deployment.note(f"BROKEN {promise}: {detail}")
+        return holds
+
+    def emit(self, record):
+        entry = json.loads(record.getMessage())
+        if entry["event"] == "fault":
+            self._require(entry["message"].startswith(INJECTED), "no fault", entry["traceback"])
+
+    def _unhandled(self, loop, context):
+        error = context.get("exception")
+        is_injected = type(error).__name__ in ("StoreUnavailable", "CancelledError")
+        self._require(is_injected, "no fault", f"{context['message']}: {error!r}")

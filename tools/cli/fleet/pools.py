@@ -1,0 +1,105 @@
+"""`poolwright fleet pools`."""
+
+import csv
+import json
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from tools.cli.documents import Json
+from tools.cli.failure import Misuse
+from tools.cli.session import Session
+from tools.cli.terminal import plain, span, state, table
+
+COLUMNS = (
+    *("id", "cluster", "name", "location", "vmSize", "version", "nodeImageVersion", "count"),
+    *("provisioningState", "openOperations", "retainedRevisions", "observedAt"),
+)
+HEADERS = "cluster", "pool", "location", "size", "version", "nodes", "state", "retained", "seen"
+
+
+def _many(help: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Which pools")
+
+
+@dataclass(frozen=True)
+class Selection:
+    clusters: Annotated[list[str] | None, _many("A name or id.", "NAME", "--cluster", "-c")] = None
+    pool: Annotated[list[str] | None, _many("Every name takes *.", "NAME")] = None
+    location: Annotated[list[str] | None, _many("A region.", "NAME")] = None
+    cluster_tag: Annotated[list[str] | None, _many("A cluster's tag.", "KEY=VALUE")] = None
+    pool_tag: Annotated[list[str] | None, _many("A pool's tag.", "KEY=VALUE")] = None
+    property: Annotated[list[str] | None, _many("Such as vmSize=*_v3.", "PATH=VALUE")] = None
+    select: Annotated[str | None, _many("A whole selector.", "JSON")] = None
+
+    def as_query(self) -> dict[str, str]:
+        properties = _pairs("--property", self.property)
+        members = {
+            "clusters": self.clusters,
+            "pools": self.pool,
+            "locations": self.location,
+            "clusterTags": _pairs("--cluster-tag", self.cluster_tag),
+            "poolTags": _pairs("--pool-tag", self.pool_tag),
+            "properties": {path: _typed(path, text) for path, text in properties.items()},
+        }
+        stated = {name: value for name, value in members.items() if value}
+        if self.select is not None and stated:
+            raise Misuse("Give either --select or the other options that choose pools.")
+        if self.select is not None:
+            return {"select": self.select}
+        return {"select": json.dumps(stated)} if stated else {}
+
+
+async def pools(
+    session: Session,
+    selection: Selection,
+    refresh: Annotated[bool, typer.Option("--refresh", help="Ask the backends first.")] = False,
+) -> None:
+    """List the pools of every cluster that you may read."""
+    query = selection.as_query() | {"$top": "1000", "refresh": str(refresh).lower()}
+    found = await session.api.all("/pools", query)
+    if session.screen.as_csv:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerows([COLUMNS, *([_cell(row.get(name)) for name in COLUMNS] for row in found)])
+    else:
+        listing = table(HEADERS, map(_row, found)) if found else plain("No pools.")
+        session.screen.result(found, listing)
+
+
+def _row(pool: Json) -> tuple[object, ...]:
+    return (
+        *(pool[name] for name in ("cluster", "name", "location", "vmSize", "version", "count")),
+        state(pool["provisioningState"]),
+        pool["retainedRevisions"] or None,
+        pool["observedAt"] and f"{span(pool['observedAt'])} ago",
+    )
+
+
+def _cell(value: object) -> object:
+    """With an apostrophe before text that a spreadsheet would run, or read as 1.3 for 1.30."""
+    if not isinstance(value, str):
+        return value
+    text = plain(value).plain
+    with suppress(ValueError):
+        float(text)
+        return f"'{text}"
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    pairs = [each.partition("=") for each in given or ()]
+    if wrong := next((key for key, equals, _ in pairs if not (key and equals)), None):
+        raise Misuse(f"{option} takes KEY=VALUE, not {wrong!r}.")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _typed(path: str, text: str) -> object:
+    """A whole number or a truth value, except among labels and tags, which are all text."""
+    if path.lower().startswith(("nodelabels.", "tags.", "upgradesettings.max")):
+        return text
+    if text.isascii() and text.isdecimal() and len(text) < 10:
+        return int(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
