@@ -16,6 +16,7 @@ ROWS = (
     "history",
     "large_cluster",
     "placement",
+    "fleet",
     "cold_start",
 )
 

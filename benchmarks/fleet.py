@@ -74,7 +74,9 @@ async def measure(size: Size) -> list[Figure]:
 def _add_clusters(simulator: Simulator, count: int, size: Size) -> None:
     for number in range(count):
         subscription = f"subscription{number % max(1, count // size.per_subscription)}"
-        simulator.aks.add_cluster(f"c{number:04}", subscription=subscription).add_pool("web", count=1)
+        simulator.aks.add_cluster(f"c{number:04}", subscription=subscription).add_pool(
+            "web", count=1
+        )
 
 
 def _body(at_once: int) -> dict[str, Any]:

@@ -31,7 +31,7 @@ MODULES = {
     "shared.rollout.rolling_run": "shared.rollout.rolling.run",
     "shared.rollout.rolling_start": "shared.rollout.rolling.begin",
     "shared.rollout.salvage": "shared.rollout.failed_delete",
-    "shared.rollout.strays": "shared.rollout.foreign_pools",
+    "shared.rollout.strays": "shared.domain.foreign_pools",
     "shared.rollout.turn": "shared.rollout.drain.turn",
     "shared.workloads.budget_findings": "shared.workloads.preflight.budgets",
     "shared.workloads.cautions": "shared.workloads.preflight.cautions",

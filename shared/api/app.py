@@ -19,8 +19,10 @@ from shared.api import (
     answers,
     checks,
     clusters,
+    fleets,
     history,
     instances,
+    inventory,
     notifications,
     openapi,
     operations,
@@ -76,7 +78,8 @@ class Api:
                 yield from module.routes(provider)
         yield from operations.routes(None)
         yield clusters.route_for_all()
-        yield from notifications.routes()
+        for across_clusters in (inventory, fleets, notifications):
+            yield from across_clusters.routes()
         yield Route("GET", "/health", "Check that the API is up", _health, {200: Health})
         yield Route("GET", "/openapi.json", "Show this document", self._describe, {200: None})
 

@@ -37,9 +37,7 @@ def query_of(call: Call) -> OperationQuery:
 
 def unknown_parameters(call: Call, known: Sequence[str] = FILTERS) -> list[Finding]:
     """A misspelt filter would otherwise pass for one that matched everything."""
-    unknown = [
-        name[:100] for name in call.http.query_params if name not in (*known, "api-version")
-    ]
+    unknown = [name[:100] for name in call.http.query_params if name not in (*known, "api-version")]
     return [
         Finding(
             code="UnknownParameter",

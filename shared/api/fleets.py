@@ -44,11 +44,18 @@ def routes() -> Iterator[Route]:
     )
     yield Route("GET", ONE, "Show a fleet rollout", _get, shown)
     yield Route(
-        "PUT", ONE, "Start or plan a fleet rollout", _put, shown | {201: FleetView}, body=FleetRequest
+        "PUT",
+        ONE,
+        "Start or plan a fleet rollout",
+        _put,
+        shown | {201: FleetView},
+        body=FleetRequest,
     )
     yield Route("DELETE", ONE, "Forget a fleet rollout that has ended", _delete, {204: None})
     targets = {200: PageOf(TargetView)}
-    yield Route("GET", f"{ONE}/targets", "List its targets", _targets, targets, query=TARGET_FILTERS)
+    yield Route(
+        "GET", f"{ONE}/targets", "List its targets", _targets, targets, query=TARGET_FILTERS
+    )
     for name, (control, summary, body) in ORDERS.items():
         give = partial(_give, control, body)
         yield Route("POST", f"{ONE}/{name}", summary, give, shown, body=body, body_is_optional=True)

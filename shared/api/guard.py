@@ -66,7 +66,7 @@ def _authorise(call: Call, role: Role) -> None:
     if "clusterName" in call.http.path_params:
         scope = str(call.cluster_id)
         allowed = call.caller.may(role, scope)
-    else:  # A list, which then shows only what the caller may read.
+    else:  # A list or a fleet rollout, which looks at each cluster's grant itself.
         subscription, group = map(call.optional_name, ("subscriptionId", "resourceGroupName"))
         scope = f"/subscriptions/{subscription}" if subscription else ""
         scope += f"/resourceGroups/{group}" if group else ""

@@ -15,6 +15,7 @@ from shared.api.instances import require_instances
 from shared.api.routes import Route, pool_path
 from shared.api.schemas import ChangeOf
 from shared.domain.edits import leaves
+from shared.domain.foreign_pools import foreign_pools
 from shared.domain.operations import Kind
 from shared.domain.plans import Plan, Revisions, RevisionView
 from shared.domain.problems import Rejected, conflict, not_found, parse
@@ -25,7 +26,6 @@ from shared.engine.writes import joined_by, propose
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
-from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.requests import PruneRequest, RollbackRequest
 from shared.rollout.retire.request import RetireRequest, retire
 from shared.rollout.shrink.request import shrink

@@ -19,6 +19,7 @@ class Caller:
     name: str
     type: CallerType
     grants: tuple[Grant, ...]
+    principals: tuple[str, ...] = ()  # Its own id and its groups, by which grants are found.
 
     def may(self, role: Role, resource_id: str) -> bool:
         return any(
@@ -39,3 +40,6 @@ def contains(scope: str, resource_id: str) -> bool:
 class SignIn(Protocol):
     async def identify(self, authorization: str | None) -> Caller:
         """Name the sender of this `Authorization` header, or raise `Rejected`."""
+
+    def with_current_grants(self, caller: Caller) -> Caller:
+        """For work that goes on in a caller's name, long after their token has expired."""

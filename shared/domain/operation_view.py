@@ -25,6 +25,7 @@ class OperationView(Model):
     requested_by: str
     request: AcceptedRequest | None = Field(None, description="As accepted; never rewritten.")
     joined: list[str] | None = Field(None, description="The operations whose fate it shares.")
+    fleet_rollout: str | None = Field(None, description="The name of the one that started it.")
     correlation_id: str
     phase: Phase
     paused: bool
@@ -49,6 +50,7 @@ def view_of(operation: Operation) -> Json:
         requested_by=operation.requested_by,
         request=operation.request,
         joined=operation.joined or None,
+        fleet_rollout=operation.fleet.name if operation.fleet else None,
         correlation_id=operation.correlation_id,
         phase=operation.phase,
         paused=operation.is_paused,

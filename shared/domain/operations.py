@@ -107,6 +107,15 @@ class Lease(Model):
     until: Time
 
 
+class FleetLink(Model):
+    """The fleet rollout that started an operation, and for which of its targets."""
+
+    name: str
+    target: int
+    is_undo: bool = False
+    holds_prune: bool = False  # The fleet rollout schedules it, when it ends.
+
+
 class Operation(Document):
     TYPE = "operation"
 
@@ -116,7 +125,7 @@ class Operation(Document):
     pool: str | None  # Lower-cased; None when the operation is on the cluster itself.
     requested_by: str
     requested_by_id: str | None = None  # Unlike a name, it stays the same.
-    fleet_rollout: str | None = None  # The name of the one that started it.
+    fleet: FleetLink | None = None
     correlation_id: str
     start_time: Time
     request: AcceptedRequest | None = None  # None in one from before requests were recorded.

@@ -7,7 +7,9 @@ from shared.domain.callers import Caller, CallerType
 from shared.domain.documents import Document
 from shared.domain.edits import Edit
 from shared.domain.model import Json, Model, Time
+from shared.domain.nodes import Finding
 from shared.domain.pools import BackendPool, Mark, Observed, Size
+from shared.domain.problems import Problem
 from shared.domain.rollout_settings import RolloutSettings
 
 CLUSTER_RECORD = "cluster"
@@ -69,10 +71,17 @@ class Record(Document):
         self.system_data = SystemData.model_validate(created | modified)
 
 
+class Unanswered(Model):
+    time: Time
+    error: Problem
+
+
 class ClusterRecord(Record):
     TYPE = "cluster"
 
     pools_listed_at: Time | None = None
+    unanswered: Unanswered | None = None  # The latest list of its pools, if that failed.
+    foreign_pools: list[Finding] = []  # As of `pools_listed_at`.
     has_ended: bool = False  # Its backend has deleted the cluster that `observed` shows.
 
 

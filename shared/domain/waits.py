@@ -44,6 +44,10 @@ class WaitCode(StrEnum):
     NODE_MISSING = "NodeMissing"
     POOL_NEEDED = "PoolNeeded"
 
+    APPROVAL = "Approval"
+    TARGETS = "Targets"
+    TARGET_PAUSED = "TargetPaused"
+
 
 class WaitClock(Enum):
     """What ends a wait that has no `Limit` of its own."""

@@ -39,6 +39,7 @@ class Request:
     if_none_match: tuple[str, ...] = ()
     method: str = "POST"
     reason: str | None = None
+    operation_id: str | None = None  # For a fleet rollout, which derives it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class Acceptance:
         stated = rollout.model_dump(mode="json", exclude_unset=True) if rollout else None
         asked = AcceptedRequest(method=request.method, rollout=stated, reason=request.reason)
         operation = Operation(
-            id=self.transaction.services.new_id(),
+            id=request.operation_id or self.transaction.services.new_id(),
             partition=request.cluster.key,
             kind=kind,
             cluster_id=str(self.view.cluster.id),

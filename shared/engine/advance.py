@@ -11,6 +11,7 @@ Read on in this order:
     clocks.py            how long each wait may last
 """
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from shared.domain.documents import NewerFormat
@@ -22,6 +23,7 @@ from shared.engine.announce import announce
 from shared.engine.clocks import timed
 from shared.engine.converge import await_lost_writes, setback
 from shared.engine.deliver import deliver
+from shared.engine.fleet_link import wake_target
 from shared.engine.logs import about, log_fault
 from shared.engine.procedures import Procedure, Procedures
 from shared.engine.services import Services
@@ -35,9 +37,18 @@ from shared.store.protocol import Conflict, StoreUnavailable
 CANNOT_SAVE = (LeaseLost, Conflict, StoreUnavailable, NewerFormat)
 
 
-async def advance(services: Services, procedures: Procedures, key: OperationKey) -> None:
+# Takes the step of a document that spans clusters: see ../fleet/steps.py.
+FleetStep = Callable[[OperationKey], Awaitable[None]]
+
+
+async def advance(
+    services: Services, procedures: Procedures, key: OperationKey, fleets: FleetStep | None = None
+) -> None:
     if key.id.startswith(Notification.PREFIX):
         await deliver(services, key)
+        return
+    if fleets and not key.partition.startswith("/subscriptions/"):
+        await fleets(key)
         return
     operation = await services.store.read(Operation, key.partition, key.id)
     if operation is None or not operation.is_due(services.clock()):
@@ -49,6 +60,8 @@ async def advance(services: Services, procedures: Procedures, key: OperationKey)
         spender = Spender(Purpose.STEP, (account(operation.partition),), has_waited)
         with suppress(LeaseLost), spending_for(spender):
             await step.release(await _decide(step, procedures(operation.kind)))
+            if operation.is_paused or step.is_resumed:
+                await wake_target(services, operation)
 
 
 async def _decide(step: Step, procedure: Procedure) -> Outcome:

@@ -11,6 +11,7 @@ from shared.domain.operation_view import view_of
 from shared.domain.operations import Operation
 from shared.domain.outcomes import Status
 from shared.engine.deliver import TRY_FOR
+from shared.engine.fleet_link import wake_target
 from shared.engine.logs import about, log
 from shared.engine.notices import notifications_of
 from shared.engine.services import Services
@@ -27,6 +28,7 @@ ENDINGS: dict[Status, Happening] = {
 
 async def announce(services: Services, operation: Operation) -> None:
     await _notify(services, operation)
+    await wake_target(services, operation)
     view = view_of(operation)
     request = operation.model_dump(mode="json", include={"goal"})
     try:

@@ -52,7 +52,7 @@ def notifications_of(
     services: Services, operation: Operation, event: Happening, now: datetime
 ) -> list[Notification]:
     """A fleet rollout tells of its targets together."""
-    if operation.fleet_rollout or not is_wanted(services, event):
+    if operation.fleet or not is_wanted(services, event):
         return []
     view, cluster = view_of(operation), ClusterId.parse(operation.cluster_id)
     pool = f"pool {operation.resource_id.rpartition('/')[2]} in " if operation.pool else ""

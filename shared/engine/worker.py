@@ -26,7 +26,9 @@ FOLLOW_FOR = timedelta(seconds=40)  # Leaves the last step time to end before th
 
 
 class Worker:
-    def __init__(self, services: Services, procedures: Procedures, fleets: FleetStep | None = None) -> None:
+    def __init__(
+        self, services: Services, procedures: Procedures, fleets: FleetStep | None = None
+    ) -> None:
         self._services = services
         self._procedures = procedures
         self._fleets = fleets

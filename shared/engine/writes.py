@@ -209,7 +209,9 @@ async def delete_pool(acceptance: Acceptance, *, ignore_budgets: bool) -> Operat
     return operation
 
 
-async def act(acceptance: Acceptance, action: Action, arguments: Json) -> Operation:
+async def act(
+    acceptance: Acceptance, action: Action, arguments: Json, rollout: RolloutSettings | None = None
+) -> Operation:
     acceptance.require_ours()
     acceptance.require_existing()
     acceptance.require_staying()
@@ -220,7 +222,8 @@ async def act(acceptance: Acceptance, action: Action, arguments: Json) -> Operat
         return await _abort(acceptance, goal)
     acceptance.view.require_serving()
     acceptance.require_room()
-    operation = acceptance.operation(action.kind, goal)
+    operation = acceptance.operation(action.kind, goal, rollout=rollout)
+    operation.window = rollout.window if rollout else None
     await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
 

@@ -19,6 +19,7 @@ from shared.domain.fleet import (
 from shared.domain.fleet_request import MAX_TARGETS, FleetRequest, WaveSettings
 from shared.domain.model import Json
 from shared.domain.nodes import Finding
+from shared.domain.operations import Kind
 from shared.domain.outcomes import GO_ON, Status
 from shared.domain.problems import MAX_DETAILS, Problem, Rejected, conflict, parse
 from shared.domain.records import ClusterRecord
@@ -26,7 +27,6 @@ from shared.domain.requests import with_reason
 from shared.domain.rollout_settings import share_of
 from shared.domain.roster import Roster
 from shared.engine.catalog import Catalog
-from shared.domain.operations import Kind
 from shared.engine.policies import check_gates
 from shared.engine.services import Services
 from shared.engine.transaction import read_latest
@@ -85,7 +85,9 @@ async def accept_fleet(
     return fleet, True
 
 
-def _new(services: Services, asking: Asking, request: FleetRequest, ids: list[str], waves: list[int]) -> FleetRollout:
+def _new(
+    services: Services, asking: Asking, request: FleetRequest, ids: list[str], waves: list[int]
+) -> FleetRollout:
     roster = Roster.of([id.rsplit("/", 2)[0] for id in ids], waves)
     caller, now = asking.caller, services.clock()
     fleet = FleetRollout(
@@ -103,7 +105,9 @@ def _new(services: Services, asking: Asking, request: FleetRequest, ids: list[st
             Wave(**{name: getattr(wave, name) for name in WaveSettings.model_fields})
             for wave in request.waves
         ],
-        failures_allowed=0 if request.plan_only else int(share_of(roster.size, request.max_failures)),
+        failures_allowed=0
+        if request.plan_only
+        else int(share_of(roster.size, request.max_failures)),
         on_failure=request.on_failure,
         plan_only=request.plan_only,
         retain_until_end=request.retain_until_end and not request.plan_only,
@@ -159,7 +163,9 @@ async def _targets(
         ids = dict.fromkeys(target.cluster.cluster_id for target in targets)
         message = f"{caller.name} is not an Operator of it."
         denied = [id for id in ids if not caller.may("Operator", id)]
-        findings = [Finding(code="AuthorizationFailed", object=id, message=message) for id in denied]
+        findings = [
+            Finding(code="AuthorizationFailed", object=id, message=message) for id in denied
+        ]
         _refuse(403, "AuthorizationFailed", "may only be read by this caller", findings)
     if not 0 < len(targets) <= MAX_TARGETS:
         message = f"select matches {len(targets)} pools, and must match from 1 to {MAX_TARGETS}."
@@ -190,7 +196,9 @@ def _waves(request: FleetRequest, targets: Sequence[Found]) -> list[int]:
     return [wave for wave in waves if wave is not None]
 
 
-def _require_possible(services: Services, request: FleetRequest, order: FleetOrder, targets: Sequence[Found]) -> None:
+def _require_possible(
+    services: Services, request: FleetRequest, order: FleetOrder, targets: Sequence[Found]
+) -> None:
     """What a pool would refuse in any state is refused now, and not in the last wave."""
     refused: list[tuple[str, Problem]] = []
     for target in targets:
@@ -209,11 +217,13 @@ def _require_possible(services: Services, request: FleetRequest, order: FleetOrd
         is_own = (first.target or "").startswith("rollout")
         message = f"{'' if is_own else f'{member}: '}{first.message} That holds for {_some(alike)}."
         details = [Problem(code=p.code, message=p.message, target=id) for id, p in refused]
-        target = first.target if is_own else ".".join(filter(None, (member, first.target)))
-        raise Rejected(400, first.code, message, target, details[:MAX_DETAILS])
+        path = first.target if is_own else ".".join(filter(None, (member, first.target)))
+        raise Rejected(400, first.code, message, path, details[:MAX_DETAILS])
 
 
-async def _require_planned(services: Services, caller: Caller, name: str, order: FleetOrder) -> None:
+async def _require_planned(
+    services: Services, caller: Caller, name: str, order: FleetOrder
+) -> None:
     partition = partition_of(name)
     plan = await read_latest(services, FleetRollout, partition, FleetRollout.ID)
     planned = await services.store.read(FleetOrder, partition, FleetOrder.ID)

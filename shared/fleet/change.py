@@ -1,6 +1,6 @@
 """What a fleet rollout's change means for one pool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from shared.domain.edits import Edit, edited, value_at
 from shared.domain.fleet import Ending, FleetOrder, TargetStart, Written
@@ -12,7 +12,6 @@ from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.roster import Stage
 from shared.domain.shrink import ShrinkRequest
-from shared.rollout.shrink.request import shrink
 from shared.engine import writes
 from shared.engine.accept import Acceptance
 from shared.engine.views import View
@@ -22,6 +21,7 @@ from shared.fleet.job import Job
 from shared.providers.protocol import Action
 from shared.rollout import requests
 from shared.rollout.inventory import unfit_for_rolling
+from shared.rollout.shrink.request import shrink
 
 IRREVERSIBLE = {
     "upgradeNodeImageVersion": "A node image is upgraded in place, which cannot be undone.",
@@ -128,7 +128,9 @@ def _written(view: View, proposal: Proposal) -> Iterator[Written]:
         before, after = change.before or {}, change.after or {}
         for key in before | after:
             if before.get(key) != after.get(key):
-                yield Written(path=(*change.path, key), before=before.get(key), after=after.get(key))
+                yield Written(
+                    path=(*change.path, key), before=before.get(key), after=after.get(key)
+                )
 
 
 def _action_of(view: View, name: str | None) -> Action:

@@ -8,7 +8,7 @@ from shared.domain.callers import Caller
 from shared.domain.fleet import Actor, FleetRollout
 from shared.domain.fleet_schedule import begin_undo
 from shared.domain.outcomes import GO_ON, Status
-from shared.domain.problems import Rejected, conflict, field_error, reject_fields
+from shared.domain.problems import conflict, field_error, reject_fields
 from shared.domain.requests import with_reason
 from shared.domain.roster import FAILURES, Stage
 from shared.domain.waits import WaitCode
@@ -57,7 +57,9 @@ def resume(fleet: FleetRollout, now: datetime, given: Given) -> None:
 
 def approve(fleet: FleetRollout, now: datetime, given: Given) -> None:
     _require_open(fleet)
-    index = next((i for i, w in enumerate(fleet.waves) if fleet.roster.at(Stage.PENDING, wave=i)), 0)
+    index = next(
+        (i for i, w in enumerate(fleet.waves) if fleet.roster.at(Stage.PENDING, wave=i)), 0
+    )
     wave = fleet.waves[index]
     if fleet.waiting_code is not WaitCode.APPROVAL or wave.approved_by or not wave.approval:
         raise conflict("No wave is waiting for approval.")

@@ -134,7 +134,11 @@ async def inventory(
             services, catalog, listed, listing.subscriptions_of(caller)
         )
         ours, since = narrowed(listed, caller, selector), services.clock() - FRESH_FOR
-        old = [r for r in ours.clusters if wait or r.unanswered or not listing.was_asked_since(r, since)]
+        old = [
+            r
+            for r in ours.clusters
+            if wait or r.unanswered or not listing.was_asked_since(r, since)
+        ]
         await listing.read_pools(services, catalog, old, REQUEST_SECONDS)
     if len(listed.clusters) > READ_ON_THE_SPOT:
         await ask_for_refresh(services, REST_PER_CLUSTER * len(listed.clusters))

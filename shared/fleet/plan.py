@@ -3,7 +3,6 @@
 from shared.domain.fleet import Ending
 from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
-from shared.rollout.plan_removal import plan_shrink
 from shared.domain.plans import Plan
 from shared.domain.problems import Problem, Rejected, not_found
 from shared.domain.roster import Stage
@@ -15,6 +14,7 @@ from shared.fleet.job import Job
 from shared.fleet.start import ending_of, require_running
 from shared.providers.errors import Refused
 from shared.rollout.plan import plan, with_pending
+from shared.rollout.plan_removal import plan_shrink
 
 MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
 
@@ -73,7 +73,9 @@ def _cannot_shrink_back(view: View, proposal: Proposal | None) -> str | None:
     if surface.remove_machines or not proposal or proposal.kind is Kind.REPLACE:
         return None
     before, after = size_of(view.shown or {}), size_of(proposal.after)
-    why = f"{surface.title} cannot delete a named machine, so no rollback can lower the count again."
+    why = (
+        f"{surface.title} cannot delete a named machine, so no rollback can lower the count again."
+    )
     return why if not before.bounds and after.count > before.count else None
 
 

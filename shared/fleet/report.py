@@ -1,14 +1,11 @@
 """Stores what a target's step found, and tells the fleet rollout in the same commit."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from shared.domain.fleet import Ending, FleetRollout, FleetTarget, FleetUndo
 from shared.domain.outcomes import Wait
-from shared.domain.pace import REMIND_EVERY
 from shared.domain.problems import clip
 from shared.domain.roster import FAILURES, Stage
-from shared.domain.waits import WaitCode
 from shared.engine.transaction import Transaction
 from shared.fleet.job import Job, Paused, Result
 from shared.fleet.soak import has_gates
@@ -17,9 +14,7 @@ from shared.fleet.start import STOPPED
 MOST_VERSIONS = 5  # Remembered of a wave.
 
 
-async def report(
-    job: Job, result: Result, transaction: Transaction, fleet: FleetRollout
-) -> None:
+async def report(job: Job, result: Result, transaction: Transaction, fleet: FleetRollout) -> None:
     now, number = transaction.now, job.target.number
     stored = await transaction.find(FleetTarget, job.target.id)
     if stored is None or stored.etag != job.target.etag:
@@ -48,7 +43,12 @@ async def report(
 
 
 def _is_news(
-    fleet: FleetRollout, target: FleetTarget, wait: Wait | Paused, now: datetime, *, was_paused: bool
+    fleet: FleetRollout,
+    target: FleetTarget,
+    wait: Wait | Paused,
+    now: datetime,
+    *,
+    was_paused: bool,
 ) -> bool:
     """Of several targets in the same trouble, the first is told of."""
     wave, is_paused = fleet.wave_of(target.number), isinstance(wait, Paused)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from shared.domain.edits import value_at
 from shared.domain.fleet import Ending, TargetStart
 from shared.domain.operations import FleetLink, Operation
-from shared.domain.problems import Problem, Rejected
+from shared.domain.problems import Rejected
 from shared.domain.roster import Stage
 from shared.engine.accept import Acceptance, Request, accept
 from shared.engine.transaction import Transaction, transact

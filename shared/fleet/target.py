@@ -43,9 +43,9 @@ from shared.engine.transaction import read_latest
 from shared.fleet.change import choose_change
 from shared.fleet.documents import Gone, about, change_fleet
 from shared.fleet.job import Job, Paused, Result
-from shared.fleet.soak import read_gates
 from shared.fleet.plan import plan_target, unplanned
 from shared.fleet.report import report
+from shared.fleet.soak import read_gates
 from shared.fleet.start import Later, earlier_start, settle, start
 from shared.fleet.undo import choose_undo
 from shared.providers.errors import BackendError, Paced, Throttled
@@ -78,7 +78,9 @@ async def take_target_step(
             await store.commit([target])
         return
     if not target.resource_id:
-        if not (page := await store.read(TargetPage, key.partition, TargetPage.id_of(target.number))):
+        if not (
+            page := await store.read(TargetPage, key.partition, TargetPage.id_of(target.number))
+        ):
             return
         target.resource_id = page.ids[target.number % IDS_PER_PAGE]
     job = Job(services, catalog, kubernetes, sign_in, fleet, order, target, stage)
@@ -179,7 +181,9 @@ def _take_up(target: FleetTarget, begun: TargetStart, *, is_undo: bool) -> None:
 async def _cancel(job: Job, operation: Operation) -> None:
     fleet = job.fleet
     caller = replace(fleet.actor.without_grants, name=f"fleet rollout {fleet.name}")
-    cancel = partial(controls.cancel, reason=fleet.undo.error.message if fleet.undo else fleet.cancel)
+    cancel = partial(
+        controls.cancel, reason=fleet.undo.error.message if fleet.undo else fleet.cancel
+    )
     with suppress(Rejected):  # It has ended, or cannot be stopped, and is then waited for.
         await controls.give(job.services, operation.key, cancel, caller)
 

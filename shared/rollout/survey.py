@@ -10,6 +10,7 @@ from itertools import count
 
 from shared.domain.accepted import split_accepted
 from shared.domain.edits import edited, value_at
+from shared.domain.foreign_pools import foreign_pools
 from shared.domain.model import Json
 from shared.domain.nodes import Finding, NodeTemplate
 from shared.domain.pools import Change, Effect, Observed, Size
@@ -23,7 +24,6 @@ from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, PoolChange, Provider
 from shared.rollout.admission import try_marks
-from shared.rollout.foreign_pools import foreign_pools
 from shared.rollout.identity import require_backends_cluster
 from shared.workloads.objects import Node, Snapshot
 from shared.workloads.preflight.findings import Findings, preflight

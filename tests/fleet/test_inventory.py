@@ -24,17 +24,27 @@ async def test_the_pools_of_both_providers_are_listed_and_selected(world):
     shop.cluster.tags = {"env": "prod"}
     shop.add_existing("web", 3, vmSize=NEW, tags={"team": "a"})
     bank.add_existing("workers", 2)
-    await (await bank.client.send("PATCH", bank.path("workers"), {"tags": {"team": "b"}})).succeeds()
+    await (
+        await bank.client.send("PATCH", bank.path("workers"), {"tags": {"team": "b"}})
+    ).succeeds()
 
     everything = await inventory(world.client)
 
     assert names(everything) == ["shop/system", "shop/web", "bank/workers"]
     _, web, workers = everything.body["value"]
     assert web == {
-        **{"id": shop.path("web"), "cluster": "shop", "name": "web", "location": "westeurope"},
-        **{"vmSize": NEW, "version": "1.34.3", "count": 3, "provisioningState": "Succeeded"},
-        **{"nodeImageVersion": shop.cluster.pools["web"].image, "observedAt": web["observedAt"]},
-        **{"openOperations": 0, "retainedRevisions": 0},
+        "id": shop.path("web"),
+        "cluster": "shop",
+        "name": "web",
+        "location": "westeurope",
+        "vmSize": NEW,
+        "version": "1.34.3",
+        "count": 3,
+        "provisioningState": "Succeeded",
+        "nodeImageVersion": shop.cluster.pools["web"].image,
+        "observedAt": web["observedAt"],
+        "openOperations": 0,
+        "retainedRevisions": 0,
     }
     assert (workers["vmSize"], workers["version"], workers["count"]) == (OLD, "4.21.5", 2)
     for select, expected in [

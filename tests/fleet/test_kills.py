@@ -38,6 +38,10 @@ async def test_no_target_is_started_twice_or_skipped_or_early(tmp_path):
     operations = sorted(listed, key=lambda operation: operation["resourceId"])
     assert [op["resourceId"] for op in operations] == [f"{c.id}/agentPools/web" for c in clusters]
     assert [len(simulator.writes(cluster)) for cluster in clusters] == [1] * 9
-    assert max(op["endTime"] for op in operations[:3]) <= min(o["startTime"] for o in operations[3:])
-    together = [sum(o["startTime"] <= op["startTime"] < o["endTime"] for o in listed) for op in operations]
+    assert max(op["endTime"] for op in operations[:3]) <= min(
+        o["startTime"] for o in operations[3:]
+    )
+    together = [
+        sum(o["startTime"] <= op["startTime"] < o["endTime"] for o in listed) for op in operations
+    ]
     assert (max(together[:3]), max(together)) == (1, 2)

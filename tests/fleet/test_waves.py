@@ -100,7 +100,11 @@ async def test_a_change_that_breaks_workloads_stops_in_the_first_wave(either_est
 
 @pytest.mark.parametrize(
     ("order", "ending", "first"),
-    [("retry", "Succeeded", "Succeeded"), ("skip", "Succeeded", "Skipped"), ("resume", "Failed", "Failed")],
+    [
+        ("retry", "Succeeded", "Succeeded"),
+        ("skip", "Succeeded", "Skipped"),
+        ("resume", "Failed", "Failed"),
+    ],
 )
 async def test_a_failure_is_retried_skipped_or_borne(estate, order, ending, first):
     clusters = await estate.add(3)
@@ -148,7 +152,9 @@ async def test_a_pool_that_has_it_is_unchanged_and_a_stopped_cluster_is_skipped(
     assert estate.labelled() == ["yes"] * 3
 
 
-@pytest.mark.parametrize("trouble", [{"delay": DAY}, {"status": 429, "headers": {"Retry-After": "60"}}])
+@pytest.mark.parametrize(
+    "trouble", [{"delay": DAY}, {"status": 429, "headers": {"Retry-After": "60"}}]
+)
 async def test_a_cluster_that_hangs_or_throttles_delays_only_its_own_target(estate, world, trouble):
     await estate.add(6)
     fleet = await estate.start(

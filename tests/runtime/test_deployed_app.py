@@ -106,7 +106,8 @@ async def test_the_four_triggers_take_an_operation_from_put_to_announced(azure):
 
 async def test_a_message_that_names_no_operation_is_dead_lettered_with_its_reason(azure):
     await azure.bus.send(b'{"operation": 1}', message_id="bad")
-    await deliver_work(azure)
+    (message,) = await azure.bus.receive()
+    await azure.worker.advance(message)
 
     (dead,) = await azure.bus.dead_letters()
     assert (dead.message_id, body_of(dead)) == ("bad", b'{"operation": 1}')

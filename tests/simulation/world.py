@@ -11,6 +11,7 @@ from tests.simulation import virtual_time
 from tests.simulation.audit import audit
 from tests.simulation.callers import Caller
 from tests.simulation.deployment import Deployment
+from tests.simulation.fleets import FleetWorld
 from tests.simulation.hazards import Hazards
 from tests.simulation.outsiders import Outsiders
 from tests.simulation.referee import Referee
@@ -20,6 +21,7 @@ from tests.simulation.storm import LEASE_SECONDS, POLL_SECONDS, Storm
 from tools.simulator import Simulator
 from tools.simulator.kubernetes import manifests
 
+FLEET_EVERY = 13  # Seeds.
 SHARE_WITH_PODS = 0.35
 SHARE_MADE_AGAIN = 0.08
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
@@ -44,6 +46,8 @@ class Result:
 
 def simulate(seed):
     async def main():
+        if seed % FLEET_EVERY == 0:
+            return Result(seed, *await FleetWorld(seed).run())
         return await World(seed).run()
 
     return virtual_time.run(main())

@@ -81,7 +81,9 @@ class Estate:
         kubeconfigs = {}
         for number in range(len(self.clusters), len(self.clusters) + count):
             nodes = Kubernetes(clock=virtual_time.epoch, identity=number) if with_pods else None
-            pools = getattr(self.world, f"add_{self.provider}")(f"c{number}", nodes=nodes, **options)
+            pools = getattr(self.world, f"add_{self.provider}")(
+                f"c{number}", nodes=nodes, **options
+            )
             pools.add_existing("web", 2, **{"nodeLabels" if self.is_aks else "labels": TIER})
             self.clusters.append(pools)
             if nodes:

@@ -29,7 +29,7 @@ async def test_an_interrupted_create_is_saved_and_the_next_apply_joins_it(tofu, 
 
 
 async def test_a_failed_create_leaves_nothing_and_takes_nobodys_pool(tofu, world, aks):
-    aks.cluster.fail_next("QuotaExceeded", "No cores are left.")
+    aks.cluster.fail_next("jobs", "QuotaExceeded", "No cores are left.")
     tofu.declare(aks.cluster.id, "jobs", SMALL)
     assert "No cores are left." in (await tofu.try_apply()).complaint()
     assert (tofu.instance, aks.cluster.created, "jobs" in aks.cluster.pools) == (

@@ -131,7 +131,10 @@ async def test_a_moved_block_takes_a_pool_over_from_azurerm(tofu, mirror, shop):
     }
     state = {"version": 4, "serial": 1, "lineage": "a", "resources": [resource]}
     (tofu.folder / "terraform.tfstate").write_text(json.dumps(state))
-    moved = "moved {\n from = azurerm_kubernetes_cluster_node_pool.web\n to = poolwright_node_pool.it\n}"
+    moved = (
+        "moved {\n from = azurerm_kubernetes_cluster_node_pool.web\n"
+        " to = poolwright_node_pool.it\n}"
+    )
     tofu.declare(shop.cluster.id, "web", SMALL, TIER, "node_count = 3", beside=moved)
     assert (await tofu.run("init")).code == 0
 

@@ -111,7 +111,8 @@ def mirror(tmp_path_factory):
     install = [sys.executable, "-m", "tools.cli", "terraform", "install"]
     subprocess.run(install, cwd=programs.ROOT, env={"HOME": str(home)}, check=True)
     (home / "tofurc").write_text(
-        f'provider_installation {{\n filesystem_mirror {{ path = "{home}/.terraform.d/plugins" }}\n}}'
+        f"provider_installation {{\n"
+        f' filesystem_mirror {{ path = "{home}/.terraform.d/plugins" }}\n}}'
     )
     return home
 

@@ -83,5 +83,3 @@ def check_values(value: Any, path: str, seen: Iterator[int]) -> None:
         raise ValueError(f"{path} is not a finite number.")
     elif not isinstance(value, str | int | float | None):
         raise ValueError(f"{path} reads as a {type(value).__name__}. Put it in quotes.")
-
-

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from tools.cli import clusters, instances, operations, pools, running, terraform
+from tools.cli import clusters, instances, notifications, operations, pools, running, terraform
 from tools.cli.bench import bench
 from tools.cli.conformance import conformance
 from tools.cli.doctor import doctor
+from tools.cli.fleet import commands as fleet
 
 app = typer.Typer(
     help="Change Kubernetes node pools safely.",
@@ -22,6 +23,8 @@ app.add_typer(clusters.app, name="clusters")
 app.add_typer(pools.app, name="pools")
 app.add_typer(instances.app, name="instances")
 app.add_typer(operations.app, name="operations")
+app.add_typer(fleet.app, name="fleet")
+app.add_typer(notifications.app, name="notifications")
 app.add_typer(terraform.app, name="terraform")
 app.command()(operations.history)
 for trial in (doctor, conformance, bench):

@@ -1,15 +1,9 @@
 """A pool from a file: an ARM body, or the flat output of `az aks nodepool show`."""
 
-import json
-import math
-import sys
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from tools.cli.dialects import Dialect
 from tools.cli.documents import Json

@@ -3,12 +3,16 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tools.cli.documents import Json
 from tools.cli.failure import Misuse
+from tools.cli.files import read_file
+from tools.cli.gates_file import gates_in
 
 UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 PANEL = "When pods move"
@@ -52,6 +56,9 @@ class RolloutOptions:
     drain_timeout: Annotated[float | None, _time("Pause after this long stuck.")] = None
     finish: Annotated[float | None, _time("Time for Jobs to finish.")] = None
     accept: Accept = None
+    gates: Annotated[
+        Path | None, _option("Judge it by the gates in this file.", metavar="FILE")
+    ] = None
     pause_after_canary: Annotated[
         bool, _option("Pause after the first node.", "--pause-after-canary")
     ] = False
@@ -81,6 +88,7 @@ class RolloutOptions:
             "drainTimeoutSeconds": self.drain_timeout,
             "finishSeconds": self.finish,
             "accept": self.accept or None,
+            "gates": self._gates,
             "strategy": "inPlace" if self.in_place else None,
             "pauseAfterCanary": self.pause_after_canary or None,
             "onFailure": self.on_failure,
@@ -91,6 +99,10 @@ class RolloutOptions:
         }
         member: Json = {name: value for name, value in stated.items() if value is not None}
         return member | ({"retainSeconds": None} if self.retain == float("inf") else {})
+
+    @cached_property
+    def _gates(self) -> list[Json] | None:
+        return read_file(self.gates, gates_in) if self.gates else None
 
     def _window(self) -> Json | None:
         if (self.window, self.window_length, self.time_zone) == (None, None, None):

@@ -16,7 +16,9 @@ UNLIMITED = 100_000
 STYLES = {
     **dict.fromkeys(("Succeeded", "Passed", "Held", "Active", "UpToDate"), "green"),
     **dict.fromkeys(("Failed", "Broken", "Blocker"), "bold red"),
-    **dict.fromkeys(("Canceled", "Paused", "Warning", "NeedsUpdate", "Retained", "RolledBack"), "yellow"),
+    **dict.fromkeys(
+        ("Canceled", "Paused", "Warning", "NeedsUpdate", "Retained", "RolledBack"), "yellow"
+    ),
     **dict.fromkeys(("Skipped", "Detached", "Unchanged", "Pending"), "dim"),
 }
 
@@ -81,7 +83,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 class Screen:
-    """With `-o json` or `-o csv`, stdout holds only the result, and everything else goes to stderr."""
+    """With `-o json` or `-o csv`, stdout holds only the result; all else goes to stderr."""
 
     def __init__(self, *, as_json: bool, as_csv: bool = False) -> None:
         self.as_json, self.as_csv = as_json, as_csv

@@ -26,7 +26,9 @@ async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None
     async with AsyncExitStack() as stack:
         backends = _backends(settings, azure=azure)
         if fleet and backends is not Backends.SIMULATOR:
-            raise Broken("--fleet", "simulates clusters, so it cannot go with --azure or a backend's URL")
+            raise Broken(
+                "--fleet", "simulates clusters, so it cannot go with --azure or a backend's URL"
+            )
         stack.enter_context(claimed(data, backends))
         identity = _azure_cli_identity() if azure else None
         simulated: list[str] = []
@@ -59,7 +61,9 @@ def _backends(settings: Settings, *, azure: bool) -> Backends:
     return Backends.URLS if settings.aks_url or settings.cluster_service_url else Backends.SIMULATOR
 
 
-async def _start_simulator(stack: AsyncExitStack, settings: Settings, fleet: int | None) -> tuple[Settings, list[str]]:
+async def _start_simulator(
+    stack: AsyncExitStack, settings: Settings, fleet: int | None
+) -> tuple[Settings, list[str]]:
     """Returns the settings that point at it, and the ids of its clusters."""
     from tools.simulator import Simulator
     from tools.simulator.sample_fleet import SampleFleet, with_fleet

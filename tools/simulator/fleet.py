@@ -232,7 +232,9 @@ class Cluster(ABC, Generic[P]):
             self.nodes.remove(name)
 
 
-def standard_labels(name: str, size: Size, system: str, zone: str | None, location: str = LOCATION) -> dict[str, str]:
+def standard_labels(
+    name: str, size: Size, system: str, zone: str | None, location: str = LOCATION
+) -> dict[str, str]:
     """The labels that the kubelet and Azure's cloud provider put on every Node."""
     return {
         "kubernetes.io/hostname": name,

@@ -40,7 +40,7 @@ def _taints(stated: list[str], has: list[str]) -> bool:
     return all(key == SPOT_LABEL for key, _, _ in ours ^ theirs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Attribute:
     name: str
     type: Any = "string"

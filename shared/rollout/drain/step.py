@@ -13,8 +13,8 @@ from shared.domain.waits import Obstacle, WaitClock, WaitCode
 from shared.rollout.checks import autoscaled_pools, note_findings
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
-from shared.rollout.removal import open_nodes
 from shared.rollout.gates import DrainGates
+from shared.rollout.removal import open_nodes
 from shared.rollout.run import Run
 from shared.workloads.drain.spec import (
     BetweenBatches,
@@ -87,9 +87,7 @@ async def drain_nodes(
     async def save(progress: DrainState) -> bool:
         nonlocal interrupted
         state.drain = progress
-        if (shown := state.progress()).nodes_total:
-            percent = FIRST_PERCENT + DRAIN_PERCENT * shown.nodes_done // shown.nodes_total
-            operation.percent_complete = max(operation.percent_complete, percent)
+        _show_progress(run)
         if progress.waiting_for and not gates.are_awaited:
             operation.wait_for(step.now, progress.waiting_code, progress.waiting_for)
         interrupted = not await step.save()
@@ -121,11 +119,21 @@ async def drain_nodes(
     if interrupted:
         return GO_ON
     if isinstance(outcome, Reopen):
-        refused = await open_nodes(run, run.source, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
-        return refused or Wait(outcome.reason, code=WaitCode.NO_ROOM, clock=WaitClock.DRAIN)
+        return await _reopen(run, outcome)
     if isinstance(outcome, Soaked):
         return await gates.await_pass(outcome.since)
     return gates.in_time_to_read(_next_after(run, outcome, stopped))
+
+
+def _show_progress(run: Run) -> None:
+    if (shown := run.state.progress()).nodes_total:
+        percent = FIRST_PERCENT + DRAIN_PERCENT * shown.nodes_done // shown.nodes_total
+        run.operation.percent_complete = max(run.operation.percent_complete, percent)
+
+
+async def _reopen(run: Run, outcome: Reopen) -> Outcome:
+    refused = await open_nodes(run, run.source, NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
+    return refused or Wait(outcome.reason, code=WaitCode.NO_ROOM, clock=WaitClock.DRAIN)
 
 
 def _next_after(

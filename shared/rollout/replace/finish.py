@@ -46,7 +46,8 @@ async def finish(run: Run) -> Outcome | None:
         run.enter(Phase.REMOVING, f"Removing {source.name}.")
         return None
     _swap(run, source, RevisionState.RETAINED)
-    if (seconds := state.settings.retain_seconds) is not None:
+    is_held = run.operation.fleet and run.operation.fleet.holds_prune
+    if (seconds := state.settings.retain_seconds) is not None and not is_held:
         _schedule_prune(run, source, seconds)
     return conclude(run)
 

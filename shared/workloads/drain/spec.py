@@ -73,4 +73,6 @@ class Unhealthy:
     reason: str
 
 
-DrainOutcome = Drained | Draining | Soaked | BetweenBatches | CanaryDone | Reopen | Stuck | Unhealthy
+DrainOutcome = (
+    Drained | Draining | Soaked | BetweenBatches | CanaryDone | Reopen | Stuck | Unhealthy
+)

@@ -112,7 +112,10 @@ def _rows(target: Json) -> Iterator[tuple[str, str]]:
     cluster = re.compile(rf"\b{re.escape(pool_of(target).partition('/')[0])}\b", re.IGNORECASE)
     for kind, findings in (("Blocker", plan["blockers"]), ("Warning", plan["warnings"])):
         for each in findings:
-            yield kind, cluster.sub("CLUSTER", f"{each['code']} ({each['object']}): {each['message']}")
+            yield (
+                kind,
+                cluster.sub("CLUSTER", f"{each['code']} ({each['object']}): {each['message']}"),
+            )
 
 
 def _change(change: Json) -> str:

@@ -244,7 +244,9 @@ class AksCluster(Cluster[AksPool]):
             provider_id=f"azure://{self._vm_id(self.node_group.lower(), pool, instance)}",
             labels={
                 **fields.get("nodeLabels", {}),
-                **standard_labels(instance.name, pool.size, system, pool.zone_of(instance), self.location),
+                **standard_labels(
+                    instance.name, pool.size, system, pool.zone_of(instance), self.location
+                ),
                 "agentpool": pool.name,
                 "kubernetes.azure.com/agentpool": pool.name,
                 "kubernetes.azure.com/mode": fields["mode"].lower(),
