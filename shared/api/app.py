@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 
 from shared.api import (
     answers,
+    caller,
     checks,
     clusters,
     fleets,
@@ -78,7 +79,7 @@ class Api:
                 yield from module.routes(provider)
         yield from operations.routes(None)
         yield clusters.route_for_all()
-        for across_clusters in (inventory, fleets, notifications):
+        for across_clusters in (inventory, fleets, notifications, caller):
             yield from across_clusters.routes()
         yield Route("GET", "/health", "Check that the API is up", _health, {200: Health})
         yield Route("GET", "/openapi.json", "Show this document", self._describe, {200: None})

@@ -1,6 +1,7 @@
 """The routes that list machines, and replace some of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 from starlette.responses import Response
@@ -9,7 +10,7 @@ from shared.api import answers
 from shared.api.call import Call
 from shared.api.routes import PAGING, Route, cluster_path, pool_path
 from shared.api.schemas import PageOf
-from shared.domain.instances import Instance
+from shared.domain.instances import Instance, PodView
 from shared.domain.nodes import Finding
 from shared.domain.problems import Rejected, parse
 from shared.domain.rolling import RollingUpdate
@@ -25,7 +26,7 @@ from shared.workloads.objects import Node
 def routes(provider: Provider) -> Iterator[Route]:
     pool, cluster = pool_path(provider), cluster_path(provider)
     get = partial(Route, "GET", answers={200: PageOf(Instance)}, provider=provider, query=PAGING)
-    yield get(f"{pool}/instances", "List a pool's instances", _of_pool)
+    yield get(f"{pool}/instances", "List a pool's instances", _of_pool, query=("pods", *PAGING))
     yield get(f"{cluster}/instances", "List a cluster's instances", _of_cluster)
     yield Route(
         "POST",
@@ -43,11 +44,29 @@ def _key(instance: Instance) -> str:
     return f"{instance.pool.lower()} {instance.id}"
 
 
-async def _nodes(call: Call, cluster: Cluster) -> list[Node]:
+@contextmanager
+def _reaching_kubernetes() -> Iterator[None]:
     try:
-        return await (await call.context.kubernetes.of(cluster)).nodes()
+        yield
     except KubernetesUnavailable as error:
         raise Rejected(409 if error.refused else 503, "NoKubernetesAccess", str(error)) from None
+
+
+async def _nodes(call: Call, cluster: Cluster) -> list[Node]:
+    with _reaching_kubernetes():
+        return await (await call.context.kubernetes.of(cluster)).nodes()
+
+
+async def _add_pods(call: Call, cluster: Cluster, found: Sequence[Instance]) -> None:
+    by_node = {each.node_name: list[PodView]() for each in found if each.node_name}
+    with _reaching_kubernetes():
+        pods = await (await call.context.kubernetes.of(cluster)).workload_pods(by_node)
+    for pod in sorted(pods, key=lambda pod: pod.key):
+        state = "Terminating" if pod.ends_at else "Ready" if pod.ready else "NotReady"
+        view = PodView(namespace=pod.namespace, name=pod.name, workload=pod.workload, state=state)
+        by_node[pod.node or ""].append(view)
+    for each in found:
+        each.pods = by_node.get(each.node_name or "", [])
 
 
 async def _view(call: Call) -> View:
@@ -56,8 +75,10 @@ async def _view(call: Call) -> View:
 
 
 async def _of_pool(call: Call) -> Response:
-    view = await _view(call)
+    view, with_pods = await _view(call), call.flag("pods")
     found = await instances(view, await _nodes(call, view.cluster))
+    if with_pods:
+        await _add_pods(call, view.cluster, found)
     return answers.page_of(call, found, _key, Instance.to_json)
 
 

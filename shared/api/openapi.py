@@ -21,6 +21,7 @@ QUERY: dict[str, Json] = {
     "$top": {"type": "integer", "minimum": 1},
     "select": TEXT | {"description": "A selector, as JSON."},
     "refresh": {"type": "boolean"},
+    "pods": {"type": "boolean"},
     "open": {"type": "boolean"},
     "since": TEXT | {"format": "date-time"},
     "until": TEXT | {"format": "date-time"},

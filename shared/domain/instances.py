@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import Literal, Self
+
+from pydantic import Field
 
 from shared.domain.model import Model
 
@@ -25,6 +27,13 @@ class Reasons:
     detached: bool = False  # A surge node has been ordered in its place.
 
 
+class PodView(Model):
+    namespace: str
+    name: str
+    workload: str
+    state: Literal["Ready", "NotReady", "Terminating"]
+
+
 class Instance(Model):
     id: str
     node_name: str | None = None
@@ -39,6 +48,9 @@ class Instance(Model):
     zone: str | None = None
     private_ip: str | None = None
     version: str | None = None
+    pods: list[PodView] | None = Field(
+        None, description="With `pods=true`: those that a drain would move."
+    )
 
     @classmethod
     def of(cls, reasons: Reasons, *, node_name: str | None, **facts: object) -> Self:

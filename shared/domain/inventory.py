@@ -21,6 +21,9 @@ class InventoryRow(Model):
     provisioning_state: str | None
     open_operations: int
     retained_revisions: int
+    prune_at: Time | None = Field(description="Of the retained revision that goes first.")
+    tags: dict[str, str]
+    cluster_tags: dict[str, str]
     observed_at: Time | None = Field(description="Null if its backend has not shown it yet.")
 
 

@@ -53,11 +53,13 @@ class Found:
         rules, record = view.provider.rules, view.pool
         # A list of the cluster's pools confirms an idle one without rewriting its record.
         seen = (record.observed_at, None if record.queue else cluster.pools_listed_at)
+        prunes = (r.prune_at for r in record.revisions if r.prune_operation)
+        of_cluster, of_pool = self.facts
         return InventoryRow(
             id=view.resource_id,
             cluster=view.cluster.id.name,
             name=record.name,
-            location=facts_of(cluster).location,
+            location=of_cluster.location,
             vm_size=rules.node_template(view.cluster, record.name, body).machine_type or None,
             version=rules.version_of(body),
             node_image_version=body["properties"].get("nodeImageVersion"),
@@ -65,6 +67,9 @@ class Found:
             provisioning_state=body["properties"].get("provisioningState"),
             open_operations=len(record.queue),
             retained_revisions=sum(r.state is RevisionState.RETAINED for r in record.revisions),
+            prune_at=min(filter(None, prunes), default=None),
+            tags=dict(of_pool.tags),
+            cluster_tags=dict(of_cluster.tags),
             observed_at=max(filter(None, seen), default=None) if record.observed else None,
         ).to_json()
 

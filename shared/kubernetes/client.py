@@ -101,6 +101,14 @@ class Kubernetes:
         lists = await list_pods(self._api, [PodScope(node=node.name) for node in nodes])
         return [pod for each in lists for pod in each.pods]
 
+    async def workload_pods(self, nodes: Collection[str]) -> list[Pod]:
+        """Those on these nodes that a drain would move, read afresh."""
+        few, found = [f"spec.nodeName={name}" for name in sorted(nodes)], list[Pod]()
+        for fields in few if len(few) <= FEW_NODES else [""]:
+            pods = (await self._api.list(PODS, fields))[0]
+            found += [pod for pod in pods if pod.node in nodes and pod.is_workload]
+        return found
+
     async def list_all(self, resource: Resource[T]) -> list[T]:
         return (await self._api.list(resource))[0]
 
@@ -181,15 +189,13 @@ class Kubernetes:
         """A workload pod or a volume that is still on these nodes, read afresh."""
         names = frozenset(nodes)
         present = {node.name: node for node in await self.nodes() if node.name in names}
-        few = [f"spec.nodeName={name}" for name in sorted(names)]
-        for fields in few if len(few) <= FEW_NODES else [""]:
-            for pod in (await self._api.list(PODS, fields))[0]:
-                node = present.get(pod.node or "")
-                is_dead = node is None or not node.ready
-                # A terminating pod on a dead node goes only when the machine does.
-                if pod.node in names and pod.is_workload and not (is_dead and pod.ends_at):
-                    reason = f"Pod {pod.key} is still on node {pod.node}{_why_still(pod)}."
-                    return Obstacle(WaitCode.POD_REMAINS, reason)
+        for pod in await self.workload_pods(names):
+            node = present.get(pod.node or "")
+            is_dead = node is None or not node.ready
+            # A terminating pod on a dead node goes only when the machine does.
+            if not (is_dead and pod.ends_at):
+                reason = f"Pod {pod.key} is still on node {pod.node}{_why_still(pod)}."
+                return Obstacle(WaitCode.POD_REMAINS, reason)
         attached = [(n.name, volume) for n in present.values() for volume in n.attached_volumes]
         for name, volume in (await self._api.list(resources.ATTACHMENTS))[0] + attached:
             if name in names:

@@ -50,6 +50,16 @@ def npm(name, *packages):
     return installed(name, lambda folder: [[*install, "--prefix", folder, *packages]])
 
 
+def debian(program):
+    """The program of that name, from Debian's package if it is not on PATH."""
+    TOOLS.mkdir(exist_ok=True)
+    with (TOOLS / "apt.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not shutil.which(program):
+            _run(program, ["apt-get", "update", "-qq"])
+            _run(program, ["apt-get", "install", "-qqy", "--no-install-recommends", program])
+
+
 def _run(name, command):
     if not shutil.which(command[0]):
         unavailable(f"{command[0]} is needed to install {name}, and is not on PATH")

@@ -69,7 +69,7 @@ async def update(
     """Change a pool. If that needs new nodes, show the plan and ask."""
     cluster = await session.cluster()
     current = await session.api.send("GET", cluster.pool(name))
-    body = _with_rollout(_patch(cluster, current.body, sizing, pool), rollout, replace)
+    body = with_rollout(patch_of(cluster, current.body, sizing, pool), rollout, replace)
     if not (body["properties"] or pool.edits_sets or replace):
         raise Misuse("Say what to change, such as --vm-size or --label. --help lists the options.")
     # A set is sent whole, which must not undo what someone else has added since the read.
@@ -131,7 +131,7 @@ async def upgrade(
         return
     await session.api.get(cluster.pool(name))  # A plan would offer to create a missing pool.
     body = cluster.dialect.body(version=version or await newest_version(session.api, cluster))
-    change = Change(cluster, name, _with_rollout(body, rollout, replace))
+    change = Change(cluster, name, with_rollout(body, rollout, replace))
     await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
@@ -162,11 +162,11 @@ async def plan(
         raise Misuse("Name a pool, or give --file.")
     else:
         if current := await session.api.find(cluster.pool(name)):
-            body = _patch(cluster, current, sizing, pool)
+            body = patch_of(cluster, current, sizing, pool)
         else:
             body = await _new_pool(session, cluster, sizing, pool)
         changes = [await _spelled(session, Change(cluster, name, body), pool)]
-    changes = [change.with_body(_with_rollout(change.body, rollout, replace)) for change in changes]
+    changes = [change.with_body(with_rollout(change.body, rollout, replace)) for change in changes]
     plans = [await change.plan(session) for change in changes]
     show_plans(session, changes, plans, as_list=not change_sets.is_one(file or ()))
     require_no_blockers(*plans)
@@ -200,7 +200,7 @@ async def apply(
         changes = await change_sets.as_reviewed(session, reviewed)
     elif file:
         found = await change_sets.from_files(session, await session.cluster(), name, file)
-        changes = [each.with_body(_with_rollout(each.body, rollout, replace)) for each in found]
+        changes = [each.with_body(with_rollout(each.body, rollout, replace)) for each in found]
     else:
         raise Misuse("Give --file, or --plan.")
     yes = yes or reviewed is not None
@@ -226,13 +226,13 @@ async def _new_pool(
     return pool.with_others(cluster.dialect.new_pool(size=size, **settings))
 
 
-def _patch(cluster: Cluster, current: Json, sizing: SizeOptions, pool: PoolOptions) -> Json:
+def patch_of(cluster: Cluster, current: Json, sizing: SizeOptions, pool: PoolOptions) -> Json:
     dialect = cluster.dialect
     size = sizing.size(dialect.size(current))
     return pool.with_others(dialect.patch(current, size=size, **pool.settings(dialect, current)))
 
 
-def _with_rollout(body: Json, rollout: RolloutOptions, replace: bool) -> Json:
+def with_rollout(body: Json, rollout: RolloutOptions, replace: bool) -> Json:
     member = rollout.member() | ({"force": True} if replace else {})
     return merged(body, {"rollout": member}) if member else body
 

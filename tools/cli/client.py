@@ -34,6 +34,11 @@ class Reply:
     etag: str | None
 
 
+def reason_header(reason: str | None) -> dict[str, str]:
+    """Encoded, so that any text fits in a header."""
+    return {"Poolwright-Reason": f"UTF-8''{quote(reason, errors='replace')}"} if reason else {}
+
+
 class Api:
     def __init__(
         self, address: Address, sign_in: SignIn, warn: Callable[[str], None] = lambda message: None
@@ -95,7 +100,7 @@ class Api:
     ) -> str | None:
         """The operation's id, or None if there was nothing to do."""
         # With the same request id, a write that did arrive is not carried out twice.
-        headers = {**(headers or {}), "x-ms-client-request-id": str(uuid4())}
+        headers = {"x-ms-client-request-id": str(uuid4()), **(headers or {})}
         for _ in range(SENDS - 1):
             try:
                 return (await self.send(method, path, body, query=query, headers=headers)).operation
@@ -120,8 +125,8 @@ class Api:
         url = URL(self.address.url).with_path(path)
         url = url.with_query({"api-version": API_VERSION, **(query or {})})
         headers = {**(headers or {}), **await self._sign_in.headers()}
-        if self.reason and method != "GET":  # Encoded, so that any text fits in a header.
-            headers["Poolwright-Reason"] = f"UTF-8''{quote(self.reason, errors='replace')}"
+        if method != "GET":
+            headers |= reason_header(self.reason)
         try:
             async with self._http.request(
                 method, url, json=body, headers=headers, allow_redirects=False

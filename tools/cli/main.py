@@ -27,6 +27,7 @@ app.add_typer(fleet.app, name="fleet")
 app.add_typer(notifications.app, name="notifications")
 app.add_typer(terraform.app, name="terraform")
 app.command()(operations.history)
+app.command()(running.console)
 for trial in (doctor, conformance, bench):
     app.command(rich_help_panel="Try it on a cluster")(trial)
 for program in (running.serve, running.simulate, running.demo):

@@ -25,7 +25,7 @@ def duration(text: str | float) -> float:
     return float(match[1]) * UNITS[match[2]]
 
 
-def _retention(text: str) -> float:
+def retention(text: str) -> float:
     return float("inf") if text.lower() == "forever" else duration(text)
 
 
@@ -66,7 +66,7 @@ class RolloutOptions:
         OnFailure | None, _option("rollback, or pause.", metavar="WHAT", case_sensitive=False)
     ] = None
     retain: Annotated[
-        float | None, _option("Keep old nodes, or: forever.", parser=_retention, metavar="TIME")
+        float | None, _option("Keep old nodes, or: forever.", parser=retention, metavar="TIME")
     ] = None
     keep_name: Annotated[bool, _option("End on the same backend name.", "--keep-name")] = False
     evict_unmanaged_pods: Annotated[

@@ -1,6 +1,7 @@
-"""The commands that run something here: the local host, the simulator and the demo."""
+"""The commands that run something here: the local host, the simulator, the console, the demo."""
 
 import asyncio
+import os
 import sqlite3
 import sys
 from collections.abc import Coroutine
@@ -10,6 +11,9 @@ from typing import Annotated, Any
 import typer
 
 from tools.cli.commands import stop_on_signals
+from tools.cli.failure import Misuse
+from tools.cli.signin import Address
+from tools.cli.terminal import plain
 
 Port = Annotated[int, typer.Option(min=0, max=65535, help="On loopback; 0 takes a free one.")]
 
@@ -40,6 +44,23 @@ def simulate(
     from tools.local.serve import simulate_forever
 
     _run(simulate_forever(port, seconds, throttle=throttle))
+
+
+def console(
+    port: Port = 7080,
+    no_browser: Annotated[
+        bool, typer.Option("--no-browser", help="Only print the address.")
+    ] = False,
+) -> None:
+    """Show pools, operations and fleet rollouts in a browser, with your own sign-in."""
+    from tools.console.server import serve_forever
+
+    try:
+        address = Address.of(os.environ)
+    except Misuse as misuse:
+        print(plain(misuse), file=sys.stderr)
+        raise typer.Exit(misuse.exit) from None
+    _run(serve_forever(address, port, opens_browser=not no_browser))
 
 
 def demo() -> None:

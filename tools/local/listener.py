@@ -1,6 +1,5 @@
 """The HTTP trigger, on loopback. It asks for no token, so no web page may reach it."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -12,9 +11,7 @@ from shared.api.bodies import too_large
 from shared.domain.problems import Rejected
 from shared.engine.writes import MAX_BODY_BYTES
 from tools.local.bindings import Function
-
-HOST = "127.0.0.1"
-OWN_HOST = re.compile(rf"({re.escape(HOST)}|localhost)(:(?P<port>[0-9]{{1,5}}))?")
+from tools.local.loopback import HOST, is_own_host, is_own_origin
 
 
 @asynccontextmanager
@@ -47,10 +44,9 @@ async def listen(function: Function, port: int) -> AsyncIterator[str]:
 
 
 def _require_local(host: str, origin: str | None) -> None:
-    own = OWN_HOST.fullmatch(host.lower())
-    if not own or int(own["port"] or 80) > 65535:
+    if not is_own_host(host):
         raise Rejected(403, "ForeignHost", "The local host answers only to localhost.", "Host")
-    if origin is not None and origin.lower() != f"http://{host.lower()}":
+    if not is_own_origin(host, origin):
         raise Rejected(403, "ForeignOrigin", "The local host answers no other site.", "Origin")
 
 

@@ -41,15 +41,19 @@ class Planned:
         if blockers := self.fleet["plan"]["blockers"]:
             raise Failure(f"Blocked by {counted(blockers, 'finding')}.", Exit.BLOCKED)
 
-    def described(self) -> Iterator[RenderableType]:
+    def grouped(self) -> list[tuple[str, int, str, str]]:
+        """Equal findings together: what, in how many pools, the detail, and where."""
         groups = defaultdict[tuple[str, str], dict[str, str]](dict)
         for target in self.targets:
             for row in _rows(target):
                 groups[row][target["id"]] = pool_of(target)
-        rows = [
-            (state(kind), len(pools), text, _some(list(pools.values())))
+        return [
+            (kind, len(pools), text, _some(list(pools.values())))
             for (kind, text), pools in sorted(groups.items(), key=_place)
         ]
+
+    def described(self) -> Iterator[RenderableType]:
+        rows = [(state(kind), *rest) for kind, *rest in self.grouped()]
         yield table(("what", "pools", "detail", "where"), rows)
         yield Text()
         yield from warnings(self.fleet)

@@ -1,0 +1,1 @@
+"""`poolwright console`: pages rendered here, from the public API. Start at server.py."""

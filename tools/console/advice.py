@@ -1,0 +1,42 @@
+"""What to do about each `waitingCode`, in the console's own buttons. The runbook has more."""
+
+NOTHING = "Nothing to do."
+OTHER = "Look at that operation. This one follows by itself."
+
+ADVICE = {
+    "Worker": "Nothing to do. If it lasts for minutes, run poolwright doctor.",
+    "Queued": OTHER,
+    "Joined": OTHER,
+    "DrainTurn": OTHER,
+    "Window": "To go now, cancel it and ask without the window.",
+    "Retained": "Prune the revision from its pool to go now, or cancel to keep it.",
+    "Paused": "Resume or cancel it.",
+    "Canary": "Check the workloads on the new nodes, then resume or cancel.",
+    "Failure": "Clear the cause, then go on or go back.",
+    "Fault": "It is tried again. The log has the details, under the event fault.",
+    "BackendWorking": NOTHING,
+    "BackendBusy": "Someone else's operation is running in the backend. Wait, or abort it.",
+    "BackendThrottled": "If it lasts, look for another busy client in the subscription.",
+    "BackendUnavailable": "Run poolwright doctor, and look for a proxy in between.",
+    "LostReply": NOTHING,
+    "RemovalUnderWay": "Nothing to do: those nodes stay cordoned.",
+    "KubernetesUnavailable": "Run poolwright doctor, which names the route or the right.",
+    "WrongCluster": "Correct the kubeconfig, then resume.",
+    "NodesNotReady": "If it lasts, run kubectl describe node.",
+    "NoRoom": "Add nodes, or loosen the constraint that it names.",
+    "Draining": "If it lasts, look for a finalizer, or a kubelet that is down.",
+    "DisruptionBudget": "If it lasts, add a replica, mend the unready pod, or loosen the budget.",
+    "EvictionRefused": "Do what the quoted refusal says.",
+    "UnmanagedPod": "Delete the pod yourself: nothing would make it again.",
+    "WorkloadNotReady": "If it lasts, run kubectl describe pod.",
+    "UnfinishedWork": "Let it finish. Once paused, resume to wait again, or accept UnfinishedWork.",
+    "Soak": NOTHING,
+    "Gate": "Read the gate's message. Mend the workload or the endpoint and resume, or cancel.",
+    "PodRemains": "Move the pod, then resume.",
+    "VolumeAttached": "Look at its VolumeAttachment and CSI driver, then resume.",
+    "NodeMissing": "Make sure that the machine runs nothing, delete it in the backend, and resume.",
+    "PoolNeeded": "Add such a pool and resume, or roll back.",
+    "Approval": "Check the waves so far, then approve or roll back.",
+    "Targets": NOTHING,
+    "TargetPaused": "Open the paused target, and resume or cancel its operation.",
+}

@@ -1,0 +1,150 @@
+"""The list of operations, one operation as it runs, and the orders that it takes."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from tools.cli.documents import Json
+from tools.cli.failure import Misuse
+from tools.console.change_form import from_field
+from tools.console.chart import chart_of
+from tools.console.page import CLUSTER, Page, together, view
+from tools.console.paging import paged
+from tools.console.pool_orders import named
+from tools.console.pools import revisions
+from tools.console.question import Question
+
+ONE = CLUSTER + "/operations/{operation:[A-Za-z0-9-]+}"
+LATEST = 500
+STATUSES = ("Accepted", "InProgress", "Scheduled", "Succeeded", "Failed", "Canceled")
+MOVE = ("Preflight", "Provisioning", "AwaitingNodes", "Draining", "Finishing")
+PHASES = {
+    "Replace": MOVE,
+    "Rollback": MOVE,
+    "RollingUpdate": (*MOVE[:-1], "Removing", "Finishing"),
+    "Shrink": ("Preflight", "Draining", "Removing", "Finishing"),
+    "Retire": ("Preflight", "Draining", "Finishing"),
+    "Prune": ("Preflight", "Draining", "Removing"),
+}
+FEW_NODES = 48  # Up to here, each node lists its pods. Beyond, it counts them.
+
+routes = web.RouteTableDef()
+
+
+def _id(page: Page) -> str:
+    return f"{page.cluster.id}/operations/{page.request.match_info['operation']}"
+
+
+@routes.get("/operations")
+@view
+async def show_all(page: Page) -> web.Response:
+    query = {"status": page.field("status")} if page.field("status") else {}
+    found = await page.get("/operations", query, entries=LATEST, max_age=3)
+    rows = paged(found["value"], page.field("page"))
+    return page.render("operations", operations=rows, statuses=STATUSES, warnings=found["warnings"])
+
+
+@routes.get(ONE)
+@view
+async def show(page: Page) -> web.Response:
+    operation = await page.get(_id(page))
+    pool, has_ended = operation["resourceId"], "endTime" in operation
+    kept: Json = {"value": []}
+    nodes = kept
+    if operation["kind"] in PHASES:
+        reading = page.all(f"{pool}/instances", pods="true", max_age=10 if has_ended else 2)
+        kept, nodes = await together(revisions(page, pool), page.part(reading))
+    is_retained = any(revision["state"] == "Retained" for revision in kept["value"])
+    can_undo = (operation["status"] == "Succeeded" and is_retained) or not has_ended
+    return page.render(
+        "operation",
+        operation=operation,
+        phases=_phases(operation),
+        revisions=[(each, _by_zone(nodes["value"], each["number"])) for each in kept["value"]],
+        unread=kept.get("unread") or nodes.get("unread"),
+        lists_pods=len(nodes["value"]) <= FEW_NODES,
+        chosen=next((each for each in nodes["value"] if each["id"] == page.field("node")), None),
+        charts=[chart_of(gate) for gate in operation.get("gates", ())],
+        can_roll_back=can_undo and operation["kind"] in ("Replace", "Retire"),
+    )
+
+
+def _phases(operation: Json) -> list[tuple[str, str]]:
+    """Each with `done`, `now` or `ahead`. One that ended badly does not say how far it came."""
+    if operation["status"] in ("Failed", "Canceled"):
+        return []
+    current = operation["phase"]
+    first = "Scheduled" if current == "Scheduled" else "Queued"
+    phases = [first, *PHASES.get(operation["kind"], ("Applying",))]
+    phases += [current] if current not in (*phases, "Done") else []
+    place = [*phases, "Done"].index(current)
+    return [
+        (
+            phase,
+            "done" if index < place or current == "Done" else "ahead" if index > place else "now",
+        )
+        for index, phase in enumerate([*phases, "Done"])
+    ]
+
+
+def _by_zone(nodes: Sequence[Json], revision: int) -> list[tuple[str, list[Json]]]:
+    zones = defaultdict[str, list[Json]](list)
+    for node in nodes:
+        if node["revision"] == revision:
+            zones[node.get("zone") or ""].append(node)
+    return sorted(zones.items())
+
+
+@routes.get(f"{ONE}/cancel")
+@view
+async def ask_to_cancel(page: Page) -> web.Response:
+    operation = await page.api.get(id := _id(page))
+    if "endTime" in operation:
+        raise Misuse(f"The operation has already ended as {operation['status']}.")
+    kind, pool = operation["kind"], operation["resourceId"]
+    effect = "What the backend has already done stays."
+    if kind in PHASES:
+        effect = "Its nodes are opened again, and any pods on a new revision return."
+    if kind == "Prune":
+        effect = "The revision is then kept, and paid for, until someone prunes it."
+    is_running = kind == "Replace" and operation["status"] == "InProgress"
+    kept = (await revisions(page, pool))["value"] if is_running else []
+    words = ["poolwright", "operations", "cancel", operation["name"], "--cluster", page.cluster.id]
+    question = Question(
+        f"Cancel the {kind} of {pool.rpartition('/')[2]} in {page.cluster.name}?",
+        f"Cancel the {kind}",
+        f"{effect} It cannot be resumed afterwards.",
+        [f"{named(each)}, once it is empty" for each in kept if each["state"] == "Incoming"],
+        command=shlex.join(words),
+    )
+    return question.render(page, back=id, why_not=page.why_not(id))
+
+
+@routes.get(f"{ONE}/resume")
+@view
+async def ask_to_evict(page: Page) -> web.Response:
+    operation = await page.api.get(id := _id(page))
+    words = ["poolwright", "operations", "resume", operation["name"], "--cluster", page.cluster.id]
+    question = Question(
+        "Evict the unfinished work now?",
+        "Evict it",
+        operation["waitingFor"] or "",
+        ["Every unfinished pod on the nodes that are drained. A Job may fail for it"],
+        body={"accept": ["UnfinishedWork"]},
+        command=shlex.join([*words, "--accept", "UnfinishedWork"]),
+    )
+    return question.render(page, back=id, why_not=page.why_not(id))
+
+
+@routes.post(ONE + "/{order:pause|resume|cancel}")
+@view
+async def give(page: Page) -> web.Response:
+    async def write() -> str:
+        path = f"{_id(page)}/{page.request.match_info['order']}"
+        body = from_field(page.field("body") or "{}")
+        await page.api.send("POST", path, body, headers=page.headers)
+        return _id(page)
+
+    return await page.write(write)
