@@ -1,7 +1,8 @@
 """Each function's first answer in a fresh process, against a bare one with the same Azure SDKs.
 
 One create passes through all four, on the Azure adapters and stand-ins on loopback: `api` accepts
-it, `dispatch` carries it out, `poll` queues its announcement, and `advance` archives and sends it.
+it, `dispatch` queues it, `advance` carries it out, `poll` finds its announcement overdue, and
+`advance` archives and sends that.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 from benchmarks import hosts
 from benchmarks.figures import Bar, Figure, ratio, require
@@ -19,7 +21,7 @@ from shared.domain.model import Json
 from tests.support.amqp import amqp_peer, body_of
 from tests.support.azure_world import EVERYTHING
 from tests.support.azurite import azurite
-from tests.support.client import API_VERSION, AksPools, eventually
+from tests.support.client import API_VERSION, AksPools
 from tests.support.cosmos import CosmosDouble
 from tests.support.issuer import Issuer
 from tests.support.programs import ROOT
@@ -29,9 +31,10 @@ IDENTITY = "azure.identity.aio"
 COMMON = (IDENTITY, "azure.cosmos.aio", "aiohttp")
 SDKS = {
     "api": COMMON,
-    "dispatch": COMMON,
+    "dispatch": (*COMMON, "azure.servicebus.aio"),
+    "advance": COMMON,
     "poll": (*COMMON, "azure.servicebus.aio"),
-    "advance": (*COMMON, "azure.servicebus.aio", "azure.storage.blob.aio"),
+    "advance, announcing": (*COMMON, "azure.servicebus.aio", "azure.storage.blob.aio"),
 }
 
 
@@ -50,7 +53,7 @@ class Starter:
     @asynccontextmanager
     async def cold(self, function: str, payload: object = None) -> AsyncIterator[Json]:
         """Time both sides. The real function's process lives until the block ends."""
-        order = {"function": function, "payload": payload}
+        order = {"function": function.partition(",")[0], "payload": payload}
         async with self._process(order | {"bare": True, "imports": SDKS[function]}) as bare:
             self.bare[function].append(bare)
         async with self._process(order | {"bare": False, "imports": [IDENTITY]}) as ours:
@@ -110,6 +113,7 @@ async def measure(size: Size) -> list[Figure]:
                 "POOLWRIGHT_SERVICE_BUS": bus.connection_string,
                 "POOLWRIGHT_ARCHIVE": blobs.connection_string,
                 "POOLWRIGHT_AKS_URL": backend,
+                "POOLWRIGHT_POLL_SECONDS": "1",
                 "POOLWRIGHT_BACKEND_TOKEN": "backend",  # So that no Azure credential is made.
             }
         )
@@ -124,15 +128,27 @@ async def measure(size: Size) -> list[Figure]:
                 require(answer["status"] == 201, f"api answered {answer['status']}")
             due = [item for item in cosmos.documents if item.get("dueAt")]
             async with starter.cold("dispatch", due):
-                await eventually(all_succeeded)  # A slow step may outlive its trigger.
+                message = await _message_for(bus, due[0]["id"])
+            async with starter.cold("advance", message):
+                require(all_succeeded(), "advance did not finish the create")
+            await asyncio.sleep(1)  # Until then, the timer leaves it to the feed.
             async with starter.cold("poll"):
-                (message,) = await eventually(bus.receive)
-            async with starter.cold("advance", body_of(message).decode()):
+                message = await _message_for(bus, due[0]["id"])
+            async with starter.cold("advance, announcing", message):
                 require(len(await bus.events()) == 1, "advance announced nothing")
         require(len(await blobs.archived()) == creates, "an operation was not archived")
         require(len(simulator.writes()) == len(cluster.created) == creates, "not one write each")
 
     return [figure for name in SDKS for figure in starter.figures(name, size.rounds)]
+
+
+async def _message_for(bus: Any, operation: str) -> str:
+    """The timer may send its probe too."""
+    async with asyncio.timeout(30):
+        while True:
+            for message in await bus.receive():
+                if operation in (body := body_of(message).decode()):
+                    return body
 
 
 def _create(pool: str, token: str) -> Json:

@@ -1,14 +1,18 @@
 """What one simple operation costs the store and the backend, and what each further poll adds."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks import hosts
 from benchmarks.figures import Bar, Figure, require
 from shared.domain.coordination import Pulse
 from shared.domain.documents import Document
 from shared.domain.operations import Operation
+from shared.engine.services import Services
+from shared.engine.step import Step
 from shared.settings import Settings
 from tests.support.client import Pools, Reply, eventually
 from tests.support.world import World, running_world
@@ -35,8 +39,7 @@ class Meter:
     def __init__(self, world: Any) -> None:
         self.batches = 0
         self.announced = 0
-        self.steps: list[Cost] = []  # The totals as each step claimed its lease.
-        self._holders: set[str] = set()
+        self.steps: list[Cost] = []  # The totals as each step began.
         self._world = world
         store = world.host.app.services.store
         self._commit, store.commit = store.commit, self._counted
@@ -54,14 +57,19 @@ class Meter:
         return _between(before, self.totals())
 
     async def _counted(self, puts: Sequence[Document], removes: Sequence[Document] = ()) -> None:
-        before = self.totals()
         self.batches += not any(isinstance(document, Pulse) for document in puts)
         await self._commit(puts, removes)
         for operation in (document for document in puts if isinstance(document, Operation)):
             self.announced += operation.status.is_terminal and operation.due_at is None
-            if operation.lease and operation.lease.holder not in self._holders:
-                self._holders.add(operation.lease.holder)
-                self.steps.append(before)
+
+    def watching_steps(self) -> AbstractContextManager[object]:
+        claim = Step.claim
+
+        async def noted(services: Services, operation: Operation) -> Step | None:
+            self.steps.append(self.totals())
+            return await claim(services, operation)
+
+        return patch.object(Step, "claim", noted)
 
 
 async def measure(size: Size) -> list[Figure]:
@@ -74,7 +82,9 @@ async def measure(size: Size) -> list[Figure]:
             Figure(f"{title}: store writes", [cost.store_writes for cost in costs], bar=seven),
             Figure(f"{title}: backend writes", [cost.backend_writes for cost in costs], bar=one),
             Figure(f"{title}: backend reads", [cost.backend_reads for cost in costs]),
-            Figure(f"{title}: store writes of a further poll", [p.store_writes for p in poll]),
+            Figure(
+                f"{title}: store writes of a further poll", [p.store_writes for p in poll], bar=one
+            ),
             Figure(f"{title}: backend reads of a further poll", [p.backend_reads for p in poll]),
         ]
     return figures
@@ -104,8 +114,9 @@ async def _further_poll(add: Callable[[World, str], Pools], size: Size) -> list[
         async with running_world(data, poll_seconds=QUICK_POLL_SECONDS) as world:
             pools, meter = add(world, "shop"), Meter(world)
             pools.cluster.hold()
-            reply = await pools.create("web")
-            await eventually(lambda: len(meter.steps) >= size.polls + 2)
+            with meter.watching_steps():
+                reply = await pools.create("web")
+                await eventually(lambda: len(meter.steps) >= size.polls + 2, 120)
             pools.cluster.release()
             await reply.succeeds()
             require(len(world.simulator.writes()) == 1, "a poll wrote to the backend")

@@ -50,9 +50,44 @@ MODULES = {
 # By released module: each name that has changed, or has gone elsewhere, as "module:name".
 # A module that has left nothing behind still imports if it stands here.
 NAMES = {
-    "shared.api.operations": {"ORDERS": "CONTROLS"},
+    "shared.api.operations": {"ORDERS": "CONTROLS", "FILTERS": "shared.api.filters:FILTERS"},
+    "shared.domain.rollout_state": {"FREEZE": "STOP_AUTOSCALER"},
+    "shared.engine.procedures": {"WRITES": "shared.retired:WRITES"},
+    "shared.rollout.checks": {"MAX_NOTED_WARNINGS": "shared.engine.findings:MAX_NOTED_WARNINGS"},
+    "shared.rollout.prune": {
+        "step": "shared.retired:prune_step",
+        "give_up": "shared.retired:prune_give_up",
+    },
+    "shared.rollout.release": {"step": "shared.retired:release_step"},
+    "shared.rollout.removal": {
+        "is_empty": "shared.rollout.proof:is_empty",
+        "what_remains": "shared.retired:what_remains",
+    },
+    **{
+        f"shared.rollout.{module}": {
+            name: f"shared.retired:{module}_{name.lower()}"
+            for name in ("PHASES", "step", "give_up")
+        }
+        for module in ("replacement", "rolling")
+    },
+    "shared.rollout.sizes": {
+        "INCREASE": "shared.rollout.increases:INCREASE",
+        "SHOWS_WITHIN": "shared.domain.pace:SHOWS_WITHIN",
+        "THAW": "shared.rollout.autoscaler:RESTORE_AUTOSCALER",
+        "apply_increase": "shared.rollout.increases:apply_increase",
+        "await_freeze": "shared.rollout.autoscaler:await_autoscaler_stop",
+        "freeze_source": "shared.rollout.autoscaler:stop_source_autoscaler",
+    },
+    "shared.workloads.drain_plan": {"Save": "shared.retired:Save"},
+    "tools.cli.pool_file": {
+        name: f"tools.cli.files:{name}" for name in ("MAX_BYTES", "MAX_VALUES")
+    },
+    "tools.local.listener": {"OWN_HOST": "tools.local.loopback:OWN_HOST"},
     "shared.domain.next_move": {"Sight": "Comparison"},
-    "shared.domain.operations": {"Orders": "Controls"},
+    "shared.domain.operations": {
+        "Orders": "Controls",
+        "AWAITING_WORKER": "shared.retired:AWAITING_WORKER",
+    },
     "shared.domain.pools": {"Target": "BackendPool"},
     "shared.engine.batch": {"Batch": "Transaction"},
     "shared.engine.catalog": {"Sighting": "PoolReading"},
@@ -66,7 +101,10 @@ NAMES = {
         name: f"shared.retired:{name}" for name in ("STEPPERS", "Stepper", "procedure")
     },
     "shared.rollout.drain": {"HEED_ORDERS_WITHIN": "HEED_CONTROLS_WITHIN"},
-    "shared.rollout.draining": {"order_for": "spec_for"},
+    "shared.rollout.draining": {
+        "order_for": "spec_for",
+        "drain_a_while": "shared.retired:drain_a_while",
+    },
     "shared.rollout.rolling_run": {
         "NAMED_IN_A_MESSAGE": "shared.rollout.machines:NAMED_IN_A_MESSAGE",
         "some_of": "shared.rollout.machines:some_of",

@@ -1,7 +1,7 @@
 """What `poolwright doctor` shows: whether all that a cluster's operations need is in place."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from starlette.responses import Response
@@ -14,6 +14,9 @@ from shared.api.endpoint_checks import endpoint_checks
 from shared.api.routes import Route, cluster_path
 from shared.api.schemas import PageOf
 from shared.domain.coordination import Pulse
+from shared.domain.foreign_pools import foreign_to_any
+from shared.domain.pools import Observed
+from shared.domain.records import PoolRecord
 from shared.engine import pulse
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.rights import OptionalRight
@@ -32,7 +35,7 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 async def _checks(call: Call) -> Response:
     backend, cluster = await _backend(call)
-    checks = [*_caller(call), *_settings(call), backend, *await _kubernetes(call, cluster)]
+    checks = [*_caller(call), *_settings(call), *backend, *await _kubernetes(call, cluster)]
     checks += await endpoint_checks(call.services, str(call.cluster_id))
     checks += await _triggers(call)
     return answers.page(call, [check.to_json() for check in checks], None)
@@ -60,7 +63,7 @@ def _settings(call: Call) -> Iterator[Check]:
         yield Check(name="Settings", status="Passed", message="Every setting can be used.")
 
 
-async def _backend(call: Call) -> tuple[Check, Cluster | None]:
+async def _backend(call: Call) -> tuple[list[Check], Cluster | None]:
     """Reads the backend itself, since a stored record would hide an outage."""
     id, backend, title = call.cluster_id, call.provider.backend, call.provider.surface.title
     fix = network_fixes.for_service(call.context.subnet, title)
@@ -68,9 +71,10 @@ async def _backend(call: Call) -> tuple[Check, Cluster | None]:
         async with asyncio.timeout(PATIENCE_SECONDS):
             if observed := await backend.read_cluster(id):
                 cluster = Cluster(id, observed)
-                pools = len(await backend.list_pools(cluster))
-                message = f"{title} answers. The cluster is {observed.detail}; pools: {pools}."
-                return Check(name="Backend", status="Passed", message=message), cluster
+                pools = await backend.list_pools(cluster)
+                message = f"{title} answers. The cluster is {observed.detail}; pools: {len(pools)}."
+                passed = Check(name="Backend", status="Passed", message=message)
+                return [passed, *await _foreign_pools(call, pools)], cluster
         message, fix = f"{title} has no cluster {id}.", "Check the cluster's id."
     except TimeoutError:
         message = f"{title} gave no answer within {PATIENCE_SECONDS} s."
@@ -80,7 +84,16 @@ async def _backend(call: Call) -> tuple[Check, Cluster | None]:
             fix = "Correct that setting."
         elif isinstance(error, Refused) or error.status in (401, 403):
             fix = "Give Poolwright's identity or token access to the cluster: see docs/deploy.md."
-    return Check(name="Backend", status="Failed", message=message, fix=fix), None
+    return [Check(name="Backend", status="Failed", message=message, fix=fix)], None
+
+
+async def _foreign_pools(call: Call, pools: Sequence[Observed]) -> list[Check]:
+    records = await call.services.store.all(PoolRecord, call.cluster_id.key, [])
+    fix = "If Terraform or Bicep made it, see docs/terraform.md, or they will make it again."
+    return [
+        Check(name=each.code, status="Warning", message=each.message, fix=fix)
+        for each in foreign_to_any(records, pools)
+    ]
 
 
 async def _kubernetes(call: Call, cluster: Cluster | None) -> list[Check]:

@@ -69,12 +69,15 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 
 async def _plan(call: Call) -> Response:
+    from shared.rollout.plan import with_foreign_pools
+
     action = call.http.query_params.get("action")
     if action is not None and action.lower() not in PLANNED_ACTIONS:
         message = f"action must be one of: {', '.join(PLANNED_ACTIONS)}."
         raise Rejected(400, "InvalidParameter", message, "action")
     planner = _plan_write if action is None else PLANNED_ACTIONS[action.lower()]
-    return answers.answer((await planner(call)).to_json())
+    view = await view_to_plan(call)
+    return answers.answer((await with_foreign_pools(await planner(call, view), view)).to_json())
 
 
 async def view_to_plan(call: Call) -> View:
@@ -88,64 +91,64 @@ async def view_to_plan(call: Call) -> View:
     return view
 
 
-async def _plan_write(call: Call) -> Plan:
+async def _plan_write(call: Call, view: View) -> Plan:
     from shared.rollout.plan import plan
 
     if call.http.query_params.get("method", "").upper() == "DELETE":
-        return await _plan_delete(call)
+        return await _plan_delete(call, view)
     body = call.body()
     # Unless it is told, a null is what shows that the body is a PATCH's.
     has_null = any(value is None for _, value in leaves(body, [("rollout",)]))
     method = call.http.query_params.get("method", "PATCH" if has_null else "PUT").upper()
     if method not in ("PUT", "PATCH"):
         raise Rejected(400, "InvalidParameter", "method must be PUT, PATCH or DELETE.", "method")
-    view, merge = await view_to_plan(call), method == "PATCH"
+    merge = method == "PATCH"
     view.require_serving()
     proposal = propose(view, body, merge=merge)
     joined = joined_by(view, proposal, body, merge=merge)
     return await plan(call.services, call.context.kubernetes, view, proposal, joined)
 
 
-async def _plan_rollback(call: Call) -> Plan:
+async def _plan_rollback(call: Call, view: View) -> Plan:
     from shared.rollout.plan import plan_rollback
 
-    request, view = parse(RollbackRequest, call.body(optional=True)), await view_to_plan(call)
+    request = parse(RollbackRequest, call.body(optional=True))
     if view.shown is None and not view.pool.revisions:
         raise not_found(view.resource_id)
     return await plan_rollback(call.services, call.context.kubernetes, view, request.rollout)
 
 
-async def _plan_shrink(call: Call) -> Plan:
+async def _plan_shrink(call: Call, view: View) -> Plan:
     from shared.rollout.plan_removal import plan_shrink
 
-    request, view = parse(ShrinkRequest, call.body()), await _existing_view(call)
+    request, view = parse(ShrinkRequest, call.body()), _existing(view)
     view.require_serving()
     await require_instances(call, view, request.instances)
     return await plan_shrink(call.services, call.context.kubernetes, view, request)
 
 
-async def _plan_retire(call: Call) -> Plan:
+async def _plan_retire(call: Call, view: View) -> Plan:
     from shared.rollout.plan_removal import plan_retire
 
-    request, view = parse(RetireRequest, call.body(optional=True)), await _existing_view(call)
+    request, view = parse(RetireRequest, call.body(optional=True)), _existing(view)
     if not view.open(Kind.RETIRE):  # Asking again joins that one.
         view.require_serving()
     return await plan_retire(call.services, call.context.kubernetes, view, request.rollout)
 
 
-async def _plan_delete(call: Call) -> Plan:
+async def _plan_delete(call: Call, view: View) -> Plan:
     from shared.rollout.plan_removal import plan_delete
 
-    return await plan_delete(call.services, await _existing_view(call))
+    return await plan_delete(call.services, _existing(view))
 
 
-async def _existing_view(call: Call) -> View:
-    if (view := await view_to_plan(call)).shown is None:
+def _existing(view: View) -> View:
+    if view.shown is None:
         raise not_found(view.resource_id)
     return view
 
 
-PLANNED_ACTIONS: dict[str, Callable[[Call], Awaitable[Plan]]] = {
+PLANNED_ACTIONS: dict[str, Callable[[Call, View], Awaitable[Plan]]] = {
     "shrink": _plan_shrink,
     "retire": _plan_retire,
     "rollback": _plan_rollback,

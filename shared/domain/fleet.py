@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import UUID, uuid5
 
-from pydantic import PrivateAttr
+from pydantic import ConfigDict, PrivateAttr
 
 from shared.domain.callers import Caller, CallerType
 from shared.domain.documents import Document
@@ -53,6 +53,8 @@ class Actor(Model):
 
 
 class Wave(WaveSettings):
+    model_config = ConfigDict(strict=False)  # Stored times are text.
+
     approved_by: str | None = None
     start_time: Time | None = None
     soak_until: Time | None = None

@@ -1,6 +1,6 @@
 """Pools that look like part of one of ours, and are not. They are never adopted or deleted."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from shared.domain.nodes import Finding
 from shared.domain.pools import Observed
@@ -31,3 +31,9 @@ def foreign_pools(record: PoolRecord, pools: Sequence[Observed]) -> Iterator[Fin
             "look before you delete it."
         )
         yield Finding(code=code, object=f"Pool {name}", message=message)
+
+
+def foreign_to_any(records: Iterable[PoolRecord], pools: Sequence[Observed]) -> list[Finding]:
+    """While an operation is open, its record may be a step behind the backend."""
+    idle = (record for record in records if record.revisions and not record.queue)
+    return [each for record in idle for each in foreign_pools(record, pools)]

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TypeVar
 
 from shared.domain.documents import NewerFormat
-from shared.domain.foreign_pools import foreign_pools
+from shared.domain.foreign_pools import foreign_to_any
 from shared.domain.ids import ClusterId
 from shared.domain.model import timestamp
 from shared.domain.nodes import Finding
@@ -99,7 +99,7 @@ class Catalog:
     async def pools(
         self, record: ClusterRecord, warnings: list[Finding] | None = None
     ) -> list[View]:
-        """`warnings` gains one if the list is from memory, and one for each pool left out."""
+        """`warnings` gains one if the list is from memory, and one for each pool not shown."""
         warnings = [] if warnings is None else warnings
         cluster, now, skipped = cluster_of(record), self._services.clock(), list[Skipped]()
         records = await self._store.all(PoolRecord, record.partition, skipped)
@@ -113,7 +113,7 @@ class Catalog:
                 seen = f"the pools as they were at {timestamp(record.pools_listed_at)}"
                 warnings.append(_from_memory(self._services.provider_of(cluster.id), error, seen))
             records = await self._store.all(PoolRecord, record.partition, [])
-        warnings += [other.warning for other in skipped]
+        warnings += [*record.foreign_pools, *(other.warning for other in skipped)]
         views = await self.views([(cluster, record) for record in records], warnings)
         return [view for view in views if view.shown is not None]
 
@@ -247,8 +247,7 @@ class Catalog:
             if pool.observed != before or was_outdated:
                 changed.append(pool)
         record.pools_listed_at, record.unanswered = now, None
-        idle = (pool for pool in pools.values() if pool.revisions and not pool.queue)
-        record.foreign_pools = [each for pool in idle for each in foreign_pools(pool, listed)]
+        record.foreign_pools = foreign_to_any(pools.values(), listed)
         changed.append(record)
         for start in range(0, len(changed), RECORDS_PER_BATCH):
             await self._store_each(changed[start : start + RECORDS_PER_BATCH])

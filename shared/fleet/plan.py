@@ -6,14 +6,13 @@ from shared.domain.operations import Kind
 from shared.domain.plans import Plan
 from shared.domain.problems import Problem, Rejected, not_found
 from shared.domain.roster import Stage
-from shared.engine.services import cluster_of
 from shared.engine.views import View
 from shared.engine.writes import Proposal, joined_by
 from shared.fleet.change import is_unchanged, patch_for, proposal_for, shrink_in, why_irreversible
 from shared.fleet.job import Job
-from shared.fleet.start import ending_of, require_running
+from shared.fleet.start import ending_of, running_cluster
 from shared.providers.errors import Refused
-from shared.rollout.plan import plan, with_pending
+from shared.rollout.plan import plan, with_foreign_pools, with_pending
 from shared.rollout.plan_removal import plan_shrink
 
 MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
@@ -22,8 +21,7 @@ MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
 async def plan_target(job: Job) -> Ending:
     try:
         job.authorised_caller()
-        cluster = cluster_of(await job.catalog.cluster(job.cluster))
-        require_running(cluster)
+        cluster = await running_cluster(job)
         reading = await job.catalog.read_pool(cluster, job.target.pool, force=True)
         if reading.failure:
             raise reading.failure
@@ -60,6 +58,7 @@ async def _plan(job: Job, view: View) -> Ending:
             planned.changes, planned.blockers = changes, blockers + planned.blockers
     else:
         planned = with_pending(Plan(action="Upgrade", changes=[]), view)
+    planned = await with_foreign_pools(planned, view)
     if why := why_irreversible(view, order, proposal) or _cannot_shrink_back(view, proposal):
         about = f"Pool {job.target.pool}"
         planned.warnings.insert(0, Finding(code="Irreversible", object=about, message=why))

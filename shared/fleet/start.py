@@ -12,6 +12,7 @@ from shared.domain.operations import FleetLink, Operation
 from shared.domain.problems import Rejected
 from shared.domain.roster import Stage
 from shared.engine.accept import Acceptance, Request, accept
+from shared.engine.services import cluster_of
 from shared.engine.transaction import Transaction, transact
 from shared.fleet.job import Job
 from shared.providers.errors import Refused
@@ -44,7 +45,6 @@ async def start(job: Job, choose: Choose) -> TargetStart:
         begun = _blank(job)
         if await acceptance.transaction.find(TargetStart, begun.id):
             raise _Decided
-        require_running(acceptance.view.cluster)
         if acceptance.failure:  # What it changes must be known, to be undone.
             raise acceptance.failure
         acceptance.require_existing()
@@ -61,8 +61,10 @@ async def start(job: Job, choose: Choose) -> TargetStart:
         return operation
 
     try:
+        caller = job.authorised_caller()
+        await running_cluster(job)
         request = Request(
-            caller=job.authorised_caller(),
+            caller=caller,
             cluster=job.cluster,
             pool=target.pool,
             correlation_id=fleet.correlation_id,
@@ -93,9 +95,13 @@ async def settle(job: Job, ending: Ending) -> TargetStart:
     return await transact(job.services, job.cluster.key, change)
 
 
-def require_running(cluster: Cluster) -> None:
-    if value_at(cluster.observed.body, ("properties", "powerState", "code")) == "Stopped":
-        raise Rejected(409, STOPPED, "The cluster is stopped. Start it, and retry.")
+async def running_cluster(job: Job) -> Cluster:
+    """Only a fresh reading counts against it: a retry often follows the cluster's start."""
+    for force in (False, True):
+        cluster = cluster_of(await job.catalog.cluster(job.cluster, force=force))
+        if value_at(cluster.observed.body, ("properties", "powerState", "code")) != "Stopped":
+            return cluster
+    raise Rejected(409, STOPPED, "The cluster is stopped. Start it, and retry.")
 
 
 def ending_of(refusal: Rejected | Refused) -> Ending:

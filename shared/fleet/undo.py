@@ -83,5 +83,12 @@ def _change_back(owed: Sequence[Written]) -> Json:
         holder = change
         for key in each.path[:-1]:
             holder = holder.setdefault(key, {})
-        holder[each.path[-1]] = each.before
+        holder[each.path[-1]] = _with_nulls(each.before, each.after)
     return change
+
+
+def _with_nulls(before: Any, after: Any) -> Any:
+    """An object is merged, so the members that the change added must be named."""
+    if not (isinstance(before, dict) and isinstance(after, dict)):
+        return before
+    return {key: _with_nulls(before.get(key), after.get(key)) for key in before | after}

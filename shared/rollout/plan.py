@@ -1,8 +1,11 @@
 """What a request would do, found without changing anything."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 from shared.domain.accepted import split_accepted
+from shared.domain.foreign_pools import foreign_pools
 from shared.domain.nodes import Finding
 from shared.domain.operation_view import view_of
 from shared.domain.operations import Kind, Operation
@@ -10,6 +13,7 @@ from shared.domain.plans import PendingOperation, Plan, PlannedChange
 from shared.domain.pools import Change, Effect
 from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.unused_members import unused_members
+from shared.engine.catalog import briefly
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.policies import check_gates
 from shared.engine.restating import differing_rollouts, pending
@@ -17,6 +21,7 @@ from shared.engine.services import Services
 from shared.engine.views import View
 from shared.engine.writes import Proposal
 from shared.kubernetes.errors import KubernetesUnavailable
+from shared.providers.errors import BackendError
 from shared.providers.protocol import PoolChange
 from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.plan_gates import with_gates
@@ -59,6 +64,15 @@ def with_pending(planned: Plan, view: View, joined: Sequence[Operation] = ()) ->
         PendingOperation.model_validate(view_of(operation) | {"joins": operation in joined})
         for operation in pending(view)
     ]
+    return planned
+
+
+async def with_foreign_pools(planned: Plan, view: View) -> Plan:
+    """A replacement's survey has looked already."""
+    if view.pool.revisions and planned.action != "Replace":
+        with suppress(BackendError):
+            pools = await briefly(partial(view.provider.backend.list_pools, view.cluster))
+            planned.warnings = [*planned.warnings, *foreign_pools(view.pool, pools)]
     return planned
 
 

@@ -3,7 +3,7 @@
 The patch that sets a mark also lists it in an annotation, unless the Node had it already. So the
 Node itself says which marks are ours, and no crash can part the mark from that record.
 
-An admission policy, such as AKS's Deployment Safeguards, may forbid changing a Node's labels and
+An admission policy, such as Azure's Deployment Safeguards, may forbid changing a Node's labels and
 taints. A move is safe without ours, so such a mark is then only listed.
 """
 

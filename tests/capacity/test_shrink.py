@@ -293,3 +293,12 @@ async def test_plan_warns_of_every_removal_that_skips_the_drain(either_small_sho
     deleting = (await pools.post("web", "plan?method=DELETE")).body
     assert (deleting["action"], warnings(deleting)[0]) == ("Delete", "UnguardedRemoval")
     assert "retire" in deleting["warnings"][0]["message"]
+
+
+async def test_a_shrink_that_is_asked_for_twice_is_one_operation(small_shop):
+    body = {"count": 1, "rollout": {"pauseAfterCanary": True}}
+    first = await small_shop.pools.post("web", "shrink", body)
+
+    second = await small_shop.pools.post("web", "shrink", body)
+
+    assert second.url == first.url

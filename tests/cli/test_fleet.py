@@ -102,6 +102,7 @@ async def test_a_mistake_in_the_file_names_its_key(cli, clusters, file):
         ("[web]", "[web], not: {properties: {orchestratorVersion: 1.30}}", "select.not.properties"),
         ("[web]", "[web], not: ", "select.not has no value"),
         ("size: 1", "size: 1, size: 2", "size is stated twice"),
+        ("nodeLabels", "node_labels", "change: .*nodeLabels"),
     ],
 )
 def test_what_the_api_could_not_tell_from_the_intended_is_refused(file, old, new, named):

@@ -171,7 +171,7 @@ async def test_progress_restarts_the_deadline(world, aro):
     aro.cluster.occupy("web", "updating")
     await reply.waits_for("BackendBusy", "updating", seconds=600)
     await asyncio.sleep(1.5 * HOUR)
-    await more_calls(world)
+    await more_calls(world, 1)
     aro.cluster.vacate("web")
 
     await reply.succeeds()

@@ -121,6 +121,9 @@ class ToyBackend:
     async def versions(self, cluster):
         return []
 
+    async def machines(self, cluster, name):
+        return None
+
     async def machine_size(self, cluster, machine_type):
         return None
 

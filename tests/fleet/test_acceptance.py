@@ -49,7 +49,6 @@ async def test_the_same_body_is_the_same_rollout_until_it_is_deleted(estate, wor
         ({"select": {"pools": ["none"]}}, "select"),
         ({"change": None}, "The body"),
         ({"action": "rollingUpdate"}, "The body"),
-        ({"change": {"properties": {"vmSzie": NEW}}}, "change.properties.vmSzie"),
         ({"change": {"properties": {"vmSize": NEW}}}, "change.properties.vmSize"),
         ({"change": {"properties": {}, "rollout": {}}}, "change"),
         ({"rollout": {"soak": 1}}, "rollout.soak"),

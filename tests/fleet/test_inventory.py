@@ -45,6 +45,9 @@ async def test_the_pools_of_both_providers_are_listed_and_selected(world):
         "observedAt": web["observedAt"],
         "openOperations": 0,
         "retainedRevisions": 0,
+        "pruneAt": None,
+        "tags": {"team": "a"},
+        "clusterTags": {"env": "prod"},
     }
     assert (workers["vmSize"], workers["version"], workers["count"]) == (OLD, "4.21.5", 2)
     for select, expected in [

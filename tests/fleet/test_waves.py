@@ -166,6 +166,7 @@ async def test_a_cluster_that_hangs_or_throttles_delays_only_its_own_target(esta
     await fleet.order("approve")
 
     await fleet.until(lambda shown: shown["counts"]["Succeeded"] == 5, seconds=40)
+    await asyncio.sleep(2 * MINUTE)
     stuck = (await fleet.targets())["c0"]
     assert (stuck["state"], stuck["waitingCode"][:7]) == ("Running", "Backend")
     await asyncio.sleep(2 * HOUR)

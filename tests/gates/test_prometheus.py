@@ -120,10 +120,13 @@ async def test_errors_on_ready_pods_stop_it_at_the_canary(world, small_shop, ser
 
 
 async def test_with_prometheus_stopped_it_pauses_and_goes_on_after_resume(small_shop, prometheus):
-    rollout = await small_shop.replace(gates=[GATE], batchSoakSeconds=1, healthTimeoutSeconds=2)
-    await rollout.until(lambda op: op["progress"]["podsMoved"])
+    rollout = await small_shop.replace(
+        gates=[GATE], batchSoakSeconds=1, healthTimeoutSeconds=2, pauseAfterCanary=True
+    )
+    await rollout.waits_for("Canary")
 
     await prometheus.stop()
+    await rollout.order("resume")
 
     silent = await rollout.until(paused)
     assert (silent["waitingCode"], gate_of(silent)["state"]) == ("Gate", "NoAnswer")

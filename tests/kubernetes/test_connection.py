@@ -80,7 +80,7 @@ def quoting_a_header(_):
         (quoting_a_header, "cannot be reached"),
         (lambda _: httpx2.Response(200, text="<html>"), "could not be understood"),
         (lambda _: httpx2.Response(200, json={"items": [{}]}), "could not be understood"),
-        (lambda _: httpx2.Response(502, text="<html>"), "answered 502 .*: Bad Gateway"),
+        (lambda _: httpx2.Response(502, text="<html>"), "a 502 that is not the Kubernetes API"),
     ],
 )
 async def test_every_failure_is_one_sentence(handler, cause):
@@ -92,6 +92,7 @@ async def test_every_failure_is_one_sentence(handler, cause):
 
 async def test_a_terminating_namespace_refuses_one_pod_and_is_no_lack_of_rights():
     message = "unable to create new content in namespace shop because it is being terminated"
-    async with answered_by(lambda _: httpx2.Response(403, json={"message": message})) as client:
+    status = {"kind": "Status", "message": message}
+    async with answered_by(lambda _: httpx2.Response(403, json=status)) as client:
         answer = await client.evict(Pod("1", "shop", "web-1", "Deployment shop/web"))
     assert answer == EvictionRefused(f"{message}.", by_budget=False)

@@ -14,9 +14,6 @@ from shared import aliases
 from tests.release.imports import released_imports
 from tests.support.programs import ROOT
 
-# Released names for which nothing stands today, by the reason.
-GONE = {}
-
 
 def has(module, name):
     """A new submodule of the same name does not count."""
@@ -34,7 +31,7 @@ def test_every_released_module_imports_and_has_its_names():
         if not has(module, name)
     }
 
-    assert missing == {name for names in GONE.values() for name in names}
+    assert missing == set()
 
 
 def test_every_alias_is_for_something_that_was_released():

@@ -14,15 +14,14 @@ from tools.simulator.wire import Response
 
 @on_both
 @in_virtual_time
-async def test_a_replacement_asked_for_twice_still_happens_if_the_first_is_canceled(kind):
+async def test_a_replacement_asked_for_twice_is_canceled_with_the_first(kind):
     stage = Stage(kind)
     first, second = await stage.replace(), await stage.replace(retainSeconds=0)
 
     await stage.order(first, "cancel")
 
-    assert await stage.ending(second) == "Succeeded"
-    [pool] = [p for p in stage.site.cluster.pools.values() if p.size.name == SIZES[1]]
-    assert sum(len(stage.kubernetes.pods_on(node)) for node in pool.machines) == 2
+    assert await stage.ending(second) == "Canceled"
+    assert SIZES[1] not in [pool.size.name for pool in stage.site.cluster.pools.values()]
 
 
 @on_both

@@ -69,7 +69,7 @@ class Scene:
             for target, patch in getattr(step, "patches", ()):
                 self.nodes[target.name] = patched(target, patch)
                 plan.tracker.apply(Change(self.nodes[target.name]))
-            for each in getattr(step, "pods", ()):
+            for each in step.pods if isinstance(step, EvictPods) else ():
                 self.evicted.append(self.pods.pop(each.uid))
                 plan.evicted(each)
                 plan.tracker.apply(Change(each, deleted=True))

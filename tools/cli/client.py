@@ -151,11 +151,15 @@ class Api:
             body = None
         if response.status >= 300:
             message = f"{self.address.url} answered {response.status} {response.reason}."
+            target = None
             if isinstance(body, dict) and isinstance(error := body.get("error"), dict):
                 message = f"{error.get('code')}: {error.get('message')}"
+                target = error.get("target")
             code = response.headers.get("x-ms-error-code")
             wait = response.headers.get("Retry-After", "")
-            raise Refusal(response.status, code, message, int(wait) if wait.isdecimal() else None)
+            raise Refusal(
+                response.status, code, message, int(wait) if wait.isdecimal() else None, target
+            )
         if not isinstance(body, dict):
             raise self._stranger()
         link = response.headers.get("Azure-AsyncOperation")

@@ -28,12 +28,18 @@ class Refusal(Failure):
     """The API answered with an error."""
 
     def __init__(
-        self, status: int, code: str | None, message: str, retry_after: float | None
+        self,
+        status: int,
+        code: str | None,
+        message: str,
+        retry_after: float | None,
+        target: str | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
         self.retry_after = retry_after
+        self.target = target
 
 
 class NoAnswer(Failure):

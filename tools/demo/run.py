@@ -1,6 +1,7 @@
 """`poolwright demo`: starts everything in a temporary folder, gives the tour, and cleans up."""
 
 import asyncio
+import json
 import os
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from azure.core.exceptions import AzureError
 from azure.mgmt.containerservice.aio import ContainerServiceClient
 from azure.mgmt.redhatopenshifthcp.aio import RedHatOpenShiftHcpMgmtClient
 
+from shared.engine.logs import logger
 from shared.settings import Settings
 from tools.demo import clients, gate, lives
 from tools.demo.replacement import replace_and_roll_back
@@ -27,6 +29,8 @@ async def run() -> None:
     # Whatever the shell is set up for, the demo touches only its own simulator.
     for name in [name for name in os.environ if name.upper().startswith("POOLWRIGHT_")]:
         del os.environ[name]
+    # The tour tells of each operation's end itself, and one of them is meant to fail.
+    logger.addFilter(lambda record: json.loads(record.getMessage())["event"] != "finished")
     simulator = Simulator(seconds=BACKEND_SECONDS, throttle=False)
     async with with_samples(simulator) as samples:
         complaint = await tour(simulator, samples)

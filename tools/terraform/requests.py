@@ -7,6 +7,7 @@ from tools.cli.changes import DEFAULT_COUNT, newest_version
 from tools.cli.client import Api
 from tools.cli.dialects import ARO, Cluster, Dialect, Size
 from tools.cli.documents import Json, merged, put
+from tools.cli.failure import Refusal
 from tools.terraform.attributes import SETTINGS, SIZE, Attribute
 from tools.terraform.configuration import other_properties, rollout_of
 from tools.terraform.pool import Pool, part_of
@@ -60,8 +61,7 @@ async def update(api: Api, pool: Pool, prior: Json, config: Json) -> Update:
         is_same = size and (size.bounds or size.count) == (now.bounds or now.count)
         patch = merged(dialect.patch(pool.shown, size=None if is_same else size, **settings), body)
         patch |= consent if patch != {"properties": {}} else {}
-        query = {"method": "PATCH"}
-        return Update(patch, (await api.send("POST", f"{pool.path}/plan", patch, query=query)).body)
+        return await _planned(api, pool, patch, gone.keys() - others.keys())
 
     whole = await planned(size)
     is_lower = size and not size.bounds and (size.count or 0) < (now.count or 0)
@@ -72,6 +72,18 @@ async def update(api: Api, pool: Pool, prior: Json, config: Json) -> Update:
         return whole
     rest = await planned(Size(now.count))
     return Update(rest.patch, rest.plan, {"count": size.count} | consent)
+
+
+async def _planned(api: Api, pool: Pool, patch: Json, dropped: set[str]) -> Update:
+    """A property that is no longer stated, and cannot be cleared, keeps its value."""
+    try:
+        reply = await api.send("POST", f"{pool.path}/plan", patch, query={"method": "PATCH"})
+    except Refusal as refusal:
+        if (name := (refusal.target or "").removeprefix("properties.")) not in dropped:
+            raise
+        rest = {key: value for key, value in patch["properties"].items() if key != name}
+        return await _planned(api, pool, patch | {"properties": rest}, dropped - {name})
+    return Update(patch, reply.body)
 
 
 def retirement(state: Json) -> Json:

@@ -26,6 +26,8 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     acceptance.view.require_serving()
     acceptance.require_not_vanishing()
     acceptance.require_preconditions()
+    if first := _already_asked(acceptance.view, request):
+        return first
     changes = changes_by(acceptance.view, request)
     acceptance.require_room()
     operation = acceptance.operation(Kind.SHRINK, Apply(), changes=changes, rollout=request.rollout)
@@ -33,6 +35,14 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     operation.rollout = RolloutState(settings=request.rollout or RolloutSettings(), shrink=state)
     await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
+
+
+def _already_asked(view: View, request: ShrinkRequest) -> Operation | None:
+    """A second one would outlive a cancel of the first, and so defeat it."""
+    last = next((each for each in reversed(view.queue) if not each.joined), None)
+    state = last and last.rollout and not last.controls.cancel and last.rollout.shrink
+    asked = request.count, sorted(request.instances or ())
+    return last if state and (state.count, sorted(state.named)) == asked else None
 
 
 def changes_by(view: View, request: ShrinkRequest) -> list[Change]:
