@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test soak oracle bench lint package
+.PHONY: demo test quick soak mutants oracle bench lint package
 
 demo: $(READY)
 	$(BIN)/poolwright demo
@@ -10,12 +10,15 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2
 
-SEEDS ?= 1000
+SEEDS ?= 2000
 FIRST ?= 1
 PROCESSES ?= 1
 
 soak: $(READY)
-	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --first $(FIRST) --processes $(PROCESSES)
+	$(BIN)/python -m tests.simulation --seeds $(SEEDS) --first $(FIRST) --processes $(PROCESSES) --cover
+
+mutants: $(READY)
+	$(BIN)/python -m tests.mutants $(NAMES)
 
 CLUSTERS ?= 300
 

@@ -60,7 +60,7 @@ def _checked(cluster: Cluster) -> Cluster:
     return Cluster(
         server=cluster.server,
         certificate_auth_data=cluster.certificate_auth_data,
-        insecure=cluster.insecure,
+        insecure=cluster.insecure or url.scheme == "http",  # With no TLS, no CAs need loading.
     )
 
 

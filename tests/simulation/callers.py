@@ -134,6 +134,7 @@ class Caller:
             "batchSoakSeconds": self._random.choice((0, 0, 5)),
             "healthTimeoutSeconds": 40,
             "drainTimeoutSeconds": 60,
+            "finishSeconds": 30,
             "pauseAfterCanary": self._random.random() < 0.1,
             "onFailure": self._random.choice(("rollback", "rollback", "pause")),
             "window": WINDOW if self._random.random() < 0.15 else None,

@@ -179,13 +179,13 @@ class Deployment:
         names = {name.lower(): value for name, value in response.headers.items()}
         return Reply(response.status_code, names, json.loads(response.get_body() or "null"))
 
-    async def until(self, condition, limit):
+    async def until(self, condition, limit, every=None):
         """Whether the condition came true within that many seconds."""
         deadline = seconds() + limit
         while not condition():
             if seconds() >= deadline:
                 return False
-            await asyncio.sleep(self.settings.poll_seconds)
+            await asyncio.sleep(every or self.settings.poll_seconds)
         return True
 
     def _any_instance(self):

@@ -21,7 +21,7 @@ from tools.simulator import Simulator
 from tools.simulator.kubernetes import Kubernetes, manifests
 
 PATH = "/fleetRollouts/change"
-SHARE_WITH_PODS = 0.2
+SHARE_WITH_PODS = 0.3
 PATIENCE_SECONDS = 3600
 ORDERS = ["pause", "resume", "resume", "cancel", "rollback", "wait", "wait", "wait", "wait"]
 
@@ -87,12 +87,13 @@ class FleetWorld(logging.Handler):
         if self.has_pods:
             change = {"vmSize": NEW} if is_aks else {"platform": {"vmSize": NEW}}
             body["rollout"] = {"batchSoakSeconds": 0, "retainSeconds": random.choice((0, 30, None))}
+            body["rollout"]["pauseAfterCanary"] = random.random() < 0.5
             body["retainUntilEnd"] = random.random() < 0.5
         on_failure = random.choice(("pause", "pause", "rollback"))
         return body | {"change": {"properties": change}, "onFailure": on_failure}
 
     async def run(self):
-        """Gives the broken promises, the trace, the faults and the endings."""
+        """Gives the broken promises, and the endings."""
         asyncio.get_running_loop().set_exception_handler(self._unhandled)
         with patch.multiple(logging.getLogger("poolwright"), handlers=[self], propagate=False):
             self.deployment.start()
@@ -112,7 +113,7 @@ class FleetWorld(logging.Handler):
                 if then and not self.broken:
                     await self._order(then)
         endings = Counter({(self.provider, "FleetRollout", self._fleet()["status"]): 1})
-        return self.broken, list(self.deployment.trace), self.storm.struck, endings
+        return list(self.broken), endings
 
     async def _send(self, method, path, body=None):
         reply = await self.deployment.send(method, path, body)

@@ -14,11 +14,11 @@ class Hazards:
 
     def draw(self, caller):
         shares = {self._attach_volume: 0.2, self._answer_as_another_cluster: 0.15}
-        shares[self._delete_a_pool] = 0.1
+        shares |= {self._delete_a_pool: 0.1, self._delete_the_spare_pool: 0.6}
         for hazard, share in shares.items():
             if self._random.random() < share:
                 yield hazard()
-        if self._random.random() < 0.2:
+        if self._random.random() < 0.3:
             yield self._release_during_removal(caller)
 
     def clear(self):
@@ -32,6 +32,7 @@ class Hazards:
         require, backend = world.referee.require, getattr(world.deployment.simulator, site.provider)
         site.kubernetes.before_removal, site.kubernetes.is_removing = lambda name: None, True
         backend.remove_cluster(site.cluster)
+        world.referee.has_lost_the_cluster = True
         self._did("cluster made again", site.cluster.name)
         await asyncio.sleep(self._random.choice((40, 300)))
         site.kubernetes.stand_in = again = WatchedKubernetes(0, identity=2)
@@ -73,8 +74,24 @@ class Hazards:
             self._did("pool deleted from outside", name)
 
     async def _release_during_removal(self, caller):
-        if await self._world.deployment.until(lambda: self._has_revision("Pruning"), 900):
+        def is_sent():
+            return any(revision["removalSentAt"] for revision in self._world.revisions("web"))
+
+        if await self._world.deployment.until(is_sent, 900, every=3):
             await caller.release()
+
+    async def _delete_the_spare_pool(self):
+        """After a retirement that counted on it."""
+        world, cluster = self._world, self._site.cluster
+
+        def is_retired():
+            return {revision["state"] for revision in world.revisions("web")} == {"Retained"}
+
+        spare = cluster.pools.get("spare")
+        if spare and await world.deployment.until(is_retired, 600, every=3) and not spare.busy:
+            world.referee.deleted_from_outside("spare")
+            cluster.remove_pool(spare)
+            self._did("pool deleted from outside", "spare")
 
     def _has_revision(self, state):
         return any(revision["state"] == state for revision in self._world.revisions("web"))

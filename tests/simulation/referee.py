@@ -31,7 +31,7 @@ class Referee(logging.Handler):
         self._highest_serial = defaultdict(int)
         self._may_lose_pods = {}
         self._removals = {}  # By node: the backend's work that is removing it.
-        self.has_lost_a_pool = False
+        self.has_lost_a_pool = self.has_lost_the_cluster = False
         self._deployment.backend = self._backend
         self._deployment.database.listeners.append(self._stored)
         if kubernetes := self._site.kubernetes:
@@ -141,7 +141,7 @@ class Referee(logging.Handler):
                 self.require(status == before["status"], "ends once", f"{id} became {status}")
             elif operation["joined"]:
                 self._shares_their_fate(operation, documents)
-            elif status == "Succeeded":
+            elif status == "Succeeded" and not self.has_lost_the_cluster:
                 for lack in shortfalls(self._world, operation, self._machines_at_start.get(id, ())):
                     self.require(False, "success is true", f"{operation['kind']} {id} left {lack}")
                 if operation["kind"] == "Release":

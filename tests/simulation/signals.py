@@ -36,7 +36,7 @@ class Signals:
         self._world = world
         world.deployment.endpoint = self._answer
         if self._has_gate:
-            world.site.kubernetes.before_eviction = self._evicts
+            world.site.kubernetes.before_eviction.append(self._evicts)
 
     def calm(self):
         self._trouble = 0

@@ -19,7 +19,7 @@ class WatchedKubernetes(Kubernetes):
     def __init__(self, ready_after, identity=0):
         super().__init__(clock=epoch, ready_after=ready_after, identity=identity)
         self.listeners = self._registry.listeners
-        self.before_removal = self.before_eviction = lambda name: None
+        self.before_removal, self.before_eviction = lambda name: None, []
         self.is_removing = self.is_outsiders_doing = False
         self.stand_in = None  # Another cluster, which answers at this one's address.
 
@@ -28,7 +28,8 @@ class WatchedKubernetes(Kubernetes):
 
         async def answer(request):
             if request.url.path.endswith("/eviction") and "dryRun" not in str(request.content):
-                self.before_eviction(request.url.path.split("/")[-2])
+                for listener in self.before_eviction:
+                    listener(request.url.path.split("/")[-2])
             transport = self.stand_in.transport() if self.stand_in else own
             return await transport.handle_async_request(request)
 
@@ -45,6 +46,14 @@ class WatchedKubernetes(Kubernetes):
 
     def healthy(self, app):
         return sum(is_healthy(p) for p in self.objects("Pod") if labels_of(p)["app"] == app)
+
+    def delete(self, manifest):
+        """With the pods of its app, at once."""
+        name = manifest["metadata"]["name"]
+        found = [o for o in self.objects(manifest["kind"]) if o["metadata"]["name"] == name]
+        found += [p for p in self.objects("Pod") if labels_of(p)["app"] == name and p not in found]
+        for each in found:
+            self._registry.delete(each, {"gracePeriodSeconds": 0})
 
     def cordon(self, node, cordoned):
         self.is_outsiders_doing = True

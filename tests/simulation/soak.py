@@ -8,7 +8,8 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 
-from tests.simulation.plants import PLANTS
+from tests.mutants.plants import PLANTS
+from tests.simulation.coverage import EXPECTED, never_reached
 from tests.simulation.world import simulate
 
 TRACE_TAIL = 30
@@ -40,7 +41,7 @@ def main(arguments=None):
     options = _parser().parse_args(arguments)
     seeds, began = range(options.first, options.first + options.seeds), time.monotonic()
     run = partial(_run_for_report, plant=options.plant, keep_trace=options.trace)
-    faults, endings, ran, failed = Counter(), Counter(), 0, []
+    reached, endings, ran, failed = Counter(), Counter(), 0, []
     with ExitStack() as stack:
         results = map(run, seeds)
         if options.processes > 1:
@@ -48,7 +49,7 @@ def main(arguments=None):
             stack.callback(pool.shutdown, cancel_futures=True)
             results = pool.map(run, seeds, chunksize=20)
         for ran, result in enumerate(results, 1):
-            faults += result.faults
+            reached += result.reached
             endings += result.endings
             if options.trace:
                 print(*result.trace, sep="\n")
@@ -59,10 +60,13 @@ def main(arguments=None):
                     break
             if ran % 1000 == 0:
                 print(f"{ran} seeds so far, {len(failed)} failed", flush=True)
-    _summarise(faults, endings)
+    _summarise(reached, endings)
+    missed = never_reached(reached) if options.cover else []
+    if missed:
+        print(f"Never reached: {', '.join(missed)}.")
     print(f"{ran} seeds from {options.first} in {time.monotonic() - began:.0f} s: ", end="")
     print(f"{len(failed)} failed {failed}" if failed else "every promise held")
-    return 1 if failed else 0
+    return 1 if failed or missed else 0
 
 
 def _run_for_report(seed, plant, keep_trace):
@@ -70,14 +74,16 @@ def _run_for_report(seed, plant, keep_trace):
     return result if keep_trace or result.broken else replace(result, trace=[])
 
 
-def _summarise(faults, endings):
+def _summarise(reached, endings):
     print(f"{endings.total()} operations:")
     for provider, kind in sorted({key[:2] for key in endings}):
         ends = [f"{n} {key[2]}" for key, n in endings.most_common() if key[:2] == (provider, kind)]
         print(f"  {provider} {kind}: {', '.join(ends)}")
-    print(f"{faults.total()} faults:")
-    for name, count in sorted(faults.items()):
-        print(f"  {name}: {count}")
+    for what in EXPECTED:
+        counts = {name: count for (kind, name), count in sorted(reached.items()) if kind == what}
+        print(f"{sum(counts.values())} {what}s:")
+        for name, count in counts.items():
+            print(f"  {name}: {count}")
 
 
 def _positive(text):
@@ -92,5 +98,6 @@ def _parser():
     parser.add_argument("--first", type=_positive, default=1, help="the first seed")
     parser.add_argument("--processes", type=_positive, default=1)
     parser.add_argument("--plant", choices=PLANTS, help="plant a bug, and stop once it is caught")
+    parser.add_argument("--cover", action="store_true", help="fail if anything is never reached")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     return parser

@@ -6,13 +6,17 @@ def shortfalls(world, operation, machines_at_start):
     site, name, kind = world.site, operation["pool"], operation["kind"]
     if kind == "Delete":
         yield from site.family(name)
-    if kind in ("Delete", "Prune", "Abort"):  # The audit finds a pruned pool that is still there.
+    if kind in ("Delete", "Prune", "Abort", "Release"):  # The audit finds what these leave.
         return
     revisions = [r for r in world.revisions(name) if r["name"] in site.cluster.pools]
     if kind == "Retire":
         yield from _still_serving(world, operation, revisions)
         return
-    serving = [r["name"] for r in revisions if r["state"] in ("Active", "Incoming")] or [name]
+    # A release drops a rollout where it stands, and the writes ahead of it go to the Active pool.
+    states = (
+        ("Active", "Incoming") if operation["overtakes"] or operation["rollout"] else ("Active",)
+    )
+    serving = [r["name"] for r in revisions if r["state"] in states] or [name]
     pools = [site.cluster.pools[each] for each in serving if each in site.cluster.pools]
     wish = world.wish_of(operation)
     if operation["overtakes"]:  # Its rollout goes on, and may have surged.
@@ -59,7 +63,9 @@ def _pods_left_behind(site, operation, revisions):
     source = operation["rollout"] and operation["rollout"]["move"]["source"]
     for name in (revision["name"] for revision in revisions if revision["number"] == source):
         for node in site.cluster.pools[name].machines:
-            yield from (f"a pod on {node}" for _ in site.kubernetes.pods_on(node))
+            # One that returns whenever it is evicted is left for the prune to name.
+            pods = (pod["metadata"]["name"] for pod in site.kubernetes.pods_on(node))
+            yield from (f"{pod} on {node}" for pod in pods if not pod.startswith("agent"))
 
 
 def _differences(world, operation, wish, pool):

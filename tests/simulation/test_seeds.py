@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.simulation.plants import PLANTS
+from tests.mutants.plants import PLANTS
 from tests.simulation.soak import failure_report, main, run_seed
 from tests.support.programs import ROOT
 

@@ -10,9 +10,12 @@ from unittest.mock import patch
 from tests.simulation import virtual_time
 from tests.simulation.audit import audit
 from tests.simulation.callers import Caller
+from tests.simulation.capacity import with_removals
+from tests.simulation.coverage import Reached
 from tests.simulation.deployment import Deployment
 from tests.simulation.fleets import FleetWorld
 from tests.simulation.hazards import Hazards
+from tests.simulation.obstacles import Obstacles
 from tests.simulation.outsiders import Outsiders
 from tests.simulation.referee import Referee
 from tests.simulation.signals import Signals
@@ -22,8 +25,9 @@ from tools.simulator import Simulator
 from tools.simulator.kubernetes import manifests
 
 FLEET_EVERY = 13  # Seeds.
-SHARE_WITH_PODS = 0.35
-SHARE_MADE_AGAIN = 0.08
+SHARE_WITH_PODS = 0.5
+SHARE_LEFT_TO_END = 0.5
+SHARE_MADE_AGAIN = 0.2
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
 PATIENCE_SECONDS = 3600  # Below the engine's own deadline, so that this cannot be what ends one.
 # A name that stands twice is twice as likely.
@@ -40,15 +44,17 @@ class Result:
     seed: int
     broken: list[tuple[str, str]]  # Each promise, and how.
     trace: list[str]
-    faults: Counter
+    reached: Counter  # See coverage.py.
     endings: Counter
 
 
 def simulate(seed):
     async def main():
-        if seed % FLEET_EVERY == 0:
-            return Result(seed, *await FleetWorld(seed).run())
-        return await World(seed).run()
+        world, reached = (World if seed % FLEET_EVERY else FleetWorld)(seed), Reached()
+        reached.watch(world.deployment.database)
+        broken, endings = await world.run()
+        reached.update({("fault", name): count for name, count in world.storm.struck.items()})
+        return Result(seed, broken, list(world.deployment.trace), Counter(reached), endings)
 
     return virtual_time.run(main())
 
@@ -81,6 +87,7 @@ class World:
         self.callers = []
         self.referee = Referee(self)
         self.outsiders, self.hazards = Outsiders(self), Hazards(self)
+        self.obstacles = Obstacles(self)
         self.signals.watch(self)
 
     def open(self, pool=None):
@@ -115,7 +122,7 @@ class World:
             self.signals.calm()
             self.site.cluster.seconds = usual_seconds
             self.deployment.note("the faults stop")
-            if self.site.kubernetes and self.random.random() < SHARE_MADE_AGAIN:
+            if self.revisions("web") and self.random.random() < SHARE_MADE_AGAIN:
                 await self._await_stalled_workers()
                 await self.hazards.make_cluster_again()
             elif not self.referee.broken and await self._settle():
@@ -123,8 +130,7 @@ class World:
                 await audit(self)
         provider, operations = self.site.provider, self.deployment.operations()
         endings = Counter((provider, op["kind"], op["status"]) for op in operations)
-        broken, trace = list(self.referee.broken), list(self.deployment.trace)
-        return Result(self.seed, broken, trace, self.storm.struck, endings)
+        return list(self.referee.broken), endings
 
     def _plain(self):
         random = self.random
@@ -153,9 +159,12 @@ class World:
         if random.random() < 0.6:
             yield self.outsiders.reuse_retained_node()
         requests = [random.choice(moves), *random.choices(WITH_PODS, k=random.randint(1, 4))]
-        yield (caller := self._caller("web")).make(requests)
+        if random.random() < SHARE_LEFT_TO_END:  # Or few would reach what comes after a move.
+            requests.insert(1, "wait")
+        yield from self.obstacles.draw()
+        yield (caller := self._caller("web")).make(with_removals(self, requests))
         yield from self.hazards.draw(caller)
-        if random.random() < 0.15:  # A second pool, which competes for the turn to drain.
+        if random.random() < 0.2:  # A second pool, which competes for the turn to drain.
             self.site.add_pool("jobs", 1, self.bounds)
             yield self._caller("jobs").make([random.choice(moves), random.choice(WITH_PODS)])
 
@@ -169,6 +178,7 @@ class World:
             if not await self._quiet(lambda op: True):
                 return False
             self.hazards.clear()
+            self.obstacles.clear()
             for operation in self._paused() if order else ():
                 await self._caller_of(operation).order(operation["id"], order)
         await self._await_stalled_workers()
