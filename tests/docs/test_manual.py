@@ -16,17 +16,24 @@ from shared.signin.settings import SignInSettings
 from tests.support.process import running
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = ["README.md", "docs/api.md", "docs/cli.md", "docs/instances.md", "docs/rollouts.md"]
-RUN_WITH = {"sh": ["bash", "-euc"], "python": [sys.executable, "-c"]}
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNABLE = [f"docs/{page}.md" for page in ("api", "cli", "instances", "rollouts", "workloads")]
+SHELL = ["bash", "-euc"]
+RUN_WITH = {"sh": SHELL, "bash": SHELL, "python": [sys.executable, "-c"]}
 
 
-@pytest.mark.parametrize("page", RUNNABLE)
-async def test_the_examples_run_against_a_bare_local_host(page, tmp_path):
-    examples = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+@pytest.mark.parametrize(
+    ("page", "fences", "options"),
+    [
+        *((page, "sh|python", ()) for page in ("README.md", *RUNNABLE)),
+        ("README.md", "bash", ("--fleet", 6)),
+    ],
+)
+async def test_the_examples_run_against_a_bare_local_host(page, fences, options, tmp_path):
+    examples = re.findall(rf"^```({fences})\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
     assert examples
 
-    async with running("serve", "--data", tmp_path / "data", poll_seconds=0.1) as host:
+    async with running("serve", "--data", tmp_path / "data", *options, poll_seconds=0.1) as host:
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         for language, code in examples:
             process = await asyncio.create_subprocess_exec(

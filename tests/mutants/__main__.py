@@ -1,4 +1,4 @@
-"""`python -m tests.mutants [NAME ...]` plants each fault by itself. Exits 1 if one is not caught."""
+"""`python -m tests.mutants [NAME ...]` plants each fault by itself. Exits 1 if one is missed."""
 
 import os
 import re
