@@ -52,7 +52,7 @@ async def make(target: Path) -> None:
         why = reason_header("Move to larger nodes")
         id = await api.start("PATCH", f"{cluster.id}/agentPools/web", CHANGE, headers=why)
 
-        page = await (await enter(chromium())).new_page(viewport={"width": 1280, "height": 900})
+        page = await (await enter(chromium())).new_page(viewport={"width": 1280, "height": 1040})
         await page.goto(f"{await enter(listening(api, 0))}{str(id)[1:]}")
         await page.get_by_role("button", name="Resume").wait_for()
         await page.screenshot(path=target)
