@@ -148,7 +148,7 @@ async def _message_for(bus: Any, operation: str) -> str:
         while True:
             for message in await bus.receive():
                 if operation in (body := body_of(message).decode()):
-                    return body
+                    return str(body)
 
 
 def _create(pool: str, token: str) -> Json:

@@ -108,8 +108,14 @@ async def _on_sqlite(count: int, size: Size) -> Run:
             _require_changed_once(world.simulator, count)
             query = "SELECT length(body) FROM documents WHERE id = 'fleet'"
             (length,) = store.database.reader.execute(query).fetchone()
-            per_target = (each / count for each in (1000 * seconds, store_calls, backend_calls))
-            return Run(*per_target, length, await _first_page_ms(world, count))
+            ms = 1000 * seconds / count
+            return Run(
+                ms,
+                store_calls / count,
+                backend_calls / count,
+                length,
+                await _first_page_ms(world, count),
+            )
 
 
 def _counted(method: Any, calls: Counter[str]) -> Any:
@@ -163,7 +169,7 @@ async def _paced(count: int, size: Size, at_once: int) -> tuple[int, float, list
         for operation in deployment.operations()
     ]
     gaps = [
-        (start - end).total_seconds() / deployment.settings.poll_seconds
+        (start - end).total_seconds() / deployment.settings.pace.poll_seconds
         for (_, end), (start, _) in pairwise(times)
     ]
     return sum(call.status == 429 for call in simulator.calls), virtual_time.seconds() / 60, gaps

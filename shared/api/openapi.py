@@ -10,7 +10,7 @@ from pydantic.json_schema import models_json_schema
 from shared.api import reason
 from shared.api.call import NAMES
 from shared.api.routes import Route
-from shared.api.schemas import ErrorResponse, model_of
+from shared.api.schemas import ErrorResponse, PageOf, model_of
 from shared.domain.model import Json
 from shared.domain.outcomes import Status
 
@@ -29,6 +29,7 @@ QUERY: dict[str, Json] = {
     "ignore-pod-disruption-budget": {"type": "boolean"},
 }
 WRITE_HEADERS = ("If-Match", "If-None-Match", "x-ms-client-request-id", "Repeatability-Request-ID")
+VERBS = {"GET": "get", "PUT": "createOrUpdate", "PATCH": "update", "DELETE": "delete"}
 OPERATION_HEADERS = ("Azure-AsyncOperation", "Location", "Retry-After")
 
 
@@ -68,6 +69,7 @@ def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
         responses[str(status)] = response
     headers = [*(WRITE_HEADERS if starts_operation else ()), reason.HEADER] if route.writes else []
     described: Json = {
+        "operationId": _operation_id(route),
         "summary": route.summary,
         "tags": [route.provider.surface.title if route.provider else "Poolwright"],
         "parameters": _parameters(route, headers),
@@ -79,6 +81,24 @@ def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
     if route.path == "/health":
         described["security"] = []
     return described
+
+
+def _operation_id(route: Route) -> str:
+    """From the path, so that it is as stable: `aksShrinkAgentPool`, `listFleetRolloutTargets`."""
+    scope, _, rest = route.path.rpartition("/providers/")
+    parts = rest.split("/")[1:]  # Less the namespace.
+    *above, last = (part for part in parts if part[0] != "{" and part != "default")
+    owner = [above[-1].removesuffix("s")] if above else []
+    if parts[-1][0] == "{":
+        words = [VERBS[route.method], last.removesuffix("s")]
+    elif route.method == "POST":
+        words = [last, *owner]
+    else:
+        words = ["list" if isinstance(route.answers[200], PageOf) else "get", *owner, last]
+        words += ["byResourceGroup"] if "resourceGroups" in scope and not above else []
+    title = route.provider.surface.title.lower() if route.provider else ""
+    first, *others = re.findall(r"[A-Za-z0-9]+", " ".join([title, *words]))
+    return str(first + "".join(word[0].upper() + word[1:] for word in others))
 
 
 def _parameters(route: Route, headers: Sequence[str]) -> list[Json]:

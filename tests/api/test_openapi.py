@@ -89,3 +89,22 @@ async def test_the_document_refuses_what_the_api_refuses(api, pools):
     for body in ({"properties": {pools.size_field: "3"}}, {"unknown": 1}):
         with pytest.raises(ValidationError):
             api.validate(body, described)
+
+
+async def test_each_route_has_an_id_of_its_own_that_can_name_a_method(api):
+    ids = [each["operationId"] for path in api.document["paths"].values() for each in path.values()]
+
+    assert len(set(ids)) == len(ids)
+    assert all(re.fullmatch(r"[a-z][A-Za-z]+", id) for id in ids)
+    assert {"aksShrinkAgentPool", "aroHcpGetNodePool", "listFleetRolloutTargets"} <= set(ids)
+
+
+async def test_the_callers_grants_and_a_pools_pods_are_as_described(api, small_shop):
+    caller = (await api.send("GET", "/caller")).body
+    path = f"{small_shop.pools.path('web')}/instances"
+    listed = await api.client.get(f"{path}?pods=true")
+
+    api.validate(listed.body, api.route("GET", path)["responses"]["200"])
+    assert caller["grants"] == [{"role": "Operator", "scope": "/"}]
+    pods = [[(p["workload"], p["state"]) for p in each["pods"]] for each in listed.body["value"]]
+    assert pods == [[("Deployment default/web", "Ready")]] * 2

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.mutants.plants import EDITS, MUTANTS
 
 SEEDS = 2000
+PATIENCE_SECONDS = 900
 
 
 def catcher_of(name):
@@ -18,9 +19,11 @@ def catcher_of(name):
         verdict = r"^FAILED (\S+)"
     else:
         command, verdict = ["tests.simulation", f"--seeds={SEEDS}"], r'^(Seed \d+ broke "[^"]+")'
-    ran = subprocess.run(
-        [sys.executable, "-m", *command, f"--plant={name}"], capture_output=True, text=True
-    )
+    words = [sys.executable, "-m", *command, f"--plant={name}"]
+    try:
+        ran = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return None
     found = re.search(verdict, ran.stdout, re.MULTILINE)
     return found[1] if found and ran.returncode == 1 else None
 

@@ -147,8 +147,8 @@ EDITS = {
     ),
     "no-answer-passes": (
         "gates/test_rollouts.py",
-        "shared.domain.gate_state:GateState.verdict",
-        ('!= "Passing"', '== "Failing"'),
+        "shared.domain.gate_state:Reading.state",
+        ('else "NoAnswer"', 'else "Passing"'),
     ),
     "old-pass-ends-a-batch": (
         "gates/test_rollouts.py",

@@ -10,8 +10,10 @@ from tools.cli.bench import bench
 from tools.cli.conformance import conformance
 from tools.cli.doctor import doctor
 from tools.cli.fleet import commands as fleet
+from tools.cli.help import Root
 
 app = typer.Typer(
+    cls=Root,
     help="Change Kubernetes node pools safely.",
     epilog="Exit codes: 0 done, 1 failed or refused, 2 wrong usage, 3 blocked or paused, 4 drift.",
     no_args_is_help=True,
