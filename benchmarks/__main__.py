@@ -13,6 +13,7 @@ ROWS = (
     "drain",
     "writes",
     "throttles",
+    "isolation",
     "history",
     "large_cluster",
     "placement",

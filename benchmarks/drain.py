@@ -55,6 +55,12 @@ async def measure(size: Size) -> list[Figure]:
                 Figure(f"{what}: kubectl", theirs, "s"),
                 ratio(f"{what}: faster by", theirs * len(ours), ours, bar),
             ]
+        # The budget lets one pod go at a time, and each waits for its successor to start.
+        limit = [size.slow.pods * size.slow.ready_after] * len(ours)
+        figures += [
+            Figure(f"{what}: the budget's limit", limit, "s"),
+            ratio(f"{what}: against that limit", ours, limit, Bar("at most", 1.1)),
+        ]
     return figures
 
 

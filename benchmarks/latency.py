@@ -25,7 +25,7 @@ async def measure(size: Size) -> list[Figure]:
     return [
         Figure("Poolwright", ours, "ms"),
         Figure("DBOS", theirs, "ms"),
-        ratio("Poolwright against DBOS", ours, theirs, Bar("at most", 2)),
+        ratio("Poolwright against DBOS", ours, theirs, Bar("at most", 1.25)),
     ]
 
 

@@ -34,7 +34,7 @@ async def measure(size: Size) -> list[Figure]:
     return [
         Figure("Poolwright", our_rate, "operations/s"),
         Figure("DBOS", their_rate, "operations/s"),
-        ratio("Poolwright against DBOS", our_rate, their_rate, Bar("at least", 2)),
+        ratio("Poolwright against DBOS", our_rate, their_rate, Bar("at least", 3)),
         Figure("Poolwright's CPU for one operation", [run.cpu_ms_each for run in ours], "ms"),
         Figure("DBOS's CPU for one operation", [run.cpu_ms_each for run in theirs], "ms"),
         Figure("Poolwright's peak memory", [run.peak_mib for run in ours], "MiB", little),

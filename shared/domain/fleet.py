@@ -69,6 +69,7 @@ class FleetUndo(Model):
     order: list[int] | None = None  # The targets still to undo, newest first. None until known.
     has_failed: bool = False
     has_left_alone: bool = False
+    is_stopped: bool = False  # A cancel has been passed on to its targets.
 
 
 class FleetRollout(Document):
@@ -106,6 +107,7 @@ class FleetRollout(Document):
     paused_by_caller: str | None = None  # Why.
     failures_tolerated: int = 0  # As many as there were at the last `resume`.
     paused_targets: list[int] = []
+    told_of_pause: int | None = None  # The target that people last heard had paused.
     cancel: str | None = None  # Why.
     undo: FleetUndo | None = None
     retentions_started: int | None = None  # For this many targets. None until all else is done.
@@ -213,6 +215,7 @@ class Written(Model):
 class Ending(Model):
     stage: Stage
     error: Problem | None = None
+    is_left_alone: bool = False  # By a rollback, which that does not fail.
 
 
 class Judged(Model):
@@ -257,7 +260,8 @@ class FleetTarget(Document):
     waiting_code: WaitCode | None = None
 
     operation: str | None = None  # The latest.
-    begun: Literal["all", "more"] | None = None  # Whether it is this try's, and what it leaves.
+    is_begun: bool = False  # That operation is this try's.
+    has_more: bool = False  # As its `TargetStart` says.
     error: Problem | None = None
     is_error_of_undo: bool = False
     plan: Plan | None = None
@@ -295,4 +299,4 @@ class FleetTarget(Document):
 
     def try_again(self, now: datetime) -> None:
         self.tries, self.due_at, self.since, self.setbacks = self.tries + 1, now, now, 0
-        self.begun = self.reminded_at = None
+        self.is_begun, self.has_more, self.reminded_at = False, False, None

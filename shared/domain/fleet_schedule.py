@@ -45,10 +45,10 @@ class Schedule:
             return Wait(reason, code=WaitCode.FAILURE)
         if fleet.paused_by_caller:
             return Wait(fleet.paused_by_caller, code=WaitCode.PAUSED)
-        outcome = self._go_on()
+        outcome = self._next_outcome()
         return GO_ON if len(self.woken) >= WOKEN_PER_STEP else outcome
 
-    def _go_on(self) -> Outcome:
+    def _next_outcome(self) -> Outcome:
         fleet = self.fleet
         if fleet.undo:
             return self._undo(fleet.undo)
@@ -101,9 +101,14 @@ class Schedule:
         roster = self.fleet.roster
         roster.set(roster.at(Stage.PENDING), Stage.CANCELED)
         soaking = roster.at(Stage.BEFORE_SOAK, Stage.SOAKING)
-        roster.set(soaking, Stage.SUCCEEDED)
+        roster.set(soaking, Stage.BEFORE_SOAK)  # So that a retry soaks them after all.
+        for number in soaking:
+            self.fleet.wave_of(number).soak_until = None
         self.fleet.paused_targets = [n for n in self.fleet.paused_targets if n not in soaking]
         self._wake(roster.at(Stage.RUNNING), Stage.STOPPING)
+        if (undo := self.fleet.undo) and self.fleet.cancel and not undo.is_stopped:
+            self._wake(roster.at(Stage.UNDOING), Stage.UNDOING)
+            undo.is_stopped = True
 
     def _undo(self, undo: FleetUndo) -> Outcome:
         fleet = self.fleet

@@ -71,6 +71,11 @@ class OperationKey:
     id: str
     due_at: datetime | None = field(default=None, compare=False)  # None is now.
 
+    @property
+    def spans_clusters(self) -> bool:
+        """A cluster's partition is its id."""
+        return not self.partition.startswith("/subscriptions/")
+
 
 class Event(Model):
     time: Time
@@ -112,7 +117,8 @@ class FleetLink(Model):
 
     name: str
     target: int
-    is_undo: bool = False
+    requester_id: str  # Of the fleet rollout. Its operation is asked for by whoever last retried.
+    is_undo: bool = False  # So no gate holds it, as none holds a rollback.
     holds_prune: bool = False  # The fleet rollout schedules it, when it ends.
 
 

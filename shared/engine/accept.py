@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from shared.domain.callers import Caller
 from shared.domain.goals import Goal
 from shared.domain.ids import ClusterId
-from shared.domain.operations import Kind, Operation
+from shared.domain.operations import FleetLink, Kind, Operation
+from shared.domain.outcomes import Status
 from shared.domain.pools import Change, State
 from shared.domain.problems import Rejected, conflict, not_found
 from shared.domain.records import LastWrite, PoolRecord, Record
@@ -39,6 +40,7 @@ class Request:
     if_none_match: tuple[str, ...] = ()
     method: str = "POST"
     reason: str | None = None
+    fleet: FleetLink | None = None
     operation_id: str | None = None  # For a fleet rollout, which derives it.
 
 
@@ -67,7 +69,8 @@ class Acceptance:
     ) -> Operation:
         """`rollout` is the member that the caller stated, if any."""
         request, now = self.request, self.transaction.now
-        gates = check_gates(self.transaction.services, kind, self.view.resource_id, rollout)
+        judged_as = Kind.ROLLBACK if request.fleet and request.fleet.is_undo else kind
+        gates = check_gates(self.transaction.services, judged_as, self.view.resource_id, rollout)
         stated = rollout.model_dump(mode="json", exclude_unset=True) if rollout else None
         asked = AcceptedRequest(method=request.method, rollout=stated, reason=request.reason)
         operation = Operation(
@@ -79,6 +82,7 @@ class Acceptance:
             pool=request.pool and request.pool.lower(),
             requested_by=request.caller.name,
             requested_by_id=request.caller.id,
+            fleet=request.fleet,
             is_increase=is_increase,
             correlation_id=request.correlation_id,
             start_time=now,
@@ -92,6 +96,15 @@ class Acceptance:
         for warning in differing_rollouts(rollout, joined) if joined else unused:
             operation.warn(now, warning)
         return operation
+
+    def repeating(self, first: Operation, rollout: RolloutSettings | None) -> Operation:
+        """For an action that is asked for again, and is answered with the first one's operation."""
+        for warning in differing_rollouts(rollout, [first]):
+            first.warn(self.transaction.now, warning)
+            if first.status is Status.IN_PROGRESS:  # Or its step would not keep the event.
+                first.wake(self.transaction.now)
+            self.transaction.put(first)
+        return first
 
     def require_ours(self) -> None:
         record = self.pool

@@ -47,7 +47,7 @@ async def advance(
     if key.id.startswith(Notification.PREFIX):
         await deliver(services, key)
         return
-    if fleets and not key.partition.startswith("/subscriptions/"):
+    if fleets and key.spans_clusters:
         await fleets(key)
         return
     operation = await services.store.read(Operation, key.partition, key.id)

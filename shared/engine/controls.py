@@ -130,6 +130,8 @@ def _mind_second_approver(services: Services, operation: Operation, caller: Call
     asker = operation.requested_by_id or (
         caller.id if caller.name == operation.requested_by else ""
     )
+    if operation.fleet and operation.fleet.requester_id == caller.id:
+        asker = caller.id
     is_barred = needs_another_approver(services, [operation.resource_id], caller, asker)
     if is_barred and operation.rollout and operation.rollout.drain.awaiting_resume:
         raise own_approval(services, caller)

@@ -1,12 +1,12 @@
 """What a fleet rollout's change means for one pool."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from shared.domain.edits import Edit, edited, value_at
 from shared.domain.fleet import Ending, FleetOrder, TargetStart, Written
 from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
-from shared.domain.pools import Effect, Size, State
+from shared.domain.pools import Change, Effect, Size, State
 from shared.domain.problems import Rejected
 from shared.domain.rolling import RollingUpdate
 from shared.domain.rollout_settings import RolloutSettings
@@ -18,6 +18,7 @@ from shared.engine.views import View
 from shared.engine.writes import Proposal
 from shared.fleet.inventory import TAG_PATHS
 from shared.fleet.job import Job
+from shared.fleet.start import Later
 from shared.providers.protocol import Action
 from shared.rollout import requests
 from shared.rollout.inventory import unfit_for_rolling
@@ -81,7 +82,7 @@ async def choose_change(job: Job, acceptance: Acceptance, begun: TargetStart) ->
         return None
     begun.irreversible = why_irreversible(view, order, proposal)
     if proposal:
-        begun.written = list({each.path: each for each in _written(view, proposal)}.values())
+        begun.written = written_by(proposal.changes, view.shown, proposal.after)
         return await write(acceptance, begun, order.change, order.rollout)
     rollout = None if order.rollout is None else RolloutSettings.model_validate(order.rollout)
     if order.action == "rollingUpdate":
@@ -98,6 +99,8 @@ async def write(
     body = patch_for(view, change, rollout)
     proposal = writes.propose(view, body, merge=True)
     if request := shrink_in(view, proposal):
+        if other := view.open(Kind.SHRINK):  # It is someone else's, to keep or to cancel.
+            raise Later(f"Waiting for operation {other.id}, which shrinks the pool.")
         rules = view.provider.rules
         size = rules.size_of(view.shown or {})
         if size.bounds is None and all(c.effect is Effect.RESIZE for c in proposal.changes):
@@ -116,13 +119,17 @@ def shrink_in(view: View, proposal: Proposal) -> ShrinkRequest | None:
     return ShrinkRequest(count=after.count, rollout=proposal.rollout)
 
 
-def _written(view: View, proposal: Proposal) -> Iterator[Written]:
+def written_by(changes: Iterable[Change], old: Json | None, new: Json) -> list[Written]:
     """Each tag by itself, so that undoing one neither minds nor loses the others."""
-    for change in proposal.changes:
+    return list({each.path: each for each in _written(changes, old, new)}.values())
+
+
+def _written(changes: Iterable[Change], old: Json | None, new: Json) -> Iterator[Written]:
+    for change in changes:
         if (path := change.path) not in TAG_PATHS:
-            while len(path) > 2 and value_at(view.shown, path[:-1]) is None:
+            while len(path) > 2 and value_at(old, path[:-1]) is None:
                 path = path[:-1]  # An object that the change adds must go as a whole.
-            had, has = value_at(view.shown, path), value_at(proposal.after, path)
+            had, has = value_at(old, path), value_at(new, path)
             yield Written(path=path, before=had, after=has)
             continue
         before, after = change.before or {}, change.after or {}

@@ -41,7 +41,7 @@ def pause(fleet: FleetRollout, now: datetime, given: Given) -> None:
         raise conflict("The fleet rollout is being canceled.")
     if fleet.paused_by_caller is None:
         fleet.paused_by_caller = given.saying("Paused")
-        _go_on(fleet, now, "paused", fleet.paused_by_caller)
+        _wake_and_note(fleet, now, "paused", fleet.paused_by_caller)
 
 
 def resume(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -52,7 +52,7 @@ def resume(fleet: FleetRollout, now: datetime, given: Given) -> None:
         if fleet.waiting_code is WaitCode.FAILURE:
             fleet.failures_tolerated = fleet.failures
         fleet.paused_by_caller = None
-        _go_on(fleet, now, "resumed", given.saying("Resumed"))
+        _wake_and_note(fleet, now, "resumed", given.saying("Resumed"))
 
 
 def approve(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -69,7 +69,7 @@ def approve(fleet: FleetRollout, now: datetime, given: Given) -> None:
         if needs_another_approver(given.services, given.ids, given.caller, asker):
             raise own_approval(given.services, given.caller)
     wave.approved_by = given.caller.name
-    _go_on(fleet, now, "approved", given.saying(f"Wave {wave.name} approved"))
+    _wake_and_note(fleet, now, "approved", given.saying(f"Wave {wave.name} approved"))
 
 
 def cancel(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -78,7 +78,7 @@ def cancel(fleet: FleetRollout, now: datetime, given: Given) -> None:
         fleet.cancel, fleet.paused_by_caller = given.saying("Canceled"), None
         if fleet.undo:
             fleet.undo.order = []
-        _go_on(fleet, now, "cancel", fleet.cancel)
+        _wake_and_note(fleet, now, "cancel", fleet.cancel)
 
 
 def rollback(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -89,7 +89,7 @@ def rollback(fleet: FleetRollout, now: datetime, given: Given) -> None:
     has_failed = fleet.undo is not None and fleet.undo.status is Status.FAILED
     fleet.actor = Actor.of(given.caller, given.reason)
     begin_undo(fleet, now, given.saying("Rolled back"), for_failure=has_failed)
-    _go_on(fleet, now)
+    _wake_and_note(fleet, now)
 
 
 def retry(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -108,7 +108,7 @@ def retry(fleet: FleetRollout, now: datetime, given: Given) -> None:
     if fleet.status.is_terminal:  # Its end has accounted for the others.
         fleet.failures_tolerated = fleet.failures
     fleet.failures_tolerated = min(fleet.failures_tolerated, fleet.failures)
-    _go_on(fleet, now, "retried", given.saying("Targets retried"))
+    _wake_and_note(fleet, now, "retried", given.saying("Targets retried"))
 
 
 def skip(fleet: FleetRollout, now: datetime, given: Given) -> None:
@@ -120,7 +120,7 @@ def skip(fleet: FleetRollout, now: datetime, given: Given) -> None:
     fleet.roster.set(numbers, Stage.SKIPPED_BY_CALLER)
     fleet.paused_targets = [number for number in fleet.paused_targets if number not in numbers]
     fleet.failures_tolerated = min(fleet.failures_tolerated, fleet.failures)
-    _go_on(fleet, now, "skipped", given.saying("Targets skipped"))
+    _wake_and_note(fleet, now, "skipped", given.saying("Targets skipped"))
 
 
 def _chosen(
@@ -145,7 +145,7 @@ def _chosen(
     return numbers
 
 
-def _go_on(fleet: FleetRollout, now: datetime, event: str = "", message: str = "") -> None:
+def _wake_and_note(fleet: FleetRollout, now: datetime, event: str = "", message: str = "") -> None:
     fleet.wake(now)
     if not (fleet.has_too_many_failures and fleet.waiting_code is WaitCode.FAILURE):
         fleet.waiting_code = WaitCode.PAUSED if fleet.paused_by_caller else GO_ON.code

@@ -5,6 +5,7 @@ from shared.domain.nodes import Finding
 from shared.domain.operations import Kind
 from shared.domain.plans import Plan
 from shared.domain.problems import Problem, Rejected, not_found
+from shared.domain.rollout_settings import RolloutSettings
 from shared.domain.roster import Stage
 from shared.engine.views import View
 from shared.engine.writes import Proposal, joined_by
@@ -13,6 +14,7 @@ from shared.fleet.job import Job
 from shared.fleet.start import ending_of, running_cluster
 from shared.providers.errors import Refused
 from shared.rollout.plan import plan, with_foreign_pools, with_pending
+from shared.rollout.plan_gates import with_gates
 from shared.rollout.plan_removal import plan_shrink
 
 MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
@@ -57,7 +59,7 @@ async def _plan(job: Job, view: View) -> Ending:
             planned = await plan_shrink(job.services, job.kubernetes, view, request)
             planned.changes, planned.blockers = changes, blockers + planned.blockers
     else:
-        planned = with_pending(Plan(action="Upgrade", changes=[]), view)
+        planned = await _plan_action(job, view)
     planned = await with_foreign_pools(planned, view)
     if why := why_irreversible(view, order, proposal) or _cannot_shrink_back(view, proposal):
         about = f"Pool {job.target.pool}"
@@ -65,6 +67,17 @@ async def _plan(job: Job, view: View) -> Ending:
     del planned.blockers[MOST_FINDINGS:], planned.warnings[MOST_FINDINGS:]
     job.target.plan = planned
     return Ending(stage=Stage.UNCHANGED if is_unchanged(view, proposal) else Stage.SUCCEEDED)
+
+
+async def _plan_action(job: Job, view: View) -> Plan:
+    planned, stated = with_pending(Plan(action="Upgrade", changes=[]), view), job.order.rollout
+    kind = Kind.ROLLING_UPDATE if job.order.action == "rollingUpdate" else Kind.UPGRADE_NODE_IMAGE
+    when = "only when it starts" if kind is Kind.ROLLING_UPDATE else "by no one: the backend drains"
+    message = f"This plan has not looked at the pool's pods and budgets. They are checked {when}."
+    about = f"Pool {job.target.pool}"
+    planned.warnings = [Finding(code="WorkloadsNotChecked", object=about, message=message)]
+    rollout = None if stated is None else RolloutSettings.model_validate(stated)
+    return await with_gates(planned, job.services, view, kind, rollout)
 
 
 def _cannot_shrink_back(view: View, proposal: Proposal | None) -> str | None:

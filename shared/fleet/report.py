@@ -9,7 +9,6 @@ from shared.domain.roster import FAILURES, Stage
 from shared.engine.transaction import Transaction
 from shared.fleet.job import Job, Paused, Result
 from shared.fleet.soak import has_gates
-from shared.fleet.start import STOPPED
 
 MOST_VERSIONS = 5  # Remembered of a wave.
 
@@ -26,6 +25,8 @@ async def report(job: Job, result: Result, transaction: Transaction, fleet: Flee
         return
     was_paused, is_paused = number in fleet.paused_targets, isinstance(result, Paused)
     fleet.paused_targets = [n for n in fleet.paused_targets if n != number] + [number] * is_paused
+    if not is_paused and fleet.told_of_pause == number:
+        fleet.told_of_pause = None
     if isinstance(result, Ending):
         target.due_at = target.waiting_for = target.waiting_code = None
         if job.stage is Stage.UNDOING and fleet.undo:
@@ -50,12 +51,13 @@ def _is_news(
     *,
     was_paused: bool,
 ) -> bool:
-    """Of several targets in the same trouble, the first is told of."""
+    """Of several targets in the same trouble, one is told of at a time."""
     wave, is_paused = fleet.wave_of(target.number), isinstance(wait, Paused)
-    if is_paused and not was_paused and len(fleet.paused_targets) == 1:
-        fleet.latest_trouble = _trouble(target, wait.reason)
+    if is_paused and fleet.told_of_pause not in fleet.paused_targets:
+        fleet.told_of_pause, fleet.latest_trouble = target.number, _trouble(target, wait.reason)
         fleet.note(now, "paused", f"A target of wave {wave.name} has paused ({wait.code}).")
-    elif target.reminded_at and not wave.has_been_stuck:
+        return True
+    if target.reminded_at and not wave.has_been_stuck:
         wave.has_been_stuck, fleet.latest_trouble = True, _trouble(target, wait.reason)
         fleet.note(now, "stuck", f"A target of wave {wave.name} makes no progress ({wait.code}).")
         return True
@@ -69,13 +71,14 @@ def _trouble(target: FleetTarget, text: object) -> str:
 
 def _end(job: Job, fleet: FleetRollout, target: FleetTarget, ending: Ending) -> None:
     stage, wave = ending.stage, fleet.wave_of(target.number)
-    if stage is Stage.UNCHANGED and target.changed_at and target.written:
-        stage = Stage.SUCCEEDED  # An earlier try changed it.
+    # An earlier try changed it and then failed, perhaps at a gate.
+    if was_changed := bool(stage is Stage.UNCHANGED and target.changed_at and target.written):
+        stage = Stage.SUCCEEDED
     target.error = ending.error
     if stage is Stage.SUCCEEDED and job.stage is not Stage.SOAKING:
         got = " with ".join(filter(None, (target.version, target.node_image_version)))
         wave.got = list(dict.fromkeys(filter(None, [*wave.got, got])))[:MOST_VERSIONS]
-        if wave.soak_seconds and not (fleet.is_stopping or fleet.plan_only) and has_gates(job):
+        if (wave.soak_seconds or was_changed) and not fleet.plan_only and has_gates(job):
             stage = Stage.BEFORE_SOAK
     if stage in FAILURES:
         fleet.latest_trouble = _trouble(target, ending.error)
@@ -86,7 +89,7 @@ def _end(job: Job, fleet: FleetRollout, target: FleetTarget, ending: Ending) -> 
 
 def _end_undo(fleet: FleetRollout, undo: FleetUndo, target: FleetTarget, ending: Ending) -> None:
     stage, code = ending.stage, ending.error and ending.error.code
-    if stage is Stage.SKIPPED and code and code != STOPPED:
+    if ending.is_left_alone:
         stage, undo.has_left_alone = target.stage_before_undo, True
     elif code:
         stage, undo.has_failed = Stage.FAILED, True

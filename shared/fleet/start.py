@@ -39,7 +39,14 @@ async def earlier_start(job: Job) -> TargetStart | None:
 
 async def start(job: Job, choose: Choose) -> TargetStart:
     """Raises `Later` or a `BackendError` if it has decided nothing."""
-    fleet, target = job.fleet, job.target
+    fleet, target, is_undo = job.fleet, job.target, job.stage is Stage.UNDOING
+    link = FleetLink(
+        name=fleet.name,
+        target=target.number,
+        requester_id=fleet.requester_id,
+        is_undo=is_undo,
+        holds_prune=fleet.retain_until_end and not is_undo,
+    )
 
     async def decide(acceptance: Acceptance) -> Operation | None:
         begun = _blank(job)
@@ -50,13 +57,6 @@ async def start(job: Job, choose: Choose) -> TargetStart:
         acceptance.require_existing()
         if operation := await choose(job, acceptance, begun):
             begun.operation = operation.id
-            is_undo = job.stage is Stage.UNDOING
-            operation.fleet = FleetLink(
-                name=fleet.name,
-                target=target.number,
-                is_undo=is_undo,
-                holds_prune=fleet.retain_until_end and not is_undo,
-            )
         acceptance.transaction.put(begun)
         return operation
 
@@ -70,6 +70,7 @@ async def start(job: Job, choose: Choose) -> TargetStart:
             correlation_id=fleet.correlation_id,
             method="POST" if job.order.action else "PATCH",
             reason=fleet.actor.reason,
+            fleet=link,
             operation_id=target.operation_id(fleet),
         )
         with suppress(_Decided):

@@ -92,6 +92,8 @@ async def _woken(
     target = await transaction.find(FleetTarget, id)
     target = target or FleetTarget(id=id, partition=fleet.partition, number=number)
     target.due_at = transaction.now
+    if stage is was:  # Only to see a cancel.
+        return target
     if stage is not Stage.STOPPING:
         target.try_again(transaction.now)
     if stage is Stage.RUNNING:
@@ -110,7 +112,7 @@ def _come_back_later(fleet: FleetRollout, now: datetime, wait: Wait) -> None:
     if is_news and wait.code not in NOT_WORTH_AN_EVENT:
         fleet.note(now, EVENTS.get(wait.code, "waiting"), wait.reason)
     fleet.due_at = None if wait.seconds is None else now + timedelta(seconds=wait.seconds)
-    if wait.code not in PAUSES:
+    if wait.code not in (*PAUSES, WaitCode.TARGET_PAUSED):
         fleet.reminded_at = None
         return
     fleet.reminded_at = fleet.reminded_at or now

@@ -143,14 +143,16 @@ async def _plan(job: Job) -> Result:
 
 async def _carry_out(job: Job) -> Result:
     target, is_undo = job.target, job.stage is Stage.UNDOING
-    if target.begun is None:
+    is_stopping = job.stage is Stage.STOPPING or (is_undo and job.fleet.cancel is not None)
+    if not target.is_begun:
         begun = await earlier_start(job)
-        if begun is None and job.stage is Stage.STOPPING:
-            begun = await settle(job, Ending(stage=Stage.CANCELED))
+        if begun is None and is_stopping:
+            stage = target.stage_before_undo if is_undo else Stage.CANCELED
+            begun = await settle(job, Ending(stage=stage))
         begun = begun or await start(job, choose_undo if is_undo else choose_change)
         if begun.ending:
             return begun.ending
-        _take_up(target, begun, is_undo=is_undo)
+        _take_up(target, begun)
     operation = await read_latest(job.services, Operation, job.cluster.key, target.operation or "")
     if operation is None:
         message = "Its operation is no longer stored, so how it ended is unknown."
@@ -158,40 +160,46 @@ async def _carry_out(job: Job) -> Result:
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
-    if job.stage is Stage.STOPPING and not operation.controls.cancel:
-        await _cancel(job, operation)
-    elif operation.is_paused:
+    if is_stopping and not operation.controls.cancel and await _cancel(job, operation):
+        return ASLEEP
+    if operation.is_paused:
         return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
-    elif operation.progress_at and job.now - operation.progress_at >= STUCK_AFTER:
+    if operation.progress_at and job.now - operation.progress_at >= STUCK_AFTER:
         target.reminded_at = job.now  # The operation raises the alert itself.
         code = operation.waiting_code or WaitCode.WORKER
         return replace(ASLEEP, reason=operation.waiting_for or "", code=code)
     return ASLEEP
 
 
-def _take_up(target: FleetTarget, begun: TargetStart, *, is_undo: bool) -> None:
-    target.operation, target.begun = begun.operation, "more" if begun.has_more else "all"
-    if not is_undo:
-        # An earlier try that failed half way saw the values that a rollback must bring back.
-        earlier = {each.path for each in target.written}
-        target.written += [each for each in begun.written if each.path not in earlier]
-        target.irreversible = target.irreversible or begun.irreversible
+def _take_up(target: FleetTarget, begun: TargetStart) -> None:
+    target.operation, target.is_begun, target.has_more = begun.operation, True, begun.has_more
+    # An earlier try that failed half way saw the values that a rollback must bring back.
+    earlier = {each.path for each in target.written}
+    target.written += [each for each in begun.written if each.path not in earlier]
+    target.irreversible = target.irreversible or begun.irreversible
 
 
-async def _cancel(job: Job, operation: Operation) -> None:
+async def _cancel(job: Job, operation: Operation) -> bool:
     fleet = job.fleet
     caller = replace(fleet.actor.without_grants, name=f"fleet rollout {fleet.name}")
     cancel = partial(
-        controls.cancel, reason=fleet.undo.error.message if fleet.undo else fleet.cancel
+        controls.cancel, reason=fleet.cancel or (fleet.undo.error.message if fleet.undo else None)
     )
     with suppress(Rejected):  # It has ended, or cannot be stopped, and is then waited for.
         await controls.give(job.services, operation.key, cancel, caller)
+        return True
+    return False
 
 
 async def _changed(job: Job, operation: Operation) -> Result:
     target = job.target
     target.changed_at = operation.end_time
+    record = await job.services.store.read(
+        PoolRecord, job.cluster.key, PoolRecord.id_of(target.pool)
+    )
     if operation.status is not Status.SUCCEEDED:
+        if record:  # A change in place stays, and a retry must then judge it.
+            _note_judged(target, operation, record)
         stopped = Stage.CANCELED if job.stage is Stage.STOPPING else Stage.CANCELED_ALONE
         stage = Stage.FAILED if operation.status is Status.FAILED else stopped
         return Ending(stage=stage, error=operation.error)
@@ -200,14 +208,14 @@ async def _changed(job: Job, operation: Operation) -> Result:
     if move and move.source and move.target:
         target.revisions = move.source, move.target
         target.held_revisions += [move.source] if job.fleet.retain_until_end else []
-    store, id = job.services.store, PoolRecord.id_of(target.pool)
-    if record := await store.read(PoolRecord, job.cluster.key, id):
-        _note_result(job, operation, record)
-    return _go_on(job) if target.begun == "more" else Ending(stage=Stage.SUCCEEDED)
+    if record:
+        _note_judged(target, operation, record)
+        _note_result(job, record)
+    return _next_try(job) if target.has_more else Ending(stage=Stage.SUCCEEDED)
 
 
-def _note_result(job: Job, operation: Operation, record: PoolRecord) -> None:
-    target, active = job.target, record.active.name
+def _note_judged(target: FleetTarget, operation: Operation, record: PoolRecord) -> None:
+    active = record.active.name
     left = record.revision(target.revisions[0]) if target.revisions else None
     target.judged = Judged(
         kind=operation.kind,
@@ -215,6 +223,10 @@ def _note_result(job: Job, operation: Operation, record: PoolRecord) -> None:
         target=active,
         gates=GateState(batch=max(1, operation.gates.batch)),
     )
+
+
+def _note_result(job: Job, record: PoolRecord) -> None:
+    target = job.target
     if record.observed:
         body, rules = record.observed.body, job.services.provider_of(job.cluster).rules
         running = body["properties"].get("currentOrchestratorVersion")
@@ -229,13 +241,13 @@ async def _undone(job: Job, operation: Operation) -> Result:
     target, error = job.target, operation.error
     if operation.kind is Kind.ROLLBACK and error and error.code == "RevisionGone":
         target.revisions = None  # The prune was quicker, so the values are written back.
-        return _go_on(job)
+        return _next_try(job)
     if error:
         return Ending(stage=Stage.FAILED, error=error)
     target.has_succeeded = True  # There was something to undo, however the change had ended.
-    return _go_on(job) if target.begun == "more" else Ending(stage=Stage.ROLLED_BACK)
+    return _next_try(job) if target.has_more else Ending(stage=Stage.ROLLED_BACK)
 
 
-def _go_on(job: Job) -> Wait:
+def _next_try(job: Job) -> Wait:
     job.target.try_again(job.now)
     return GO_ON

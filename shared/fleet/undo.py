@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
-from shared.domain.edits import Edit, Path, edited, value_at
+from shared.domain.edits import Edit, Path, edited, is_under, value_at
 from shared.domain.fleet import Ending, FleetTarget, TargetStart, Written
 from shared.domain.model import Json
 from shared.domain.operations import Operation
+from shared.domain.pools import Effect
 from shared.domain.problems import Problem, Rejected
 from shared.domain.records import PoolRecord
 from shared.domain.roster import Stage
 from shared.engine.accept import Acceptance
 from shared.engine.views import View
-from shared.fleet.change import write
+from shared.fleet.change import write, written_by
 from shared.fleet.inventory import TAG_PATHS
 from shared.fleet.job import Job
 from shared.fleet.start import Later
 from shared.rollout import requests
-from shared.rollout.undoing import previous_revision
+from shared.rollout.undoing import previous_revision, read_previous, undone_by_rollback
 
 # Members of `rollout` that would hold a rollback up, or make more of it than it is.
 ONLY_FORWARD = ("window", "gates", "pauseAfterCanary", "force")
@@ -35,6 +36,7 @@ async def choose_undo(job: Job, acceptance: Acceptance, begun: TargetStart) -> O
         begun.ending = _left_alone("Irreversible", target.irreversible)
     elif _is_retained(view.pool, target):
         begun.has_more = True  # A revision does not hold every field.
+        begun.written = await _edited_since(view, target)
         return await requests.rollback(acceptance, requests.RollbackRequest())
     elif owed:
         stated = job.order.rollout
@@ -49,6 +51,16 @@ async def choose_undo(job: Job, acceptance: Acceptance, begun: TargetStart) -> O
     return None
 
 
+async def _edited_since(view: View, target: FleetTarget) -> list[Written]:
+    """What others have changed in place, and the retained revision lacks: for the next try."""
+    if (retained := await read_previous(view)) is None:
+        return []
+    changes = (c for c in undone_by_rollback(view, retained) if c.effect is Effect.UPDATE)
+    ours = [each.path for each in target.written]
+    lost = written_by(changes, view.shown, retained | view.pool.kept)
+    return [each for each in lost if not is_under(each.path, ours)]
+
+
 def _shows(view: View, path: Path, value: Any) -> bool:
     rules, shown = view.provider.rules, view.shown or {}
     if path[:-1] in TAG_PATHS:
@@ -59,7 +71,8 @@ def _shows(view: View, path: Path, value: Any) -> bool:
 
 
 def _left_alone(code: str, why: str) -> Ending:
-    return Ending(stage=Stage.SKIPPED, error=Problem(code=code, message=f"Left alone. {why}"))
+    error = Problem(code=code, message=f"Left alone. {why}")
+    return Ending(stage=Stage.SKIPPED, error=error, is_left_alone=True)
 
 
 def _serves(record: PoolRecord, number: int) -> bool:

@@ -299,6 +299,8 @@ async def test_a_shrink_that_is_asked_for_twice_is_one_operation(small_shop):
     body = {"count": 1, "rollout": {"pauseAfterCanary": True}}
     first = await small_shop.pools.post("web", "shrink", body)
 
-    second = await small_shop.pools.post("web", "shrink", body)
+    second = await small_shop.pools.post("web", "shrink", {"count": 1, "rollout": {}})
 
     assert second.url == first.url
+    events = (await first.waits_for("Canary"))["events"]
+    assert any("RolloutDiffers" in event["message"] for event in events)

@@ -158,3 +158,44 @@ async def test_retain_until_end_starts_each_retention_at_the_end(estate):
     assert len(await first.revisions("web")) == 2
     await asyncio.sleep(200)
     assert [len(await pools.revisions("web")) for pools in estate.clusters] == [1, 1]
+
+
+async def test_a_return_to_the_retained_revision_keeps_what_others_changed(either_estate):
+    estate = either_estate
+    (pools,) = await estate.add(1, with_pods=True)
+    fleet = await estate.start(estate.replacing())
+    await fleet.ends()
+    await (await pools.patch("web", **estate.labels(new="mine"))).succeeds()
+
+    await rolled_back(fleet)
+
+    assert (estate.sizes_in_use(), estate.labelled()) == ([OLD], ["mine"])
+
+
+async def test_a_cancel_stops_a_rollback_that_has_not_begun_on_a_pool(estate):
+    (pools,) = await estate.add(1)
+    fleet = await estate.start(estate.labelling())
+    await fleet.ends()
+    pools.cluster.hold()
+    other = await pools.scale("web", 3)
+    await fleet.order("rollback")
+    await fleet.waits_for("Targets")
+
+    await fleet.order("cancel")
+
+    await fleet.ends("Canceled", seconds=MINUTE)
+    pools.cluster.release()
+    await other.succeeds()
+    assert (await fleet.states(), estate.labelled()) == (["Succeeded"], ["yes"])
+
+
+async def test_someone_elses_shrink_is_not_the_fleets_to_cancel(estate):
+    (pools,) = await estate.add(1, with_pods=True)
+    theirs = await pools.post("web", "shrink", {"count": 1, "rollout": {"batchSoakSeconds": 200}})
+    await theirs.waits_for("Soak")
+    fleet = await estate.start(estate.labelling(change={"properties": {"count": 1}}))
+    await asyncio.sleep(MINUTE)
+
+    await fleet.order("cancel")
+
+    await theirs.succeeds()

@@ -6,6 +6,8 @@ from tests.support.shop import TIER
 from tools.simulator.kubernetes import Kubernetes
 from tools.simulator.kubernetes.manifests import deployment
 
+NOTIFY = [{"endpoint": "bus", "format": "cloudevents"}]
+
 
 @asynccontextmanager
 async def with_app(node_selector=TIER):

@@ -13,7 +13,8 @@ from contextlib import AsyncExitStack, closing
 from pathlib import Path
 
 from shared.domain.model import timestamp
-from tests.release.backends import describe, with_app
+from tests.gates.endpoints import Endpoints
+from tests.release.backends import NOTIFY, describe, with_app
 from tests.release.scenes import SCENES
 from tests.release.stored_words import stored_words
 from tests.support.shop import TIER, Shop
@@ -24,6 +25,9 @@ from tools.simulator import Fault
 
 async def capture(folder, data):
     async with running_world(data) as world, AsyncExitStack() as stack:
+        endpoints = await stack.enter_async_context(Endpoints(world.clock).serve())
+        endpoints.answers["bus"] = 503
+        await world.start(endpoints=endpoints.setting, notify=NOTIFY)
         bank = world.add_aro("bank")
         await (await bank.create("workers", 2)).succeeds()
         tags = {"tags": {"team": "bank"}}  # The Cluster Service cannot hold these, so we do.
@@ -42,6 +46,7 @@ async def capture(folder, data):
             clusters.append(pools.cluster)
         await world.stop()
         backends = {"time": timestamp(world.clock()), "aks": dict(map(describe, clusters))}
+        backends["uids"] = {cluster.name: cluster.uid for cluster in clusters}
 
     folder.mkdir()
     with closing(sqlite3.connect(data / DATABASE)) as database:

@@ -3,7 +3,13 @@
 It gets a `Shop` on an AKS cluster of its own name, whose pool `web` runs an app on two nodes.
 """
 
-from tests.support.shop import QUICK
+from datetime import timedelta
+
+from shared.fleet.inventory import ask_for_refresh
+from tests.gates.endpoints import metric, webhook
+from tests.support.client import eventually
+from tests.support.fleets import Rollout
+from tests.support.shop import QUICK, TIER
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import pod
 
@@ -112,6 +118,39 @@ async def undoing(shop):
     await rollout.waits_for("BackendUnavailable")
 
 
+async def shrinking(shop):
+    refuse(shop, "POST", "/shrinking/.*/deleteMachines$")
+    shrink = await shop.pools.post("web", "shrink", {"count": 1, "rollout": QUICK})
+    await shrink.waits_for("BackendUnavailable")
+
+
+async def retiring(shop):
+    shop.pools.add_existing("spare", 1, nodeLabels=TIER)
+    rollout = QUICK | {"pauseAfterCanary": True}
+    await (await shop.pools.post("web", "retire", {"rollout": rollout})).waits_for("Canary")
+
+
+async def gated(shop):
+    await shop.pause_at_canary(gates=[metric(), webhook()])
+    await (await shop.replace()).waits_for("Joined")
+
+
+async def fleet(shop):
+    """One target is done, one runs, and one awaits approval."""
+    for name in ("a", "b"):
+        shop.pools.add_existing(name, 1)
+    shop.cluster.hold("b")
+    body = {
+        "select": {"clusters": [shop.cluster.id], "not": {"pools": ["system"]}},
+        "change": {"properties": {"tags": {"by": "fleet"}}},
+        "waves": [{"name": "first", "size": 2}, {"name": "rest", "approval": True}],
+    }
+    rollout = await Rollout(shop.world.client, "tags").start(body)
+    await rollout.until(lambda shown: shown["counts"]["Succeeded"] and shown["counts"]["Running"])
+    await eventually(lambda: shop.cluster.pools["b"].busy)
+    await ask_for_refresh(shop.world.host.app.services, timedelta())
+
+
 async def soaking(shop):
     # Short, since the test that opens the fixtures waits it out.
     await (await shop.replace(batchSoakSeconds=2)).waits_for("Soak")
@@ -133,5 +172,9 @@ SCENES = (
     blocked,
     releasing,
     undoing,
+    shrinking,
+    retiring,
+    gated,
+    fleet,
     soaking,  # Last, or its soak would be over.
 )

@@ -3,7 +3,9 @@
 No set of scenes shows them all, and a document with one that was since renamed would not open.
 """
 
-from shared.domain import coordination
+from shared.domain import coordination, fleet
+from shared.domain.inventory import InventoryRefresh
+from shared.domain.notifications import Notification, Receiver
 from shared.domain.operations import Operation
 from shared.domain.records import ClusterRecord, PoolRecord
 
@@ -14,6 +16,8 @@ KINDS = (
     coordination.ReadBudget,
     coordination.Pulse,
     coordination.DrainTurn,
+    *(fleet.FleetRollout, fleet.FleetOrder, fleet.TargetPage, fleet.FleetTarget, fleet.TargetStart),
+    *(InventoryRefresh, Notification, Receiver),
 )
 
 

@@ -13,30 +13,34 @@ from shared.domain.documents import SCHEMA_VERSION
 from shared.domain.edits import value_at, without
 from shared.domain.migrations import MOVED_IN_FORMAT_2
 from shared.workloads.objects import MACHINE_TYPE
-from tests.release.backends import restore, with_app
+from tests.gates.endpoints import Endpoints
+from tests.release.backends import NOTIFY, restore, with_app
 from tests.release.stored_words import KINDS, stored_words
 from tests.support.client import eventually
 from tests.support.process import launched
 from tests.support.shop import BIGGER, TIER
 from tools.local.host import DATABASE
 
-FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1, FORMAT_2 = FORMATS = [Path(__file__).with_name(f"format_{n}") for n in (1, 2)]
+each_format = pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 MOVED = {tuple(old.split(".")): tuple(new.split(".")) for old, new in MOVED_IN_FORMAT_2.items()}
 REPLACED = ("preflight", "provisioning", "awaiting", "draining", "removing", "scheduled", "soaking")
 
 
-def documents():
-    return [json.loads(line) for line in (FORMAT_1 / "documents.jsonl").read_text().splitlines()]
+def documents(folder=FORMAT_1):
+    return [json.loads(line) for line in (folder / "documents.jsonl").read_text().splitlines()]
 
 
-def released_words():
-    return set((FORMAT_1 / "words.txt").read_text().splitlines())
+def released_words(folder=FORMAT_1):
+    return set((folder / "words.txt").read_text().splitlines())
 
 
-def values(place):
+def values(place, folder=FORMAT_1):
     """What the documents hold at a place such as `operation.goal.do`, where it is not empty."""
     kind, *path = place.split(".")
-    found = (value_at(stored, tuple(path)) for stored in documents() if stored["type"] == kind)
+    found = (
+        value_at(stored, tuple(path)) for stored in documents(folder) if stored["type"] == kind
+    )
     return [value for value in found if value]
 
 
@@ -48,30 +52,36 @@ def holds(whole, part):
     return whole == part
 
 
-def test_every_kind_of_document_opens_and_loses_nothing():
+@each_format
+def test_every_kind_of_document_opens_and_loses_nothing(folder):
     kinds = {kind.TYPE: kind for kind in KINDS}
 
-    for stored in documents():
+    for stored in documents(folder):
         opened = kinds[stored["type"]].load(stored, "etag").stored()
-        moved = MOVED if stored["type"] == "operation" else {}
+        moved = MOVED if (stored["type"], folder) == ("operation", FORMAT_1) else {}
         for old, new in moved.items():
             assert holds(value_at(opened, new), value_at(stored, old)), (old, stored)
         assert holds(opened, without(stored, [*moved, ("schemaVersion",)])), stored
 
-    assert {stored["type"] for stored in documents()} == set(kinds)
+
+def test_the_latest_fixtures_have_every_kind_of_document():
+    assert {stored["type"] for stored in documents(FORMATS[-1])} == {kind.TYPE for kind in KINDS}
+    assert len(FORMATS) == SCHEMA_VERSION
 
 
-def test_every_fixed_word_of_the_format_is_still_known():
-    assert released_words() - stored_words() == set()
+@each_format
+def test_every_fixed_word_of_the_format_is_still_known(folder):
+    assert released_words(folder) - stored_words() == set()
 
 
+@each_format
 @pytest.mark.parametrize("member", ["kind", "goal.do", "phase", "status"])
-def test_the_fixtures_have_an_operation_of_each_sort_in_their_format(member):
+def test_the_fixtures_have_an_operation_of_each_sort_in_their_format(member, folder):
     place = f"operation.{member}"
 
-    shown = {f"{place}={value}" for value in values(place)}
+    shown = {f"{place}={value}" for value in values(place, folder)}
 
-    assert shown == {word for word in released_words() if word.startswith(f"{place}=")}
+    assert shown == {word for word in released_words(folder) if word.startswith(f"{place}=")}
 
 
 @pytest.mark.parametrize(
@@ -93,11 +103,12 @@ def test_the_fixtures_fill_the_parts_that_are_mostly_empty(place):
     assert values(place)
 
 
-async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(world):
-    backends = json.loads((FORMAT_1 / "backends.json").read_text())
+@each_format
+async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(world, folder):
+    backends = json.loads((folder / "backends.json").read_text())
     await world.stop()
     shutil.rmtree(world.data)
-    shutil.copytree(FORMAT_1, world.data)
+    shutil.copytree(folder, world.data)
     world.skip(seconds=(datetime.fromisoformat(backends["time"]) - world.clock()).total_seconds())
     bank, clusters = world.add_aro("bank"), {}
     bank.add_existing("workers", 2)
@@ -108,7 +119,9 @@ async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(w
             await world.client.send("POST", f"{paused['id']}/resume")
         if not (await world.client.get("/operations?open=true")).body["value"]:  # Now the prunes.
             world.skip(hours=1)
-        return all("endTime" in operation for operation in operations) and operations
+        for fleet in (fleets := (await world.client.get("/fleetRollouts")).body["value"]):
+            await world.client.send("POST", f"{fleet['id']}/approve")
+        return all("endTime" in each for each in operations + fleets) and operations
 
     async with AsyncExitStack() as stack:
         for name, pools in backends["aks"].items():
@@ -116,15 +129,19 @@ async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(w
             where = TIER | {MACHINE_TYPE: BIGGER} if name == "removing" else TIER
             kubernetes = await stack.enter_async_context(with_app(where))
             clusters[name] = world.add_aks(name, nodes=kubernetes)
-            restore(clusters[name].cluster, pools)
-        await world.start()
+            restore(cluster := clusters[name].cluster, pools)
+            cluster.uid = backends.get("uids", {}).get(name, cluster.uid)
+        endpoints = await stack.enter_async_context(Endpoints(world.clock).serve())
+        await world.start(endpoints=endpoints.setting, notify=NOTIFY)
         operations = await eventually(all_have_ended, 120)
         await world.stop()
 
     ended = {operation["name"]: operation["status"] for operation in operations}
     expected = {
-        stored["id"]: "Canceled" if stored["orders"]["cancel"] else "Succeeded"
-        for stored in documents()
+        stored["id"]: "Canceled"
+        if stored.get("controls", stored.get("orders"))["cancel"]
+        else "Succeeded"
+        for stored in documents(folder)
         if stored["type"] == "operation" and not stored["endTime"]
     }
     assert {id: ended[id] for id in expected} == expected
@@ -139,6 +156,11 @@ async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(w
     assert [(pool["vmSize"] == BIGGER, pool["count"]) for pool in left["undoing"]] == [(False, 3)]
     assert [pool.get("tags") or {} for pool in left["releasing"]] == [{}, {}]
     assert left["deleting"] == []
+    if folder is not FORMAT_1:
+        assert [pool["count"] for pool in left["shrinking"] + left["retiring"]] == [1, 1]
+        assert [pool["vmSize"] for pool in left["gated"]] == [BIGGER]
+        assert [pool["tags"] for pool in left["fleet"]] == [{"by": "fleet"}] * 3
+        assert endpoints.asked["bus"]
 
 
 async def test_a_database_from_a_later_release_is_refused_and_left_as_it_is(tmp_path):

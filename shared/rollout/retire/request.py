@@ -20,7 +20,7 @@ async def retire(acceptance: Acceptance, request: RetireRequest) -> Operation:
     acceptance.require_preconditions()
     earlier = acceptance.view.open(Kind.RETIRE)
     if earlier and earlier.rollout and not (earlier.controls.cancel or earlier.rollout.undo):
-        return earlier
+        return acceptance.repeating(earlier, request.rollout)
     acceptance.view.require_serving()
     acceptance.require_not_vanishing()
     acceptance.require_room()

@@ -27,7 +27,7 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     acceptance.require_not_vanishing()
     acceptance.require_preconditions()
     if first := _already_asked(acceptance.view, request):
-        return first
+        return acceptance.repeating(first, request.rollout)
     changes = changes_by(acceptance.view, request)
     acceptance.require_room()
     operation = acceptance.operation(Kind.SHRINK, Apply(), changes=changes, rollout=request.rollout)
