@@ -1,5 +1,7 @@
 """The Cluster Service as a `Backend`. A handle is the href of the pool or of its upgrade policy."""
 
+import asyncio
+from collections.abc import Collection
 from itertools import count
 from urllib.parse import quote, unquote, urlencode
 
@@ -28,11 +30,14 @@ POLICY_ENDS = ("completed", "failed", "cancelled")
 PAGE_SIZE = 100
 UPGRADE = "upgrade"
 RULES = AroRules()
+TRUST_A_LIST_SECONDS = 5  # So that a create's two looks, or a burst of creates, share one.
 
 
 class AroBackend:
     def __init__(self, client: Client) -> None:
         self._client = client
+        # By cluster: the pools whose id is not their name, and until when that is trusted.
+        self._misnamed: dict[str, tuple[float, Collection[str]]] = {}
 
     async def read_cluster(self, id: ClusterId) -> Observed | None:
         found = await self._search(id.subscription, id.group, id.name)
@@ -60,8 +65,12 @@ class AroBackend:
         answer = await self._find(_pool_path(cluster, name.lower()))
         if answer and mapping.pool_name(answer).lower() == name.lower():
             return mapping.pool(answer, cluster)
+        until, misnamed = self._misnamed.get(cluster.id.key, (0, ()))
+        if answer is None and name.lower() not in misnamed and _seconds() < until:
+            return None
         try:
-            named = [p for p in await self.list_pools(cluster) if p.name.lower() == name.lower()]
+            answers = await self._pool_answers(cluster)
+            named = [each for each in answers if mapping.pool_name(each).lower() == name.lower()]
         except Refused as error:
             if self._client.is_absence(error):  # The cluster has gone, and its pools with it.
                 return None
@@ -69,11 +78,17 @@ class AroBackend:
         if len(named) > 1:
             message = f"The Cluster Service has {len(named)} pools named {name}."
             raise Refused("AmbiguousPool", message)
-        return named[0] if named else None
+        return mapping.pool(named[0], cluster) if named else None
 
     async def list_pools(self, cluster: Cluster) -> list[Observed]:
+        return [mapping.pool(answer, cluster) for answer in await self._pool_answers(cluster)]
+
+    async def _pool_answers(self, cluster: Cluster) -> list[Json]:
+        until = _seconds() + TRUST_A_LIST_SECONDS
         answers = await self._list(f"{_cluster_path(cluster)}/node_pools")
-        return [mapping.pool(answer, cluster) for answer in answers]
+        names = ((mapping.pool_name(each).lower(), each["id"]) for each in answers)
+        self._misnamed[cluster.id.key] = until, {name for name, id in names if name != id}
+        return answers
 
     async def look(
         self,
@@ -247,3 +262,7 @@ def _cluster_path(cluster: Cluster) -> str:
 
 def _pool_path(cluster: Cluster, id: str) -> str:
     return f"{_cluster_path(cluster)}/node_pools/{quote(id, safe='')}"
+
+
+def _seconds() -> float:
+    return asyncio.get_running_loop().time()
