@@ -2,8 +2,9 @@
 
 Only the head of a pool's queue is ever due, so this lease is the pool's lease too.
 
-Most steps only look, so one that follows a wait takes the lease with its first save, if it makes
-any. Until then it has had no effect, and the etag that it read stands in for the lease.
+Most steps only look, so they take the lease with their first save, if they make any. Until then a
+step has had no effect, and the etag that it read stands in for the lease. A rollout's first step,
+which reads a whole cluster, takes it at once.
 """
 
 import asyncio
@@ -65,7 +66,7 @@ class Step:
         is_started = operation.status is Status.IN_PROGRESS
         operation.progress_at = operation.progress_at or now
         transaction = Transaction(services, operation.partition)
-        if not is_started or operation.lease:
+        if operation.lease or (operation.rollout and not is_started):
             operation.lease = Lease(holder=services.new_id(), until=now + services.pace.lease)
             operation.due_at = operation.lease.until
             transaction.put(operation)

@@ -6,7 +6,9 @@ from benchmarks import (
     cold_start,
     contenders,
     drain,
+    fleet,
     history,
+    isolation,
     large_cluster,
     latency,
     placement,
@@ -45,13 +47,27 @@ async def test_the_writes_of_simple_operations_are_counted():
     figures = await writes.measure(writes.Size(pools=1, polls=2))
 
     assert samples(figures)["AKS: backend writes"] == [1, 1, 1]
-    assert min(samples(figures)["ARO HCP: store writes"]) == 5
+    assert min(samples(figures)["ARO HCP: store writes"]) == 4
 
 
 async def test_creates_succeed_under_throttles():
     figures = await throttles.measure(throttles.Size(creates=4, clusters=2, seeds=1))
 
     assert samples(figures)["Creates that succeeded"] == [4]
+
+
+async def test_operations_are_timed_beside_each_trouble():
+    size = isolation.Size(healthy=2, stuck=2, backend_seconds=0.1, rounds=1)
+
+    figures = await isolation.measure(size)
+
+    assert samples(figures)["An operation with no trouble anywhere"][0] > size.backend_seconds
+
+
+async def test_both_fleets_are_changed():
+    figures = await fleet.measure(fleet.Size(clusters=20, per_subscription=10, rounds=1))
+
+    assert samples(figures)["Backend calls per target, of 20"][0] >= 1
 
 
 async def test_both_histories_are_filled_and_read():
