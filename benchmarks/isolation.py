@@ -25,7 +25,7 @@ TROUBLES = {
 @dataclass(frozen=True)
 class Size:
     healthy: int = 20  # Clusters, in each of which a pool is scaled.
-    stuck: int = 50  # Operations in the troubled cluster.
+    stuck: int = 99  # Operations in the troubled cluster: one for each pool that AKS allows it.
     backend_seconds: float = 2
     rounds: int = 3
 

@@ -8,6 +8,7 @@ as the host may stop an instance that has no invocation.
 import asyncio
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from shared.domain.model import Json
@@ -15,6 +16,7 @@ from shared.domain.operations import OperationKey
 from shared.engine import pulse
 from shared.engine.advance import FleetStep, advance
 from shared.engine.logs import log, log_fault
+from shared.engine.places import Places
 from shared.engine.procedures import Procedures
 from shared.engine.services import Services
 from shared.messaging.protocol import MessagingUnavailable, decode_work
@@ -34,6 +36,7 @@ class Worker:
         self._fleets = fleets
         self._running: dict[OperationKey, asyncio.Event] = {}  # Each is set when its step ends.
         self._next: set[OperationKey] = set()
+        self._places = Places()
         self._queue_is_down = False
 
     async def on_changes(self, documents: Iterable[Json]) -> None:
@@ -61,7 +64,20 @@ class Worker:
             return
         if key.due_at and (early := (key.due_at - self._services.clock()).total_seconds()) > 0:
             await asyncio.sleep(min(early, MAX_SKEW_SECONDS))
-        await self._step(key)
+        if await self._admit(key):
+            try:
+                await self._step(key)
+            finally:
+                self._places.leave(key)
+
+    async def _admit(self, key: OperationKey) -> bool:
+        """Without a place it goes back on the queue. If that is down, the timer finds it."""
+        poll_seconds = self._services.pace.poll_seconds
+        if await self._places.take(key, patience=poll_seconds / 5):
+            return True
+        later = self._services.clock() + timedelta(seconds=poll_seconds)
+        await self._send([replace(key, due_at=later)])
+        return False
 
     async def on_tick(self) -> None:
         services, now = self._services, self._services.clock()

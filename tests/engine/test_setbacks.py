@@ -143,15 +143,16 @@ async def test_an_unknown_cluster_is_503_not_404_while_its_backend_is_down(world
 async def test_a_cluster_whose_calls_hang_holds_up_no_other(world, aks):
     await world.start(lease_seconds=600)
     other = world.add_aks("other")
-    for number in range(20):
-        aks.add_existing(f"pool{number}")
+    names = [f"pool{number}" for number in range(70)]  # More than an instance handles at once.
+    for name in names:
+        aks.add_existing(name)
     await aks.names()
     world.simulator.inject(Fault(path="/shop/", times=None, delay=600))
-    stuck = [await aks.scale(f"pool{number}", 3) for number in range(20)]
+    stuck = [await aks.scale(name, 3) for name in names]
 
     await (await other.create("web")).succeeds()
 
-    assert {(await reply.operation())["status"] for reply in stuck} == {"InProgress"}
+    assert not any(["endTime" in await reply.operation() for reply in stuck])
 
 
 async def test_a_slow_backend_is_waited_for_when_there_is_no_record_to_serve(
