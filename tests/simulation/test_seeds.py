@@ -7,40 +7,32 @@ from collections import Counter
 import pytest
 
 from tests.mutants.plants import PLANTS
+from tests.simulation.coverage import never_reached
 from tests.simulation.soak import failure_report, main, run_seed
 from tests.support.programs import ROOT
 
 CAUGHT_BY = {
-    "no-look-before-resend": {"nothing twice"},
-    "no-etag-on-save": {"ends once", "nothing twice", "success is true", "ends or pauses"},
+    "no-look-before-resend": {"nothing twice", "order"},
+    "no-etag-on-save": {"ends once", "nothing twice", "success is true", "no orphan"},
     "prune-without-proof": {"no pod lost"},
     "no-wait-for-lost-writes": {"nothing twice", "order", "no orphan"},
     "open-nodes-that-are-going": {"never opened"},
-    "proof-that-cannot-see": {"no pod lost", "success is true"},
+    "proof-that-cannot-see": {"no pod lost", "success is true", "nothing left over"},
     "wait-without-a-clock": {"ends or pauses"},
     "cluster-never-ends": {"nothing inherited"},
-}
-FAULTS = {
-    *("crash", "stall past the lease", "trigger lost", "trigger repeated", "trigger reordered"),
-    *("stale read", "store conflict", "store reply lost", "store outage", "backend down"),
-    *("backend reply lost", "backend late", "backend throttled", "kubernetes reply lost"),
-    *("outside edit", "outside operation", "pods never start", "a pod comes back"),
-    *("backend cut off", "slow backend", "backend foreign", "backend foreign after"),
-    *("kubernetes foreign", "kubernetes foreign after"),
-    *("a volume is attached", "wrong cluster", "pool deleted from outside", "cluster made again"),
 }
 
 
 @pytest.mark.timeout(600)
 def test_200_seeds_meet_every_fault_and_request_and_break_no_promise():
-    faults, endings = Counter(), Counter()
+    reached, endings = Counter(), Counter()
     for seed in range(1, 201):
         result = run_seed(seed)
         assert not result.broken, failure_report(result)
-        faults += result.faults
+        reached += result.reached
         endings += result.endings
 
-    assert FAULTS - set(faults) == set()
+    assert [each for each in never_reached(reached) if not each.startswith("wait code")] == []
     for provider in ("aks", "aro"):
         for kind in ("Create", "Update", "Delete", "Replace", "Rollback", "Prune"):
             assert endings[provider, kind, "Succeeded"], (provider, kind)
