@@ -27,6 +27,7 @@ class Obstacles:
             self._nodes_not_ready: 0.15,
             self._node_missing: 0.25,
             self._pod_on_a_retained_node: 0.15,
+            self._retired_pool_needed: 0.7,
         }
         for obstacle, share in shares.items():
             if self._random.random() < share:
@@ -100,6 +101,22 @@ class Obstacles:
             return "a bare pod comes back", found[1]
         return None
 
+    async def _retired_pool_needed(self):
+        def is_retired(body):
+            return body.get("kind") == "Retire" and body["status"] == "Succeeded"
+
+        def make_system(pool, other):
+            if {pool, other} <= self._cluster.pools.keys():
+                self._cluster.edit_pool(pool, mode="System")
+                self._cluster.edit_pool(other, mode="User")
+
+        can_retire = self._site.provider == "aks" and "spare" in self._cluster.pools
+        if not can_retire or not await self._when(is_retired):
+            return None
+        make_system("web", "system")
+        self._mends.append(partial(make_system, "system", "web"))
+        return "a retired pool becomes the last System pool", "web"
+
     async def _spoil(self, state, field, deed):
         if not (found := await self._machine_of(state)) or self._kubernetes.pods_on(found[1]):
             return None
@@ -128,11 +145,12 @@ class Obstacles:
         return next(filter(self._kubernetes.pods_on, reversed(self._machines("web"))), None)
 
     async def _when(self, is_awaited):
-        """Returns just after such a document is stored, or gives up."""
+        """Returns just after such a document is stored, or gives up and returns False."""
         stored, listeners = asyncio.Event(), self._world.deployment.database.listeners
         listeners.append(lambda bodies: any(map(is_awaited, bodies)) and stored.set())
         with suppress(TimeoutError):
             await asyncio.wait_for(stored.wait(), 600)
+        return stored.is_set()
 
     def _machines(self, pool):
         return list(self._cluster.pools[pool].machines) if pool in self._cluster.pools else []

@@ -11,6 +11,7 @@ from tests.simulation.coverage import never_reached
 from tests.simulation.soak import failure_report, main, run_seed
 from tests.support.programs import ROOT
 
+LEFT_TO_THE_SOAK = ("wait code", "fault a retired pool")  # Some take a thousand seeds.
 CAUGHT_BY = {
     "no-look-before-resend": {"nothing twice", "order"},
     "no-etag-on-save": {"ends once", "nothing twice", "success is true", "no orphan"},
@@ -32,7 +33,7 @@ def test_200_seeds_meet_every_fault_and_request_and_break_no_promise():
         reached += result.reached
         endings += result.endings
 
-    assert [each for each in never_reached(reached) if not each.startswith("wait code")] == []
+    assert [each for each in never_reached(reached) if not each.startswith(LEFT_TO_THE_SOAK)] == []
     for provider in ("aks", "aro"):
         for kind in ("Create", "Update", "Delete", "Replace", "Rollback", "Prune"):
             assert endings[provider, kind, "Succeeded"], (provider, kind)
