@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.operators import cordoned, custom_pod, running, selecting
+from tests.support.operators import cordoned, custom_pod, owned, running, selecting
 from tests.support.shop import BIGGER, QUICK, TIER
 from tools.simulator.kubernetes import facts
 from tools.simulator.kubernetes.manifests import budget, daemon_set, deployment, pod
@@ -199,3 +199,21 @@ async def test_a_rollback_opens_its_nodes_to_a_pod_that_has_no_other_and_moves_t
     running_on = [await small_shop.pools_running(app) for app in ("web", "big")]
     assert running_on == [{"web"}, {"webr2"}]
     assert await cordoned(small_shop.kube) == set(await small_shop.node_names("webr2"))
+
+
+async def test_a_refusal_that_holds_the_drain_is_named_before_a_budget_that_does_not(small_shop):
+    first, _ = await small_shop.node_names("web")
+    await small_shop.kube.apply(
+        custom_pod("db", "db", node=first),
+        owned(selecting(budget("db", min_available=1), app="db"), "db"),
+        custom_pod("store", "store", node=first),
+    )
+    await small_shop.kube.until_ready("db")
+    refusals = {"store": "a backup is running"}
+    admission = small_shop.kube.nodes.admission
+    admission.eviction_webhook = lambda each: refusals.get(each["metadata"]["name"])
+
+    paused = await until_paused(await small_shop.replace(drainTimeoutSeconds=40))
+
+    assert paused["waitingCode"] == "EvictionRefused"
+    assert "a backup is running" in paused["waitingFor"]

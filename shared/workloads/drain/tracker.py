@@ -170,11 +170,14 @@ class DrainTracker:
         """What keeps the batch's pods on their nodes. Broken pods first: they close budgets.
 
         Unfinished work is named once nothing else moves, as an operator may be waiting for it.
+        A refusal comes before a closed budget, which alone would not hold up the other nodes.
         """
         if not self.is_moving:
             yield from filter(None, map(self.holds.obstacle, self.unfinished.values()))
         others = [pod for uid, pod in self.batch_pods.items() if uid not in self.unfinished]
-        for pod in sorted((pod for pod in others if not pod.ends_at), key=self.index.is_healthy):
+        staying = [pod for pod in others if not pod.ends_at]
+        staying.sort(key=lambda p: (self.index.is_healthy(p), p.uid not in self.queue.refusals))
+        for pod in staying:
             if obstacle := self.holds.obstacle(pod) or self.queue.obstacle(pod):
                 yield obstacle
         for pod in others:
