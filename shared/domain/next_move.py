@@ -98,7 +98,8 @@ def _await_effect(
             return failed(Problem(code="ResourceNotFound", message=message))
         if live.state is State.FAILED:
             return _failure_of(live)
-        if attempt.confirmed and live.state is State.READY:
+        # An update may show late, but a pool that was not there before has no old state to show.
+        if (attempt.confirmed or attempt.verb == "create") and live.state is State.READY:
             message = f"The backend finished the {write.verb}, but does not show {write.lacking}."
             return failed(Problem(code="ChangeNotApplied", message=message))
     detail = live.detail if live else "not listed yet"

@@ -58,6 +58,12 @@ CASES = {
     "unconfirmed, so it may yet show": (READY, UPDATE, LONG_SILENT, "wait"),
     "not shown, and failed": (OUT_OF_QUOTA, UPDATE, LONG_SILENT, "QuotaExceeded"),
     "created, but not listed yet": (None, CREATE, taken("create"), "wait"),
+    "created, and ready without it": (
+        READY,
+        CREATE,
+        taken("create", ended=GRACE),
+        "ChangeNotApplied",
+    ),
     "created, and gone": (None, CREATE, taken("create", ended=GRACE), "ResourceNotFound"),
     "the second write follows the first": (READY, UPGRADE, JUST_DONE, "send"),
     "the second write waits for the first's nodes": (LAGGING, UPGRADE, JUST_DONE, "wait"),
