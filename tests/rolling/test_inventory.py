@@ -45,6 +45,7 @@ async def test_an_instance_shows_its_machine_and_its_node(world, small_kube, pro
         "zone": node["metadata"]["labels"]["topology.kubernetes.io/zone"],
         "privateIp": web.cluster.pools["web"].machines[name].private_ip,
         "version": node["status"]["nodeInfo"]["kubeletVersion"],
+        "pods": None,
     }
     assert [(other["status"], other["cordoned"]) for other in others] == [("UpToDate", False)] * 2
 
