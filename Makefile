@@ -10,6 +10,9 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -q -n 2
 
+quick: $(READY)
+	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet providers signin workloads)
+
 SEEDS ?= 2000
 FIRST ?= 1
 PROCESSES ?= 1

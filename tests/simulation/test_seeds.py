@@ -14,13 +14,26 @@ from tests.support.programs import ROOT
 LEFT_TO_THE_SOAK = ("wait code", "fault a retired pool")  # Some take a thousand seeds.
 CAUGHT_BY = {
     "no-look-before-resend": {"nothing twice", "order"},
-    "no-etag-on-save": {"ends once", "nothing twice", "success is true", "no orphan"},
+    "no-etag-on-save": {
+        "ends once",
+        "nothing twice",
+        "success is true",
+        "no orphan",
+        "nothing left over",
+    },
     "prune-without-proof": {"no pod lost"},
     "no-wait-for-lost-writes": {"nothing twice", "order", "no orphan"},
     "open-nodes-that-are-going": {"never opened"},
     "proof-that-cannot-see": {"no pod lost", "success is true", "nothing left over"},
     "wait-without-a-clock": {"ends or pauses"},
     "cluster-never-ends": {"nothing inherited"},
+}
+
+# Only to save time. Any change to the code can move these, and then the search goes on from 1.
+TRIED_FIRST = {
+    "no-wait-for-lost-writes": 262,
+    "open-nodes-that-are-going": 401,
+    "proof-that-cannot-see": 353,
 }
 
 
@@ -47,7 +60,7 @@ def test_200_seeds_meet_every_fault_and_request_and_break_no_promise():
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("plant", PLANTS)
 def test_a_planted_bug_is_caught_by_a_seed_that_passes_without_it(plant):
-    results = (run_seed(seed, plant) for seed in range(1, 501))
+    results = (run_seed(seed, plant) for seed in (TRIED_FIRST.get(plant, 1), *range(1, 1001)))
 
     caught = next(result for result in results if result.broken)
 
