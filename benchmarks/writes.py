@@ -22,7 +22,7 @@ QUICK_POLL_SECONDS = 0.02
 
 @dataclass(frozen=True)
 class Size:
-    pools: int = 4  # Each is created, scaled and deleted. More would be paced, and so poll.
+    pools: int = 4  # Each is created, scaled and deleted. Together they use up ARM's burst.
     polls: int = 30
 
 
