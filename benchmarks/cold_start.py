@@ -62,6 +62,11 @@ class Starter:
             require(theirs == mine, f"{function}: only one side imports {theirs ^ mine}")
             yield ours
 
+    async def advance_untimed(self, message: str) -> None:
+        order = {"function": "advance", "payload": message, "bare": False, "imports": []}
+        async with self._process(order):
+            pass
+
     def figures(self, function: str, rounds: int) -> list[Figure]:
         sides = self.ours[function][-rounds:], self.bare[function][-rounds:]
         ours, bare = ([run["ms"] for run in side] for side in sides)
@@ -128,12 +133,14 @@ async def measure(size: Size) -> list[Figure]:
                 require(answer["status"] == 201, f"api answered {answer['status']}")
             due = [item for item in cosmos.documents if item.get("dueAt")]
             async with starter.cold("dispatch", due):
-                message = await _message_for(bus, due[0]["id"])
+                message, _ = await _message_for(bus, due[0]["id"])
             async with starter.cold("advance", message):
                 require(all_succeeded(), "advance did not finish the create")
             await asyncio.sleep(1)  # Until then, the timer leaves it to the feed.
             async with starter.cold("poll"):
-                message = await _message_for(bus, due[0]["id"])
+                message, probes = await _message_for(bus, due[0]["id"])
+            for probe in probes:  # Left unanswered, it would make the timer take the steps itself.
+                await starter.advance_untimed(probe)
             async with starter.cold("advance, announcing", message):
                 require(len(await bus.events()) == 1, "advance announced nothing")
         require(len(await blobs.archived()) == creates, "an operation was not archived")
@@ -142,13 +149,13 @@ async def measure(size: Size) -> list[Figure]:
     return [figure for name in SDKS for figure in starter.figures(name, size.rounds)]
 
 
-async def _message_for(bus: Any, operation: str) -> str:
-    """The timer may send its probe too."""
+async def _message_for(bus: Any, operation: str) -> tuple[str, list[str]]:
+    """And the others: the timer may send its probe too."""
+    bodies: list[str] = []
     async with asyncio.timeout(30):
-        while True:
-            for message in await bus.receive():
-                if operation in (body := body_of(message).decode()):
-                    return str(body)
+        while not (found := [body for body in bodies if operation in body]):
+            bodies += [body_of(message).decode() for message in await bus.receive()]
+    return found[0], [body for body in bodies if body not in found]
 
 
 def _create(pool: str, token: str) -> Json:
