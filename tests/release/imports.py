@@ -35,7 +35,8 @@ def _defines(node):
         case ast.Assign(targets=[ast.Name(id="__all__")]):
             return ast.literal_eval(node.value)
         case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
-            return [each.id for each in getattr(target, "elts", [target])]
+            targets = getattr(target, "elts", [target])
+            return [each.id for each in targets if isinstance(each, ast.Name)]
     return []
 
 

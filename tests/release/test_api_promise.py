@@ -87,7 +87,7 @@ ADDITIONS = {
     "a field named like a keyword": lambda d: schema(d, "Window")["properties"].update(type={}),
     "a value": lambda d: schema(d, "Phase")["enum"].append("New"),
     "an answer always has a field": lambda d: schema(d, "Problem")["required"].append("target"),
-    "a request may lack a field": lambda d: schema(d, "Window")["required"].pop(),
+    "a request may lack a field": lambda d: schema(d, "MachineNames")["required"].pop(),
     "a higher maximum": lambda d: field(d, "Window", "minutes").update(maximum=10**6),
     "prose": lambda d: get(d, "/health").update(summary="Other", description="New"),
 }
