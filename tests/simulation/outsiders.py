@@ -40,7 +40,7 @@ class Outsiders:
             return next((name for name in kept if name in self._cluster.pools), None)
 
         if await world.deployment.until(retained, 900):
-            for node in list(self._cluster.pools[retained()].machines)[:1]:
+            for node in [each["metadata"]["name"] for each in world.site.nodes_of(retained())][:1]:
                 self._kubernetes.cordon(node, False)
                 self.cordoned.discard(node)
                 self._kubernetes.place(manifests.deployment("stray", node_selector=TIER), [node])

@@ -2,6 +2,7 @@
 
 import argparse
 import time
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
@@ -10,7 +11,7 @@ from functools import partial
 
 from tests.mutants.plants import PLANTS
 from tests.simulation.coverage import EXPECTED, never_reached
-from tests.simulation.world import simulate
+from tests.simulation.world import Result, simulate
 
 TRACE_TAIL = 30
 
@@ -70,7 +71,14 @@ def main(arguments=None):
 
 
 def _run_for_report(seed, plant, keep_trace):
-    result = run_seed(seed, plant)
+    try:
+        result = run_seed(seed, plant)
+    except Exception as error:
+        if plant:
+            raise  # A crash has caught nothing.
+        # One seed's crash must not cost a long run the rest.
+        trace = [*traceback.format_exc().splitlines(), "BROKEN"]
+        result = Result(seed, [("the simulation runs", repr(error))], trace, Counter(), Counter())
     return result if keep_trace or result.broken else replace(result, trace=[])
 
 
