@@ -27,7 +27,7 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
         ):
             return Procedure(partial(write_and_watch_nodes, access))
         case Kind.DELETE:
-            return Procedure(delete, partial(_give_up_delete, access))
+            return Procedure(delete, partial(_reopen, access))
         case Kind.REPLACE:
             from shared.rollout.replace.phases import REPLACEMENT
 
@@ -56,7 +56,7 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
         case Kind.RELEASE:
             from shared.rollout.release import release
 
-            return Procedure(partial(release, access))
+            return Procedure(partial(release, access), partial(_reopen, access))
         case _:
             assert_never(kind)
 
@@ -71,7 +71,7 @@ def _rollback(access: KubernetesAccess, step: Step) -> Procedure:
     return (RETURN_TO_SERVICE if ends_retirement else REPLACEMENT).procedure(access)
 
 
-async def _give_up_delete(access: KubernetesAccess, step: Step, failure: Finish) -> Outcome:
+async def _reopen(access: KubernetesAccess, step: Step, failure: Finish) -> Outcome:
     from shared.rollout.failed_delete import reopen_after_failed_delete
     from shared.rollout.run import Run
 

@@ -1,4 +1,4 @@
-"""A DELETE drops a rollout where it stands. If it then fails, the pool must take pods again."""
+"""A DELETE or release drops a rollout where it stands. If it fails, the pool is opened again."""
 
 from shared.domain.outcomes import Finish, Wait
 from shared.domain.pools import BackendPool

@@ -180,6 +180,20 @@ async def test_release_leaves_ordinary_pools(either_small_shop, when):
     assert shop.backend_pools() == ["web"]
 
 
+async def test_a_release_that_fails_in_mid_rollout_leaves_the_pool_serving(either_small_shop):
+    shop = either_small_shop
+    shop.autoscale(1, 5)
+    await shop.pause_at_canary()
+    shop.cluster.fail_next("web", "Broken", "It broke.")
+
+    await (await shop.pools.post("web", "release")).fails()
+
+    assert await shop.states() == {"web": "Active", "webr2": "Retained"}
+    assert not set(await shop.marked_nodes()) & set(await shop.node_names("web"))
+    await (await shop.pools.post("web", "release")).succeeds()
+    assert (shop.bounds("web"), await shop.marked_nodes()) == ((1, 5), [])
+
+
 async def test_release_undoes_a_freeze_that_the_backend_is_slow_to_show(small_kube, world):
     shop = await Shop.open(world, small_kube, "aro")
     await shop.add_pool(size=2)

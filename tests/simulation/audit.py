@@ -2,6 +2,8 @@
 
 from tests.simulation.referee import TERMINAL
 
+OVERTOOK = "is about to apply this size"
+
 
 async def audit(world):
     await _all_are_announced(world)
@@ -72,9 +74,17 @@ async def _nothing_of_ours_is_left(world, caller):
         require(bounds in asked, "nothing left over", f"{pool} autoscales within {bounds}")
         counts = [wish.count or 0 for wish in caller.wishes.values()]
         most = max(world.first_size, *counts, *(each[0] for each in asked if each))
-        most += world.outsiders.machines_added
+        most += world.outsiders.machines_added + _named_but_kept(world, caller.pool)
         machines = len(site.cluster.pools[pool].machines)
         require(machines <= most, "nothing left over", f"{pool} has {machines} machines")
+
+
+def _named_but_kept(world, pool):
+    """An increase comes on top of the machines that a shrink names, and they stay if it fails."""
+    operations = [op for op in world.deployment.operations() if op["pool"] == pool]
+    overtakers = [op for op in operations if any(OVERTOOK in e["message"] for e in op["events"])]
+    failed = [op for op in operations if op["kind"] == "Shrink" and op["error"]]
+    return sum(len(op["rollout"]["shrink"]["named"]) for op in failed) if overtakers else 0
 
 
 def _failed_to_go(world, pool):

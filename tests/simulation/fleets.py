@@ -194,7 +194,8 @@ class FleetWorld(logging.Handler):
         self._require(is_retry, "nothing twice", about)
         self._require(self.sent[wave["name"]] or not wave["approval"], "no wave early", about)
         for other, its_wave in self.wave_of.items():
-            if its_wave < number and not self.sent["resume"] * self._has_failed(other):
+            is_borne = self.sent["resume"] or (self.sent["retry"] and self._has_recovered(other))
+            if its_wave < number and not (is_borne and self._has_failed(other)):
                 soak = timedelta(seconds=self.waves[its_wave]["soakSeconds"])
                 ends = [o["endTime"] for o in self._changes_of(other) if o["status"] == "Succeeded"]
                 is_soaked = ends and datetime.fromisoformat(ends[0]) + soak <= virtual_time.clock()
@@ -209,6 +210,11 @@ class FleetWorld(logging.Handler):
 
     def _has_failed(self, target):
         return any(op["error"] for op in self._changes_of(target)[-1:])
+
+    def _has_recovered(self, target):
+        """By the backend's own retry, which leaves ours nothing to send."""
+        cluster = next(cluster for cluster in self.clusters if cluster.id == target[0])
+        return cluster.pools[target[1]].state == "ready" and self._is_changed(*target)
 
     def _open(self):
         return [op for op in self.seen.values() if op["open"]]

@@ -123,7 +123,9 @@ class Obstacles:
 
         def set_to(value):
             if found[1] in self._machines(found[0]):
+                self._kubernetes.is_outsiders_doing = True
                 self._cluster.edit_machine(*found, **{field: value})
+                self._kubernetes.is_outsiders_doing = False
 
         set_to(False)
         self._mends.append(partial(set_to, True))

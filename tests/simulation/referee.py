@@ -197,6 +197,8 @@ class Referee(logging.Handler):
             self.require(not (removal and removal.stages), "never opened", f"{node} is going")
 
     def _machine_goes(self, node):
+        if self._site.kubernetes.is_outsiders_doing:
+            return  # Only its Node goes, and no pod is on it.
         pool = next(name for name in self._site.cluster.pools if f"-{name}-" in node)
         pods = [pod["metadata"]["name"] for pod in self._site.kubernetes.pods_on(node)]
         allowed = not pods or self._may_lose_pods.get(pool)
