@@ -73,6 +73,23 @@ async def test_a_question_that_is_answered_late_undoes_nobodys_rollback(http, sm
     assert len(await small_shop.operations("Rollback")) == 1
 
 
+async def test_only_the_move_that_a_rollback_would_undo_offers_one(http, small_shop, console):
+    first = await small_shop.replace()
+    await first.succeeds()
+    sizes = ("Standard_D16s_v5", "Standard_D4s_v5")
+    rollout = {"batchSoakSeconds": 0, "pauseAfterCanary": True}
+    running, queued = [
+        await small_shop.pools.patch("web", rollout=rollout, vmSize=s) for s in sizes
+    ]
+    await running.until(lambda operation: operation["paused"])
+
+    async def offers(reply):
+        async with http.get(console + (await reply.operation())["id"][1:]) as response:
+            return "/rollback" in await response.text()
+
+    assert [await offers(each) for each in (first, running, queued)] == [False, True, False]
+
+
 @pytest.mark.parametrize(
     ("path", "status", "words"),
     [

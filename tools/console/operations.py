@@ -28,6 +28,7 @@ PHASES = {
     "Retire": ("Preflight", "Draining", "Finishing"),
     "Prune": ("Preflight", "Draining", "Removing"),
 }
+UNDONE = ("Failed", "Canceled")
 FEW_NODES = 48  # Up to here, each node lists its pods. Beyond, it counts them.
 
 routes = web.RouteTableDef()
@@ -57,7 +58,10 @@ async def show(page: Page) -> web.Response:
         reading = page.all(f"{pool}/instances", pods="true", max_age=10 if has_ended else 2)
         kept, nodes = await together(revisions(page, pool), page.part(reading))
     is_retained = any(revision["state"] == "Retained" for revision in kept["value"])
-    can_undo = (operation["status"] == "Succeeded" and is_retained) or not has_ended
+    can_undo = operation["kind"] in ("Replace", "Retire") and (
+        operation["status"] == "InProgress"
+        or (operation["status"] == "Succeeded" and is_retained and await _is_last(page, operation))
+    )
     return page.render(
         "operation",
         operation=operation,
@@ -67,13 +71,25 @@ async def show(page: Page) -> web.Response:
         lists_pods=len(nodes["value"]) <= FEW_NODES,
         chosen=next((each for each in nodes["value"] if each["id"] == page.field("node")), None),
         charts=[chart_of(gate) for gate in operation.get("gates", ())],
-        can_roll_back=can_undo and operation["kind"] in ("Replace", "Retire"),
+        can_roll_back=can_undo,
     )
+
+
+async def _is_last(page: Page, operation: Json) -> bool:
+    """A rollback is the pool's, and undoes its latest move, whichever page it is asked for on."""
+    query = {"pool": operation["resourceId"].rpartition("/")[2]}
+    reading = page.get(f"{page.cluster.id}/operations", query, entries=LATEST, max_age=3)
+    moves = (
+        each["name"]
+        for each in (await page.part(reading))["value"]
+        if each["kind"] in ("Replace", "Retire", "Rollback") and each["status"] not in UNDONE
+    )
+    return bool(next(moves, None) == operation["name"])
 
 
 def _phases(operation: Json) -> list[tuple[str, str]]:
     """Each with `done`, `now` or `ahead`. One that ended badly does not say how far it came."""
-    if operation["status"] in ("Failed", "Canceled"):
+    if operation["status"] in UNDONE:
         return []
     current = operation["phase"]
     first = "Scheduled" if current == "Scheduled" else "Queued"
