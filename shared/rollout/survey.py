@@ -218,7 +218,7 @@ class Survey:
             yield Finding(code="ExtraNodes", object=pool, message=message)
         if not settings.keep_name:
             message = (
-                f"In the backend it will be {name}, and Terraform or Bicep will recreate "
+                f"In the backend it will be {name}, and azurerm or Bicep will recreate "
                 f"{self.record.active.name} once that has gone; set rollout.keepName if either "
                 f"names it. {self.provider.checks.name_warning}"
             ).rstrip()

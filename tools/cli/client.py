@@ -8,6 +8,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from random import uniform
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from uuid import uuid4
@@ -45,6 +46,7 @@ class Api:
     ) -> None:
         self.address = address
         self.reason: str | None = None
+        self.throttled_seconds: float = 0  # For how long one request waits out 429s.
         self._sign_in = sign_in
         self._warn = warn
         self._warned = set[str]()
@@ -121,6 +123,25 @@ class Api:
         *,
         query: Strings | None = None,
         headers: Strings | None = None,
+    ) -> Reply:
+        left = self.throttled_seconds
+        while True:
+            try:
+                return await self._send_once(method, path, body, query, headers)
+            except Refusal as refusal:
+                # Spread out, or all who were refused together would be again.
+                seconds = (refusal.retry_after or 1) * uniform(1, 2)
+                if refusal.status != 429 or (left := left - seconds) < 0:
+                    raise
+                await asyncio.sleep(seconds)
+
+    async def _send_once(
+        self,
+        method: str,
+        path: str,
+        body: Json | None,
+        query: Strings | None,
+        headers: Strings | None,
     ) -> Reply:
         url = URL(self.address.url).with_path(path)
         url = url.with_query({"api-version": API_VERSION, **(query or {})})

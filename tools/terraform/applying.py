@@ -16,11 +16,13 @@ from tools.cli.documents import Json, at
 from tools.cli.failure import Failure, Refusal
 from tools.cli.plans import ONLY_IF_NEW
 from tools.cli.watch import NotSucceeded, succeed
+from tools.terraform import conflicts, requests
 from tools.terraform import pool as pools
-from tools.terraform import requests
 from tools.terraform.configuration import timeout_seconds
 from tools.terraform.diagnostics import Diagnostics
-from tools.terraform.planning import UNFINISHED, import_hint, is_serving, revisions
+from tools.terraform.planned_state import UNFINISHED
+from tools.terraform.planning import import_hint
+from tools.terraform.pool import is_serving, revisions
 from tools.terraform.values import is_known
 
 GOES_ON = "The operation goes on, and the next apply joins it."
@@ -80,10 +82,18 @@ class Apply:
 
     async def _update(self, prior: Json, config: Json) -> None:
         pool = await self._existing(prior)
+        if why := (
+            await conflicts.retirement(self.api, pool)
+            or conflicts.unwanted_operation(pool, prior, config)
+            or conflicts.drift(pool, prior, config)
+        ):
+            raise Failure(why)
         if creating := pool.operation("Create"):
             await succeed(self.api, creating["id"])
             pool = await self._existing(prior)
         update = await requests.update(self.api, pool, prior, config)
+        if update.joins:
+            await succeed(self.api, update.joins)
         if update.has_patch or at(pool.shown, "properties.provisioningState") in UNFINISHED:
             await succeed(self.api, await self.api.start("PATCH", pool.path, update.patch))
         if update.shrink:

@@ -1,58 +1,13 @@
-"""`terraform plan`: the state that an apply would leave, and Poolwright's own plan for it."""
-
-import json
+"""`terraform plan`: Poolwright's own plan for a block, as warnings and errors."""
 
 from tools.cli.client import Api
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
-from tools.cli.failure import Refusal
 from tools.cli.terminal import counted
+from tools.terraform import conflicts, requests
 from tools.terraform import pool as pools
-from tools.terraform import requests
-from tools.terraform.attributes import SETTINGS, any_case
 from tools.terraform.diagnostics import Diagnostics
-from tools.terraform.values import UNKNOWN, is_known
-
-UNFINISHED = ("Creating", "Failed", "Canceled")  # An apply awaits or repairs such a pool.
-
-
-def another_pool(prior: Json, config: Json) -> list[str]:
-    """The attributes by which the block now names a different pool."""
-    return [
-        name
-        for name in ("cluster_id", "name")
-        if not (
-            is_known(config[name]) and any_case(config[name].strip("/"), prior[name].strip("/"))
-        )
-    ]
-
-
-def planned_state(prior: Json | None, config: Json) -> Json:
-    """Terraform takes the prior value for the stated one, where the two mean the same."""
-    planned = dict(config)
-    for attribute in SETTINGS:
-        stated, was = config[attribute.name], prior[attribute.name] if prior else UNKNOWN
-        if prior and was is not None and is_known(stated) and attribute.is_met(stated, was):
-            planned[attribute.name] = was if stated != "" else stated
-        elif stated is None:
-            planned[attribute.name] = attribute.empty if attribute.clears else was
-    planned["auto_scaling_enabled"] = config["auto_scaling_enabled"] or False
-    if prior is None:
-        count = UNKNOWN if config["node_count"] is None else config["node_count"]
-        return planned | {"id": UNKNOWN, "provisioning_state": UNKNOWN, "node_count": count}
-    stays_autoscaled = prior["auto_scaling_enabled"] and planned["auto_scaling_enabled"] is True
-    if prior["node_count"] is not None and (stays_autoscaled or config["node_count"] is None):
-        planned["node_count"] = prior["node_count"]
-    texts = prior["properties_json"], config["properties_json"]
-    if all(isinstance(text, str) for text in texts) and json.loads(texts[0]) == json.loads(
-        texts[1]
-    ):
-        planned["properties_json"] = texts[0]
-    kept = {"id", "provisioning_state", "cluster_id", "name"} - set(another_pool(prior, config))
-    planned |= {name: prior[name] for name in kept}
-    if planned != prior or prior["provisioning_state"] in UNFINISHED:
-        planned["provisioning_state"] = UNKNOWN
-    return planned
+from tools.terraform.values import is_known
 
 
 async def check_create(api: Api, config: Json, said: Diagnostics) -> None:
@@ -69,12 +24,28 @@ async def check_create(api: Api, config: Json, said: Diagnostics) -> None:
         said.add_findings(name, plan.body)
 
 
-async def check_update(api: Api, prior: Json, config: Json, said: Diagnostics) -> None:
+async def check_update(api: Api, prior: Json, config: Json, said: Diagnostics) -> bool:
+    """Whether the plan must show a change, even if every attribute is as stated."""
     name, pool = prior["name"], await pools.read(api, *pools.split_id(prior["id"]))
     if pool is None:
         said.fail(f"{name} has gone", "Plan again, with a refresh.")
-        return
-    update = await requests.update(api, pool, prior, config)
+        return False
+    if not is_known([config["cluster_id"], config["name"]]):
+        detail = "If it turns out to be another, the apply fails and destroys nothing."
+        said.warn(f"{name} is taken to stay the same pool", detail)
+    # Not an error, since a destroy begins with this plan too.
+    why = await conflicts.retirement(api, pool) or conflicts.unwanted_operation(pool, prior, config)
+    if why:
+        said.warn(f"{name} cannot be applied as it stands", why)
+    else:
+        await _describe_update(api, pool, prior, config, said)
+    return why is not None
+
+
+async def _describe_update(
+    api: Api, pool: pools.Pool, prior: Json, config: Json, said: Diagnostics
+) -> None:
+    name, update = prior["name"], await requests.update(api, pool, prior, config)
     plan = update.plan
     if plan["action"] == "Replace":
         fields = ", ".join(each["path"] for each in plan["changes"] if each["needsNewNodes"])
@@ -95,7 +66,7 @@ async def check_update(api: Api, prior: Json, config: Json, said: Diagnostics) -
         said.warn(f"{name} waits for its window", f"It opens at {opening}.")
     said.add_findings(name, plan)
     for each in plan["pending"]:
-        detail = "The apply waits for it. " if update.has_patch or update.shrink else ""
+        detail = "The apply may have to wait for it. " if update.has_patch or update.shrink else ""
         summary = (
             f"{name}: {each['kind']} {each['name']} is {'paused' if each['paused'] else 'open'}"
         )
@@ -115,7 +86,7 @@ async def check_destroy(api: Api, state: Json, said: Diagnostics) -> None:
     if state["drain_on_destroy"] is False:
         detail = "drain_on_destroy is false, so its machines go with whatever runs on them."
         said.warn(f"{name} will be deleted undrained", detail)
-    elif not pool.operation("Retire") and await is_serving(api, pool):
+    elif not pool.operation("Retire") and await pools.is_serving(api, pool):
         body = requests.retirement(state)
         plan = await api.send("POST", f"{pool.path}/plan", body, query={"action": "retire"})
         said.add_findings(name, plan.body)
@@ -125,19 +96,6 @@ async def check_destroy(api: Api, state: Json, said: Diagnostics) -> None:
                 "drain_on_destroy = false."
             )
             said.fail(f"{name} cannot be retired", detail)
-
-
-async def is_serving(api: Api, pool: pools.Pool) -> bool:
-    return any(each["state"] == "Active" for each in await revisions(api, pool))
-
-
-async def revisions(api: Api, pool: pools.Pool) -> list[Json]:
-    try:
-        return await api.all(f"{pool.path}/revisions")
-    except Refusal as refusal:
-        if refusal.status == 404 and refusal.code:
-            return []
-        raise
 
 
 def import_hint(id: str) -> str:

@@ -100,3 +100,16 @@ def part_of(has: Any, stated: Any) -> Any:
     is_id = isinstance(stated, str) and stated.lower().startswith("/subscriptions/")
     is_same = any_case(stated, str(has)) if is_id else has is None and not stated
     return stated if is_same else has
+
+
+async def is_serving(api: Api, pool: Pool) -> bool:
+    return any(each["state"] == "Active" for each in await revisions(api, pool))
+
+
+async def revisions(api: Api, pool: Pool) -> list[Json]:
+    try:
+        return await api.all(f"{pool.path}/revisions")
+    except Refusal as refusal:
+        if refusal.status == 404 and refusal.code:
+            return []
+        raise

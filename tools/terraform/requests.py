@@ -1,12 +1,12 @@
 """The requests that give a pool what a block states. What is not known yet is left out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tools.cli.changes import DEFAULT_COUNT, newest_version
 from tools.cli.client import Api
 from tools.cli.dialects import ARO, Cluster, Dialect, Size
-from tools.cli.documents import Json, merged, put
+from tools.cli.documents import Json, at, merged, put
 from tools.cli.failure import Refusal
 from tools.terraform.attributes import SETTINGS, SIZE, Attribute
 from tools.terraform.configuration import other_properties, rollout_of
@@ -22,10 +22,13 @@ class Update:
     patch: Json
     plan: Json  # The API's, of that patch.
     shrink: Json | None = None  # Sent once the patch has succeeded.
+    joins: str | None = (
+        None  # An open replacement, which gives the new nodes that `force` asks for.
+    )
 
     @property
     def has_patch(self) -> bool:
-        return bool(self.patch["properties"]) or "tags" in self.patch
+        return bool(self.patch["properties"]) or "tags" in self.patch or _forces(self.patch)
 
 
 async def creation(api: Api, cluster: Cluster, config: Json) -> Json:
@@ -40,10 +43,7 @@ async def creation(api: Api, cluster: Cluster, config: Json) -> Json:
 
 async def update(api: Api, pool: Pool, prior: Json, config: Json) -> Update:
     """It states what differs from the backend, so it joins an operation that already does that."""
-    dialect, rollout = pool.cluster.dialect, rollout_of(config)
-    consent = {"rollout": rollout} if rollout is not None and is_known(rollout) else {}
-    if config["rollout"] is not None and not consent:
-        consent = {"rollout": {}}
+    dialect = pool.cluster.dialect
     differing = {
         a: config[a.name] or a.empty if a.clears else config[a.name]
         for a in SETTINGS
@@ -56,22 +56,44 @@ async def update(api: Api, pool: Pool, prior: Json, config: Json) -> Update:
     body = merged(body, {"properties": _changed(pool.actual["properties"], gone, others)})
     now = dialect.size(pool.actual)
     size = _size(config, now)
+    is_lower = bool(size and not size.bounds and (size.count or 0) < (now.count or 0))
+    # ARO HCP has no other way to shrink with a drain.
+    consent = _consent(config, may_force=not _was_forced(prior) or (is_lower and dialect is ARO))
+    joins = None
+    if _forces(consent) and (replacing := pool.operation("Replace")):
+        consent, joins = _consent(config, may_force=False), replacing["id"]
 
     async def planned(size: Size | None) -> Update:
         is_same = size and (size.bounds or size.count) == (now.bounds or now.count)
         patch = merged(dialect.patch(pool.shown, size=None if is_same else size, **settings), body)
-        patch |= consent if patch != {"properties": {}} else {}
+        patch |= consent if patch != {"properties": {}} or _forces(consent) else {}
         return await _planned(api, pool, patch, gone.keys() - others.keys())
 
     whole = await planned(size)
-    is_lower = size and not size.bounds and (size.count or 0) < (now.count or 0)
     replaces = whole.plan["action"] == "Replace" or any(
         each["joins"] and each["kind"] == "Replace" for each in whole.plan["pending"]
     )
     if not (size and is_lower and consent) or replaces:  # A new revision is made at the new size.
-        return whole
+        return replace(whole, joins=joins)
     rest = await planned(Size(now.count))
-    return Update(rest.patch, rest.plan, {"count": size.count} | consent)
+    return Update(rest.patch, rest.plan, {"count": size.count} | consent, joins)
+
+
+def _consent(config: Json, *, may_force: bool) -> Json:
+    """`force` counts in the apply that adds it, or every later edit would replace the pool."""
+    if config["rollout"] is None:
+        return {}
+    rollout = rollout_of(config)
+    stated = rollout if rollout is not None and is_known(rollout) else {}
+    return {"rollout": {key: v for key, v in stated.items() if may_force or key != "force"}}
+
+
+def _was_forced(prior: Json) -> bool:
+    return bool(at(rollout_of(prior) or {}, "force"))
+
+
+def _forces(body: Json) -> bool:
+    return bool(at(body, "rollout.force"))
 
 
 async def _planned(api: Api, pool: Pool, patch: Json, dropped: set[str]) -> Update:

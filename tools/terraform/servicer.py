@@ -26,9 +26,11 @@ from tools.terraform.attributes import BLOCKS, OWN, SETTINGS, SIZE
 from tools.terraform.configuration import mistakes, timeout_seconds
 from tools.terraform.diagnostics import Diagnostics
 from tools.terraform.hcl import AZURERM_RESOURCE
-from tools.terraform.values import is_known, number
+from tools.terraform.planned_state import another_pool, planned_state
+from tools.terraform.values import UNKNOWN, is_known, number
 
 RESOURCE = "poolwright_node_pool"
+THROTTLED_SECONDS = 120  # Terraform works on ten pools at once, and they share ARM's budget.
 
 
 class Provider(ProviderServicer):  # type: ignore[misc]
@@ -59,6 +61,7 @@ class Provider(ProviderServicer):  # type: ignore[misc]
             stated = {f"POOLWRIGHT_{key.upper()}": value for key, value in config.items() if value}
             address = Address.of({**os.environ, **stated})
             self.api = Api(address, SignIn(address))
+            self.api.throttled_seconds = THROTTLED_SECONDS
             self.api.reason = os.environ.get("POOLWRIGHT_REASON") or "Terraform"
         return response
 
@@ -101,17 +104,17 @@ class Provider(ProviderServicer):  # type: ignore[misc]
 
     async def PlanResourceChange(self, request: Any, context: Any) -> Any:
         prior, config = _decoded(request.prior_state), _decoded(request.config)
-        planned = config and planning.planned_state(prior, config)
+        planned = config and planned_state(prior, config)
         response = pb.PlanResourceChange.Response(planned_state=_encoded(planned))
-        moved = planning.another_pool(prior, config) if prior and config else []
+        moved = another_pool(prior, config) if prior and config else []
         response.requires_replace.extend(map(_path, moved))
         with _reporting(response, "Poolwright refuses the plan") as said:
             if prior is None:
                 await planning.check_create(self.api, config, said)
             elif config is None or moved:
                 await planning.check_destroy(self.api, prior, said)
-            else:
-                await planning.check_update(self.api, prior, config, said)
+            elif await planning.check_update(self.api, prior, config, said):
+                response.planned_state.CopyFrom(_encoded(planned | {"provisioning_state": UNKNOWN}))
         return response
 
     async def ApplyResourceChange(self, request: Any, context: Any) -> Any:
