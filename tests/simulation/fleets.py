@@ -214,7 +214,8 @@ class FleetWorld(logging.Handler):
     def _has_recovered(self, target):
         """By the backend's own retry, which leaves ours nothing to send."""
         cluster = next(cluster for cluster in self.clusters if cluster.id == target[0])
-        return cluster.pools[target[1]].state == "ready" and self._is_changed(*target)
+        state = getattr(cluster.pools.get(target[1]), "state", None)
+        return state == "ready" and self._is_changed(*target)
 
     def _open(self):
         return [op for op in self.seen.values() if op["open"]]

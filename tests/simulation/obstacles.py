@@ -128,6 +128,8 @@ class Obstacles:
                 self._kubernetes.is_outsiders_doing = False
 
         set_to(False)
+        if field == "joined":  # Its cordon has gone with it.
+            self._world.outsiders.cordoned.discard(found[1])
         self._mends.append(partial(set_to, True))
         return deed, found[1]
 
