@@ -256,8 +256,13 @@ class Catalog:
         try:
             await self._store.commit(records)
         except Conflict:
-            for record in records if len(records) > 1 else ():
-                await self._store_each([record])
+            if len(records) > 1:
+                for record in records:
+                    await self._store_each([record])
+            elif isinstance(pool := records[0], PoolRecord) and pool.etag is None:
+                # The cluster is about to count as listed, so this pool must have some record.
+                with suppress(NewerFormat):
+                    await transact(self._services, pool.partition, partial(_put_if_absent, pool))
 
 
 def _from_memory(provider: Provider, error: BackendError, what: str) -> Finding:
@@ -274,8 +279,8 @@ def _observe(record: PoolRecord, live: Observed | None, now: datetime) -> None:
     record.observe(live, now)
 
 
-async def _put_if_absent(record: ClusterRecord, transaction: Transaction) -> None:
-    if await transaction.find(ClusterRecord, record.id) is None:
+async def _put_if_absent(record: Record, transaction: Transaction) -> None:
+    if await transaction.find(type(record), record.id) is None:
         transaction.put(record)
 
 

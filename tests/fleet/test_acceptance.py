@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from shared.store.protocol import Conflict
 from tests.support.fleets import NEW, WEB, Rollout
 from tools.simulator.faults import Fault
 
@@ -156,3 +157,23 @@ async def test_from_plan_holds_to_the_body_and_the_targets(estate, world, fleet)
     assert [reply.status for reply in (other_body, no_plan, other_targets)] == [409] * 3
     assert "maxFailures" in other_body.error["message"]
     await (await fleet.start(body)).ends()
+
+
+async def test_a_pool_whose_first_record_loses_its_commit_is_still_a_target(
+    estate, world, monkeypatch
+):
+    await estate.add(2)
+    store, losses = world.host.app.services.store, [Conflict("web")] * 2
+    commit = store.commit
+
+    async def losing(puts, removes=()):
+        if losses and any(each.id == "pool:web" and "/c0" in each.partition for each in puts):
+            raise losses.pop()
+        await commit(puts, removes)
+
+    monkeypatch.setattr(store, "commit", losing)
+
+    fleet = await estate.start(estate.labelling())
+
+    await fleet.ends()
+    assert (losses, await fleet.states()) == ([], ["Succeeded"] * 2)

@@ -32,11 +32,12 @@ class Hazards:
         require, backend = world.referee.require, getattr(world.deployment.simulator, site.provider)
         site.kubernetes.before_removal, site.kubernetes.is_removing = lambda name: None, True
         backend.remove_cluster(site.cluster)
-        world.referee.has_lost_the_cluster = True
+        world.referee.has_lost_the_cluster = site.is_cluster_gone = True
         self._did("cluster made again", site.cluster.name)
         await asyncio.sleep(self._random.choice((40, 300)))
         site.kubernetes.stand_in = again = WatchedKubernetes(0, identity=2)
         site.cluster = backend.add_cluster("shop", nodes=again)
+        site.is_cluster_gone = False
         site.add_pool("web", 1)
         await asyncio.sleep(self._random.choice((40, 700)))
         reply = await world.deployment.send("GET", f"{site.path('web')}/revisions")

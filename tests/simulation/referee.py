@@ -83,7 +83,8 @@ class Referee(logging.Handler):
         running = self._world.open(public_name(pool))
         self.require(running, "order", f"{pool} was written with no operation open")
         if site.is_create(request):
-            self.require(pool not in site.cluster.pools, "nothing twice", f"{pool} created again")
+            is_new = pool not in site.cluster.pools or site.is_cluster_gone
+            self.require(is_new, "nothing twice", f"{pool} created again")
             self._highest_serial.pop(pool, None)
         before = self._may_lose_pods.get(pool)
         self._may_lose_pods[pool] = self._is_callers_own(request, running)

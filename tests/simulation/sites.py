@@ -64,6 +64,7 @@ class WatchedKubernetes(Kubernetes):
 class Site:
     def __init__(self, simulator, kubernetes):
         self.kubernetes = kubernetes
+        self.is_cluster_gone = False  # With its pools, until it is made again.
         self.released = set()  # Former revisions, which are now pools in their own right.
         self.cluster = getattr(simulator, self.provider).add_cluster("shop", nodes=kubernetes)
 
