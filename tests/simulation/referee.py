@@ -106,7 +106,10 @@ class Referee(logging.Handler):
     def _is_callers_own(self, request, running):
         if request.method == "DELETE":
             return any(op["kind"] == "Delete" for op in running)
-        asked = [self._world.wish_of(op) for op in running if op["kind"] == "Update"]
+        # The backend keeps a failed scale-down's count, and any plain write then finishes it.
+        pools = {op["pool"] for op in running if op["kind"] == "Update"}
+        failed = [o for o in self._seen.values() if o["status"] == "Failed" and o["pool"] in pools]
+        asked = [self._world.wish_of(op) for op in (*running, *failed) if op["kind"] == "Update"]
         count = self._site.count_in(request)
         return any(wish.count and wish.count == count for wish in asked)
 
