@@ -7,8 +7,9 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/poolwright demo
 
+# Many tests mostly wait, and the slowest come last, so there are three workers that share what is left.
 test: $(READY)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3 --dist worksteal
 
 quick: $(READY)
 	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet providers signin workloads)

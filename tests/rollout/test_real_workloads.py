@@ -14,10 +14,6 @@ HARD_SPREAD = {
 }
 
 
-def waits_for(code):
-    return lambda operation: operation["waitingCode"] == code
-
-
 async def test_a_database_a_long_job_and_a_pod_behind_a_webhook(shop, tmp_path):
     kube, database = shop.kube, Database(shop.kube)
     await database.start(await shop.node_names("web"))
@@ -39,13 +35,19 @@ async def test_a_database_a_long_job_and_a_pod_behind_a_webhook(shop, tmp_path):
         assert {"BudgetClosed", "UnfinishedWork"} <= {w["code"] for w in planned["warnings"]}
         rollout = await shop.replace(batchSize=1)
 
-        refused = (await rollout.until(waits_for("EvictionRefused")))["waitingFor"]
-        assert f'"{NAME}" denied the request: a backup is running' in refused
-        refusals.clear()
-
-        waiting = await rollout.until(waits_for("UnfinishedWork"))
-        assert worker["metadata"]["name"] in waiting["waitingFor"]
-        await kube.patch(worker, {"metadata": {"annotations": {"fake-kubelet/phase": "Succeeded"}}})
+        # Which comes first depends on where the scheduler has put the pods.
+        named = {
+            "EvictionRefused": f'"{NAME}" denied the request: a backup is running',
+            "UnfinishedWork": worker["metadata"]["name"],
+        }
+        while named:
+            waiting = await rollout.until(lambda operation: operation["waitingCode"] in named)
+            assert named.pop(waiting["waitingCode"]) in waiting["waitingFor"]
+            if waiting["waitingCode"] == "EvictionRefused":
+                refusals.clear()
+            else:
+                ended = {"annotations": {"fake-kubelet/phase": "Succeeded"}}
+                await kube.patch(worker, {"metadata": ended})
         await rollout.succeeds()
 
     assert (database.switchovers, seen.fewest_ready("db")) == (1, 2)
