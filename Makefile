@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test quick soak mutants oracle bench lint package
+.PHONY: demo test slow quick soak mutants oracle bench lint package
 
 demo: $(READY)
 	$(BIN)/poolwright demo
 
 # Many tests mostly wait, and the slowest come last, so there are three workers that share what is left.
 test: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
+
+slow: $(READY)
+	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
 
 quick: $(READY)
 	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet providers signin workloads)

@@ -24,6 +24,7 @@ CPU_SECONDS = 5
     ("cluster", "pool", "routes"),
     [("shop", "web", "--exclude-tag"), ("bank", "workers", "--include-tag")],
 )
+@pytest.mark.slow
 async def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(
     tmp_path, cluster, pool, routes
 ):

@@ -47,6 +47,7 @@ async def place(azure):
     return place
 
 
+@pytest.mark.slow
 async def test_two_instances_carry_one_out_undo_it_and_delete_it(azure, blobs, place):
     await azure.add_messaging(blobs)
     for _ in range(2):

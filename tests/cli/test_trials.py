@@ -112,6 +112,7 @@ async def test_conformance_names_what_a_wayward_backend_breaks(cli, world, shop,
     assert sorted(shop.cluster.pools) == ["system", "web"]
 
 
+@pytest.mark.slow
 async def test_conformance_names_each_habit_that_aks_turns_out_not_to_have(cli, shop, monkeypatch):
     overlay = properties.overlay
 

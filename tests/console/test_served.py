@@ -4,6 +4,7 @@ import re
 import shlex
 from contextlib import aclosing, asynccontextmanager
 
+import pytest
 from playwright.async_api import expect
 
 from tests.support.client import Client, eventually
@@ -72,6 +73,7 @@ async def test_a_pool_is_replaced_and_rolled_back(screen, tmp_path):
         await screen.shows("6 pods", "#revision-1")
 
 
+@pytest.mark.slow
 async def test_a_filtered_list_becomes_a_fleet_rollout_and_is_undone(screen, tmp_path):
     async with served(tmp_path, "--fleet", 6) as (console, client):
 

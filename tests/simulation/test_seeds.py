@@ -59,6 +59,7 @@ def test_200_seeds_meet_every_fault_and_request_and_break_no_promise():
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("plant", PLANTS)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught_by_a_seed_that_passes_without_it(plant):
     results = (run_seed(seed, plant) for seed in (TRIED_FIRST.get(plant, 1), *range(1, 1001)))
 
@@ -68,6 +69,7 @@ def test_a_planted_bug_is_caught_by_a_seed_that_passes_without_it(plant):
     assert not run_seed(caught.seed).broken
 
 
+@pytest.mark.slow
 def test_a_failure_prints_a_command_that_replays_it(capsys):
     assert main(["--plant", "no-look-before-resend"]) == 1
     lines = capsys.readouterr().out.splitlines()
@@ -80,6 +82,7 @@ def test_a_failure_prints_a_command_that_replays_it(capsys):
     assert verdict in replay.stdout.splitlines()
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_run_in_any_process_and_after_any_other_seed():
     seeds = range(1, 13)
     here = [run_seed(seed).trace for seed in reversed(seeds)]

@@ -1,11 +1,14 @@
 """An apply does what its plan showed, or nothing."""
 
+import pytest
+
 from tests.terraform.test_failures import operations
 from tests.terraform.test_life import BIG, SMALL, TIER
 from tests.terraform.tofu import QUICK
 from tools.simulator import Fault
 
 
+@pytest.mark.slow
 async def test_a_cluster_id_that_is_unknown_in_the_plan_destroys_nothing(tofu, shop):
     def declare(cluster_id, serial):
         source = f'resource "terraform_data" "x" {{ input = ["{cluster_id}", "{serial}"] }}'
@@ -33,6 +36,7 @@ async def test_a_saved_plan_does_not_undo_a_change_that_it_never_showed(tofu, sh
     assert shop.backend_size("web") == 5
 
 
+@pytest.mark.slow
 async def test_code_that_is_reverted_during_a_paused_rollout_is_no_success(tofu, shop):
     await tofu.adopt(shop, "web", SMALL, TIER)
     pausing = QUICK.replace("{", "{ pause_after_canary = true,")
@@ -46,6 +50,7 @@ async def test_code_that_is_reverted_during_a_paused_rollout_is_no_success(tofu,
     assert ("changes vm_size" in complaint, rollout["name"] in complaint) == (True, True)
 
 
+@pytest.mark.slow
 async def test_a_retired_pool_fails_an_apply_and_can_be_destroyed(tofu, shop):
     shop.add_existing("jobs", 1)
     await tofu.adopt(shop, "jobs")
@@ -57,6 +62,7 @@ async def test_a_retired_pool_fails_an_apply_and_can_be_destroyed(tofu, shop):
     assert "jobs" not in shop.cluster.pools
 
 
+@pytest.mark.slow
 async def test_force_replaces_the_pool_once(tofu, shop):
     forced = QUICK.replace("{", "{ force = true,")
     await tofu.adopt(shop, "web", TIER)

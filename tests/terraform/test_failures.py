@@ -1,5 +1,7 @@
 """No failure makes a later apply destroy a pool, and the state tells the truth."""
 
+import pytest
+
 from tests.support.client import eventually
 from tests.terraform.test_life import BIG, SMALL, TIER
 from tests.terraform.tofu import QUICK
@@ -44,6 +46,7 @@ async def test_a_failed_create_leaves_nothing_and_takes_nobodys_pool(tofu, world
     assert (tofu.instance, "theirs" in aks.cluster.pools) == (None, True)
 
 
+@pytest.mark.slow
 async def test_a_paused_rollout_fails_the_apply_and_is_joined_once_resumed(tofu, shop):
     await tofu.adopt(shop, "web", SMALL, TIER)
     tofu.declare(
@@ -64,6 +67,7 @@ async def test_a_paused_rollout_fails_the_apply_and_is_joined_once_resumed(tofu,
     assert shop.cluster.created == ["webr2"]
 
 
+@pytest.mark.slow
 async def test_a_rollout_that_rolls_back_fails_the_apply_with_the_reason(tofu, samples, shop):
     await tofu.adopt(shop, "web", SMALL, TIER)
     samples.shop_kubernetes.never_ready_on = lambda labels: "Standard_D8s_v5" in labels.values()

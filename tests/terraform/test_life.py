@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from tests.terraform.tofu import QUICK
 from tools.simulator.kubernetes import manifests
 
@@ -56,6 +58,7 @@ async def test_import_replace_roll_back_and_shrink(tofu, shop):
     assert (newest["kind"], shop.backend_size("web")) == ("Shrink", 2)
 
 
+@pytest.mark.slow
 async def test_on_aro_with_other_properties(tofu, bank):
     labels, other = (
         'node_labels = { "a.b/c" = "d" }',
@@ -96,6 +99,7 @@ async def test_blockers_and_mistakes_fail_the_plan(tofu, samples, shop):
     assert shop.cluster.created == []
 
 
+@pytest.mark.slow
 async def test_values_that_are_unknown_until_the_apply(tofu, shop):
     source = f'resource "terraform_data" "x" {{ input = "{shop.cluster.id}" }}'
     labels = 'node_labels = { run = "pre-${terraform_data.x.id}" }'
@@ -107,6 +111,7 @@ async def test_values_that_are_unknown_until_the_apply(tofu, shop):
     assert (await shop.properties("jobs"))["spotMaxPrice"] == 0.01
 
 
+@pytest.mark.slow
 async def test_the_exported_blocks_import_the_pool_unchanged(tofu, cli, shop):
     await (await shop.patch("web", tags={"a": 'b "${c}" %{d}\\ é'})).succeeds()
 
@@ -115,6 +120,7 @@ async def test_the_exported_blocks_import_the_pool_unchanged(tofu, cli, shop):
     assert (await tofu.settles()).actions == ["import"]
 
 
+@pytest.mark.slow
 async def test_a_moved_block_takes_a_pool_over_from_azurerm(tofu, mirror, shop):
     # OpenTofu starts the old provider for its schema alone, so ours can stand in for it.
     ours = mirror / ".terraform.d/plugins/registry.opentofu.org/poolwright/poolwright"
