@@ -7,12 +7,12 @@ READY := .venv/.ready
 demo: $(READY)
 	$(BIN)/poolwright demo
 
-# Many tests mostly wait, and the slowest come last, so there are three workers that share what is left.
+# The slowest tests come last, so the workers share what is left.
 test: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "not slow"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
 
 slow: $(READY)
-	$(BIN)/pytest -q -n 3 --dist worksteal -m slow
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 quick: $(READY)
 	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet providers signin workloads)

@@ -108,10 +108,18 @@ async def test_errors_on_ready_pods_stop_it_at_the_canary(world, small_shop, ser
         gate = Gate.model_validate(metric(query=query))
         return await read_gate(world.host.app.services.endpoints, gate, subject)
 
+    async def value_of(query, target):
+        """On a busy machine a scrape can time out, and there is no sample until the next."""
+
+        async def sampled():
+            return (await read(query, target)).value
+
+        return await eventually(sampled)
+
     # Prometheus takes seconds to start, so this one also judges the queries that we write.
     for matcher in ('="N"', "='N'", "=`N`", '=~"N"', "=~ `N|\\d`"):
         query = "sum(named{pool" + matcher.replace("N", "{{ target }}") + '}) # "{{other}}'
-        assert [(await read(query, name)).value for name in (ODD_NAME, "a.c")] == [7, 8], query
+        assert [await value_of(query, name) for name in (ODD_NAME, "a.c")] == [7, 8], query
     assert (await read("scalar(vector(0))")).answer is Answer.PASS
     assert (await read("1 / 0")).answer is Answer.FAIL
     assert (await read("0 / 0")).answer is Answer.NONE
