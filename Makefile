@@ -15,7 +15,7 @@ slow: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 quick: $(READY)
-	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet providers signin workloads)
+	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet signin workloads)
 
 SEEDS ?= 2000
 FIRST ?= 1

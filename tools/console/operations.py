@@ -28,7 +28,7 @@ PHASES = {
     "Retire": ("Preflight", "Draining", "Finishing"),
     "Prune": ("Preflight", "Draining", "Removing"),
 }
-UNDONE = ("Failed", "Canceled")
+ENDED_BADLY = ("Failed", "Canceled")
 FEW_NODES = 48  # Up to here, each node lists its pods. Beyond, it counts them.
 
 routes = web.RouteTableDef()
@@ -82,14 +82,14 @@ async def _is_last(page: Page, operation: Json) -> bool:
     moves = (
         each["name"]
         for each in (await page.part(reading))["value"]
-        if each["kind"] in ("Replace", "Retire", "Rollback") and each["status"] not in UNDONE
+        if each["kind"] in ("Replace", "Retire", "Rollback") and each["status"] not in ENDED_BADLY
     )
     return bool(next(moves, None) == operation["name"])
 
 
 def _phases(operation: Json) -> list[tuple[str, str]]:
     """Each with `done`, `now` or `ahead`. One that ended badly does not say how far it came."""
-    if operation["status"] in UNDONE:
+    if operation["status"] in ENDED_BADLY:
         return []
     current = operation["phase"]
     first = "Scheduled" if current == "Scheduled" else "Queued"

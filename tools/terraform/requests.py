@@ -22,9 +22,7 @@ class Update:
     patch: Json
     plan: Json  # The API's, of that patch.
     shrink: Json | None = None  # Sent once the patch has succeeded.
-    joins: str | None = (
-        None  # An open replacement, which gives the new nodes that `force` asks for.
-    )
+    joins: str | None = None  # An open replacement, which does what `force` asks for.
 
     @property
     def has_patch(self) -> bool:
