@@ -32,6 +32,10 @@ class Document(Model):
     def stored(self) -> Json:
         return self.to_json() | {"type": self.TYPE}
 
+    def duplicate(self) -> Self:
+        """Shares nothing with this one. Several times quicker than a deep `model_copy`."""
+        return self.model_validate(self.model_dump() | {"etag": self.etag})
+
     @classmethod
     def load(cls, stored: Json, etag: str) -> Self:
         if (version := stored["schemaVersion"]) > SCHEMA_VERSION:

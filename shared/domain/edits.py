@@ -6,6 +6,7 @@ from typing import Any
 from shared.domain.model import Json, Model
 
 Path = tuple[str, ...]
+_NESTED = (dict, list)
 
 
 class Edit(Model):
@@ -49,33 +50,41 @@ def stated(body: Json, shown: Json | None, *, whole: Container[Path], merge: boo
 
 
 def edited(document: Json, edits: Iterable[Edit]) -> Json:
-    result: Json = _copied(document)
-    for edit in edits:
-        *parents, key = edit.path
-        if edit.value is None:
-            holder = value_at(result, tuple(parents))
-            if isinstance(holder, dict):
-                holder.pop(key, None)
-            continue
-        holder = result
-        for parent in parents:
-            if not isinstance(holder.get(parent), dict):
-                holder[parent] = {}
-            holder = holder[parent]
-        holder[key] = _copied(edit.value)
-    return result
+    return with_values(document, [(edit.path, edit.value) for edit in edits])
 
 
 def without(document: Json, paths: Iterable[Path]) -> Json:
-    return edited(document, (Edit(path=path) for path in paths))
+    return with_values(document, [(path, None) for path in paths])
+
+
+def with_values(document: Json, values: Iterable[tuple[Path, Any]]) -> Json:
+    """A copy, with each value at its path. None removes the field."""
+    result: Json = _copied(document)
+    for path, value in values:
+        if value is None:
+            holder = value_at(result, path[:-1])
+            if isinstance(holder, dict):
+                holder.pop(path[-1], None)
+            continue
+        holder = result
+        for parent in path[:-1]:
+            if not isinstance(holder.get(parent), dict):
+                holder[parent] = {}
+            holder = holder[parent]
+        holder[path[-1]] = _copied(value) if isinstance(value, _NESTED) else value
+    return result
 
 
 def is_under(path: Path, parents: Container[Path]) -> bool:
     return any(path[:depth] in parents for depth in range(1, len(path) + 1))
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Json | list[Any]) -> Any:
     """Several times quicker than `deepcopy`, which was the largest cost of a request."""
-    if isinstance(value, dict):
-        return {key: _copied(member) for key, member in value.items()}
-    return [_copied(member) for member in value] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_copied(each) if isinstance(each, _NESTED) else each for each in value]
+    copy = value.copy()
+    for key, member in value.items():
+        if isinstance(member, _NESTED):
+            copy[key] = _copied(member)
+    return copy

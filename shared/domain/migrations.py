@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from shared.domain.edits import Edit, edited, value_at, without
+from shared.domain.edits import value_at, with_values, without
 from shared.domain.model import Json
 from shared.domain.waits import WaitCode
 
@@ -36,8 +36,8 @@ def _from_format_1(stored: Json) -> Json:
 
 def _moved(stored: Json, places: dict[str, str]) -> Json:
     paths = {tuple(old.split(".")): tuple(new.split(".")) for old, new in places.items()}
-    moves = (Edit(path=new, value=value_at(stored, old)) for old, new in paths.items())
-    return edited(without(stored, paths), moves)
+    moves = [(new, value_at(stored, old)) for old, new in paths.items()]
+    return with_values(without(stored, paths), moves)
 
 
 def _waiting_code(operation: Json) -> WaitCode | None:

@@ -36,6 +36,9 @@ class AcceptedRequest(Model):
     def with_changes(self, changes: Sequence[Change]) -> "AcceptedRequest":
         """The largest are left out whole, so that no recorded value is a part of the real one."""
         every = [RequestedChange.of(change) for change in changes]
+        whole = self.model_copy(update={"changes": every, "changes_omitted": 0})
+        if len(json.dumps(whole.to_json())) <= MAX_CHANGES_BYTES:
+            return whole
         sizes = [len(json.dumps(change.to_json())) for change in every]
         room, fitting = MAX_CHANGES_BYTES, set()
         for index in sorted(range(len(every)), key=sizes.__getitem__):

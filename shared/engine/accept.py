@@ -182,7 +182,7 @@ async def accept(
     async def find(transaction: Transaction) -> Record:
         """What was just seen in the backend, unless the record has moved on since."""
         stored = await transaction.find(type(seen), seen.id)
-        return stored if stored and stored.etag != seen.etag else seen.model_copy(deep=True)
+        return stored if stored and stored.etag != seen.etag else seen.duplicate()
 
     async def change(transaction: Transaction) -> Accepted:
         record = await find(transaction)

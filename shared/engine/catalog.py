@@ -56,7 +56,7 @@ class Catalog:
         if id.key not in self._refreshes:  # Requests that arrive together share one read.
             self._refreshes[id.key] = asyncio.create_task(self._refresh_cluster(id, record))
             self._refreshes[id.key].add_done_callback(lambda _: self._refreshes.pop(id.key))
-        return (await asyncio.shield(self._refreshes[id.key])).model_copy(deep=True)
+        return (await asyncio.shield(self._refreshes[id.key])).duplicate()
 
     async def read_pool(
         self, cluster: Cluster, name: str, *, force: bool = False, patient: bool = False

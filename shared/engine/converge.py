@@ -15,6 +15,7 @@ from datetime import timedelta
 
 from shared.domain.goals import Apply, Goal, Remove
 from shared.domain.next_move import REPAIR, Attempt, Comparison, Write, next_move
+from shared.domain.operations import Kind
 from shared.domain.outcomes import (
     GO_ON,
     LOST_REPLY,
@@ -50,6 +51,7 @@ THROTTLED = ("throttled", WaitCode.BACKEND_THROTTLED)
 STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: THROTTLED, Paced: THROTTLED}
 TRIES_OF_A_HANDLE = 3
 POOL_IN_ERROR_SECONDS = 300
+TRUST_ABSENCE_FOR = timedelta(seconds=1)
 
 
 async def converge(
@@ -67,7 +69,7 @@ async def converge(
     Without `may_send`, it follows what was already sent and ends Canceled if more is needed.
     Without `settle`, a pool that needs no write is good enough in any state.
     """
-    run = _Convergence(step, target, goal, slot or (target.name if target else ""))
+    run = _Convergence(step, target, goal, slot or (target.name if target else ""), _was_just_absent(step))
     try:
         outcome = await run.toward_goal(may_send, settle)
     except BackendError as error:
@@ -79,6 +81,14 @@ async def converge(
     if isinstance(outcome, Finish) and not (run.attempt and run.attempt.in_doubt(step.now)):
         step.operation.attempts.pop(run.slot, None)
     return outcome
+
+
+def _was_just_absent(step: Step) -> bool:
+    """A create's first look may be its request's. A backend refuses a create of what it has."""
+    operation, record = step.operation, step.record
+    if operation.kind is not Kind.CREATE or operation.attempts or record.observed:
+        return False
+    return record.observed_at is not None and abs(step.now - record.observed_at) < TRUST_ABSENCE_FOR
 
 
 async def await_lost_writes(step: Step) -> Wait | None:
@@ -114,6 +124,7 @@ class _Convergence:
     target: BackendPool | None
     goal: Goal
     slot: str
+    was_just_absent: bool
 
     @property
     def attempt(self) -> Attempt | None:
@@ -194,7 +205,8 @@ class _Convergence:
                 step.seen[None] = comparison.live
             return comparison
 
-        live = await backend.read_pool(step.cluster, target.name)
+        is_absent, self.was_just_absent = self.was_just_absent, False
+        live = None if is_absent else await backend.read_pool(step.cluster, target.name)
         if live and target.disowns(live):
             return self._leave_alone(target)
         step.seen[target.name] = live

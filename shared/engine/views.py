@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from shared.domain.edits import Edit, edited
+from shared.domain.edits import edited, with_values
 from shared.domain.goals import Apply
 from shared.domain.model import Json
 from shared.domain.operations import Kind, Operation
@@ -74,7 +74,7 @@ class View:
         surface, record = self.provider.surface, self.record
         shown = self.shown or {"properties": {}}
         if self.queue:
-            shown = edited(shown, [Edit(path=STATE, value=self._state())])
+            shown = with_values(shown, [(STATE, self._state())])
         kind = surface.cluster_type
         if isinstance(record, PoolRecord):
             kind = f"{kind}/{surface.pool_type}"

@@ -54,6 +54,7 @@ class HttpTransport:
         return aiohttp.ClientSession(
             # Unlimited, or calls that hang on one cluster would starve all the others.
             connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(),  # Each caller has a limit of its own.
             cookie_jar=aiohttp.DummyCookieJar(),
             # Or a POST with no body would claim to hold application/octet-stream.
             skip_auto_headers=["Content-Type"],

@@ -4,7 +4,7 @@ import asyncio
 import os
 import sqlite3
 import sys
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,9 +30,9 @@ def serve(
     ] = None,
 ) -> None:
     """Run the function app here, on SQLite. With no backend set, it starts the simulator too."""
-    from tools.local.serve import serve_forever
+    from tools.local.serve import new_event_loop, serve_forever
 
-    _run(serve_forever(port, data, azure=azure, fleet=fleet))
+    _run(serve_forever(port, data, azure=azure, fleet=fleet), new_event_loop)
 
 
 def simulate(
@@ -70,7 +70,9 @@ def demo() -> None:
     _run(run())
 
 
-def _run(main: Coroutine[Any, Any, None]) -> None:
+def _run(
+    main: Coroutine[Any, Any, None], new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None
+) -> None:
     from pydantic import ValidationError
 
     from shared.domain.documents import NewerFormat
@@ -78,7 +80,8 @@ def _run(main: Coroutine[Any, Any, None]) -> None:
 
     stop_on_signals()
     try:
-        asyncio.run(main)
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            runner.run(main)
     except KeyboardInterrupt:
         return
     except (ValidationError, Broken) as error:

@@ -17,6 +17,14 @@ from tools.local.host import local_host
 from tools.local.log_format import LogFormat
 
 
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":  # uvloop has no build for it.
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
+
+
 async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None = None) -> None:
     settings = Settings()
     for value in (settings.aks_url, settings.poll_seconds, settings.lease_seconds):

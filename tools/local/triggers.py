@@ -7,6 +7,7 @@ import azure.functions as func
 from azure.functions.servicebus import ServiceBusMessage
 from azure.functions.timer import TimerRequest
 
+from shared.domain.model import Json
 from shared.engine.logs import log_fault
 from shared.store.sqlite import SqliteStore
 from tools.local.bindings import Function, period_of
@@ -21,7 +22,13 @@ async def follow_feed(function: Function, store: SqliteStore) -> None:
     binding = function.binding
     feed = store.changes(binding["maxItemsPerInvocation"], binding["feedPollDelay"] / 1000)
     async for batch in feed:
-        await _survive(function.invoke(func.DocumentList(map(func.Document.from_dict, batch))))
+        await _survive(function.invoke(func.DocumentList(map(_document, batch))))
+
+
+def _document(stored: Json) -> func.Document:
+    document = func.Document()
+    document.data = stored  # `from_dict` would copy it twice, member by member.
+    return document
 
 
 async def tick(function: Function, period: float | None = None) -> None:

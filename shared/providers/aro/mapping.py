@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from shared.domain.edits import Edit, edited, value_at
+from shared.domain.edits import value_at, with_values
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
 from shared.domain.pools import Change, Mark, Observed, State
@@ -149,7 +149,7 @@ def creation(name: str, desired: Json, mark: Mark | None) -> Json:
         },
         "auto_repair": properties["autoRepair"],
     }
-    body = edited(body, (Edit(path=path, value=value) for path, value in values.items()))
+    body = with_values(body, values.items())
     return {"availability_zone": ""} | body | size(properties) | _changeable(properties, mark)
 
 
@@ -190,7 +190,7 @@ def _platform(answer: Json, owner: Cluster) -> Json:
     values["subnetId",] = values["subnetId",] or owner.observed.native["subnet"]
     values["enableEncryptionAtHost",] = value_at(answer, HOST_ENCRYPTION) == "enabled"
     values["osDisk", "diskType"] = value_at(answer, PERSISTENCE) == "ephemeral" and "Ephemeral"
-    return edited(DEFAULTS["platform"], (Edit(path=p, value=v) for p, v in values.items() if v))
+    return with_values(DEFAULTS["platform"], [(p, v) for p, v in values.items() if v])
 
 
 def _drain_timeout(answer: Json) -> Json:

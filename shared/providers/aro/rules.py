@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shared.domain.edits import Edit, Path, edited, is_under, leaves, stated, value_at, without
+from shared.domain.edits import Edit, Path, edited, is_under, leaves, stated, value_at, with_values, without
 from shared.domain.model import Json
 from shared.domain.nodes import NodeTemplate, Taint
 from shared.domain.operations import Operation
@@ -37,6 +37,7 @@ DEFAULTS: Json = {
         "osDisk": {"sizeGiB": 64, "diskStorageAccountType": "Premium_LRS", "diskType": "Managed"},
     },
 }
+_DEFAULT_VALUES = dict(leaves(DEFAULTS, (), ("properties",)))
 
 
 class AroRules:
@@ -80,12 +81,11 @@ class AroRules:
             e for e in edits if not (pool and e.restated) and (e.path, e.value) != (DRAIN, None)
         )
         after = edited(pool or new, kept)
-        defaults = dict(leaves(DEFAULTS, (), ("properties",)))
-        defaults[SUBNET] = cluster.observed.native["subnet"] or None
+        defaults = _DEFAULT_VALUES | {SUBNET: cluster.observed.native["subnet"] or None}
         if value_at(after, SCALING) is not None:
             defaults |= {(*SCALING, "min"): 0, (*SCALING, "max"): 0}
         missing = [path for path in defaults if value_at(after, path) in (None, "")]
-        after = edited(after, (Edit(path=path, value=defaults[path]) for path in missing))
+        after = with_values(after, [(path, defaults[path]) for path in missing])
         if labels := value_at(after, LABELS):
             after["properties"]["labels"] = label_list(label_map(labels))
         return after
