@@ -98,7 +98,7 @@ class RolloutState(Model):
 
     turn: Literal["wanted", "held"] | None = None
     edits: list[Edit] | None = None  # What the pool is now to become, once that is not the goal.
-    is_over: bool = False
+    is_over: bool = False  # This step has found its end, with nothing left to undo.
 
     def progress(self) -> Progress:
         drain, rolling = self.drain, self.rolling

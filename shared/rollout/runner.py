@@ -60,6 +60,7 @@ class Phases(Generic[R]):
         if step.operation.rollout is None:  # Its preflight found no need for new nodes.
             return await write_and_watch_nodes(access, step)
         run = self.run(step, access)
+        run.state.is_over = False  # A write in doubt has put off its end, which may now differ.
         try:
             outcome = await self._run_phases(run)
         except KubernetesUnavailable as error:

@@ -139,11 +139,12 @@ class KubernetesLink(Link, httpx2.AsyncBaseTransport):
         self._transport = kubernetes.transport()
 
     async def handle_async_request(self, request):
-        is_write = request.method != "GET"
+        # As writes, its 26 reviews would keep a rollout in Preflight until the faults stop.
+        is_write = request.method != "GET" and "accessreviews" not in request.url.path
         async with self.instance.calling(Service.KUBERNETES, is_write=is_write) as fate:
             if fate in APPLIED:
                 response = await self._transport.handle_async_request(request)
-                if is_write and "accessreviews" not in request.url.path:
+                if is_write:
                     self.deployment.note(
                         f"{self.instance.name} kubernetes {request.method} {request.url.path} "
                         f"{request.content.decode()} -> {response.status_code}"

@@ -241,3 +241,28 @@ async def test_no_operation_is_accepted_on_a_cluster_whose_first_record_was_not_
     database.commit = refuse_the_cluster_twice
 
     assert await stage.ending(await stage.create("jobs")) == "Succeeded"
+
+
+@on_both
+@in_virtual_time
+async def test_a_rollout_whose_failed_preflight_passes_later_is_still_undone_on_a_failure(kind):
+    """It cannot end while the increase is in doubt, and by then the blocker has gone."""
+    stage = Stage(kind)
+    stage.kubernetes.never_ready_on = lambda labels: SIZES[1] in labels.values()
+    stage.kubernetes.apply(manifests.budget("shop", max_unavailable=0))
+    losses = iter([Fate.CUT_OFF])
+    stage.weather.flight = lambda: 20
+    stage.weather.fate = lambda _, service, is_write: (
+        next(losses, Fate.FINE) if is_write and service is Service.BACKEND else Fate.FINE
+    )
+    deliveries, stage.weather.deliveries = stage.weather.deliveries, list
+    rollout = await stage.replace(healthTimeoutSeconds=40, onFailure="rollback")
+    stage.weather.deliveries = deliveries
+    await stage.patch("web", stage.site.count(3))
+    await stage.until(lambda: stage.operation(rollout)["rollout"]["isOver"])
+    stage.kubernetes.apply(manifests.budget("shop", max_unavailable=1))
+
+    assert await stage.ending(rollout) == "Failed"
+    assert stage.operation(rollout)["error"]["code"] == "WorkloadUnhealthy"
+    assert "webr2" not in stage.site.cluster.pools
+    assert not any(stage.marks())
