@@ -1,7 +1,7 @@
 """Keeps all workers together under a backend's request limit. `sharing.py` says who goes first.
 
 The bucket is one document. While it is well filled, a worker borrows a few tokens ahead, so that
-most calls cost no store write.
+most calls cost no store write. Below half, it borrows only for the rest of a step.
 """
 
 import asyncio
@@ -16,11 +16,12 @@ from uuid import uuid4
 from shared.domain.clock import Clock
 from shared.domain.coordination import Loan, ReadBudget
 from shared.providers.errors import Paced
-from shared.providers.sharing import HEAVY_USE, Bucket, Purpose, Spender
+from shared.providers.sharing import HEAVY_USE, OPERATION_FLOOR, Bucket, Purpose, Spender
 from shared.providers.sharing import Limit as Limit
 from shared.store.protocol import Conflict, Store
 
 TOKENS_PER_DRAW = 6
+REST_OF_A_STEP = 2  # Calls. A step that has made two is writing, and will make more.
 DRAW_TRIES = 5
 LOAN_LASTS = timedelta(minutes=10)
 # Borrowed tokens may be spent on top of a full bucket, so a `Limit` leaves this much room for them.
@@ -117,8 +118,14 @@ class Pacer:
             bucket.count_use(spender)
         budget.loans.pop(self._name, None)
         lent = sum(loan.tokens for loan in budget.loans.values())
-        is_scarce = budget.tokens - ahead < max(burst / 2, bucket.floor(spender))
-        if is_scarce or lent + ahead > burst * LOANS_PER_BURST:
+        if budget.tokens - ahead < max(burst / 2, bucket.floor(spender)):
+            is_mid_step = (
+                spender and spender.purpose is Purpose.STEP and spender.spent[bucket.limit]
+            )
+            if not is_mid_step or budget.tokens - REST_OF_A_STEP < OPERATION_FLOOR:
+                return None
+            ahead = REST_OF_A_STEP
+        if lent + ahead > burst * LOANS_PER_BURST:
             return None
         budget.tokens -= ahead
         budget.loans[self._name] = Loan(tokens=ahead, until=now + LOAN_LASTS)

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.virtual_time
 BACKEND_SECONDS = 8
 UNHINDERED_SECONDS = 25  # The backend's time, and a few polls.
 THROTTLED = {"code": "SubscriptionRequestsThrottled", "message": "Too many reads."}
+BUDGET = f"budget:{POOL_CALLS.name}"
 A_MOMENT = {"Retry-After": "1"}
 
 
@@ -214,3 +215,26 @@ async def test_the_stores_work_for_an_operation_does_not_grow_with_the_fleet():
     (small, _), (large, _) = await fleet(60), await fleet(180)
 
     assert large < 1.25 * small
+
+
+async def test_a_step_draws_once_for_all_its_later_calls_when_the_budget_is_low():
+    subscription = Subscription(clusters=1, instances=1)
+    (cluster,), draws = subscription.clusters, []
+    cluster.seconds = 0
+    await subscription.send("GET", f"{cluster.id}/agentPools")
+    database = subscription.deployment.database
+    while spare_calls(database) > POOL_CALLS.burst / 2:
+        await subscription.send("GET", f"{cluster.id}/agentPools/absent")
+    database.listeners.append(lambda bodies: draws.extend(b for b in bodies if b["id"] == BUDGET))
+    before = len(subscription.simulator.calls)
+
+    reply = await subscription.send("DELETE", f"{cluster.id}/agentPools/p0")
+    await subscription.duration(reply.operation)
+
+    assert sum("agentPools" in call.path for call in subscription.simulator.calls[before:]) == 4
+    assert len(draws) == 2
+
+
+def spare_calls(database):
+    budgets = (database.find(partition, BUDGET) for partition in database.partitions)
+    return next(budget.body["tokens"] for budget in budgets if budget)

@@ -4,7 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from shared.domain.edits import Edit, Path, edited, is_under, leaves, stated, value_at, with_values, without
+from shared.domain.edits import (
+    Edit,
+    Path,
+    edited,
+    is_under,
+    leaves,
+    stated,
+    value_at,
+    with_values,
+    without,
+)
 from shared.domain.model import Json
 from shared.domain.nodes import NodeTemplate, Taint
 from shared.domain.operations import Operation
