@@ -69,7 +69,9 @@ async def converge(
     Without `may_send`, it follows what was already sent and ends Canceled if more is needed.
     Without `settle`, a pool that needs no write is good enough in any state.
     """
-    run = _Convergence(step, target, goal, slot or (target.name if target else ""), _was_just_absent(step))
+    run = _Convergence(
+        step, target, goal, slot or (target.name if target else ""), _was_just_absent(step)
+    )
     try:
         outcome = await run.toward_goal(may_send, settle)
     except BackendError as error:
@@ -85,10 +87,12 @@ async def converge(
 
 def _was_just_absent(step: Step) -> bool:
     """A create's first look may be its request's. A backend refuses a create of what it has."""
-    operation, record = step.operation, step.record
-    if operation.kind is not Kind.CREATE or operation.attempts or record.observed:
+    if step.operation.kind is not Kind.CREATE or step.operation.attempts:
         return False
-    return record.observed_at is not None and abs(step.now - record.observed_at) < TRUST_ABSENCE_FOR
+    record = step.pool
+    if record.observed or record.revisions or record.observed_at is None:
+        return False
+    return abs(step.now - record.observed_at) < TRUST_ABSENCE_FOR
 
 
 async def await_lost_writes(step: Step) -> Wait | None:

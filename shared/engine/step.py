@@ -79,10 +79,10 @@ class Step:
             # Read after the operation, so that neither can be older than it.
             cluster = await transaction.get(ClusterRecord, CLUSTER_RECORD)
             step = cls(services, operation, cluster, await transaction.record_of(operation))
-            # Nor newer, through the work of a successor.
+            # Nor newer, through the work of a successor. A first step has no state to disagree.
             if operation.lease:
                 await step.confirm_lease()
-            else:
+            elif is_started:
                 stored = await services.store.read(Operation, operation.partition, operation.id)
                 step._require_ours(stored)
         except (Conflict, LeaseLost):
