@@ -46,6 +46,7 @@ class StoreLink(Link):
     async def commit(self, puts, removes=()):
         async with self.instance.calling(Service.STORE, is_write=True) as fate:
             if fate is Fate.CONFLICT:
+                self._session.catch_up((puts or removes)[0].partition)
                 raise Conflict("injected")
             if fate is Fate.FINE:
                 return await self._session.commit(puts, removes)

@@ -106,10 +106,14 @@ class MemoryStore:
             partition = (puts or removes)[0].partition
             try:
                 position = self._database.commit(puts, removes)
-            finally:  # The reply to a lost race carries a session token too.
-                self._reached[partition] = self._database.position(partition)
+            finally:
+                self.catch_up(partition)
             for document in puts:
                 document.etag = str(position)
+
+    def catch_up(self, partition):
+        """The reply to a lost race carries a session token too."""
+        self._reached[partition] = self._database.position(partition)
 
     async def all(self, kind, partition=None, skipped=None):
         return _load_each(kind, self._scan(kind, partition), skipped)

@@ -266,3 +266,25 @@ async def test_a_rollout_whose_failed_preflight_passes_later_is_still_undone_on_
     assert stage.operation(rollout)["error"]["code"] == "WorkloadUnhealthy"
     assert "webr2" not in stage.site.cluster.pools
     assert not any(stage.marks())
+
+
+@on_both
+@in_virtual_time
+async def test_a_delete_that_cuts_a_release_short_removes_the_revision_that_it_had_unmarked(kind):
+    stage = Stage(kind)
+    assert await stage.ending(await stage.replace()) == "Succeeded"
+    await asyncio.sleep(30)
+    writes = len(stage.deployment.simulator.writes())
+    stage.weather.fate = lambda _, service, is_write: (
+        Fate.DOWN
+        if service is Service.BACKEND and len(stage.deployment.simulator.writes()) > writes
+        else Fate.FINE
+    )
+    await stage.deployment.send("POST", stage.site.path("web") + "/release")
+    await stage.until(lambda: len(stage.deployment.simulator.writes()) > writes)
+
+    delete = await stage.delete("web")
+    del stage.weather.fate
+
+    assert await stage.ending(delete) == "Succeeded"
+    assert stage.site.family("web") == []
