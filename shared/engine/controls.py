@@ -80,6 +80,10 @@ async def request_cancel(
         # A running step saves its intent before it sends anything, and will then find this.
         if isinstance(record, PoolRecord):
             record.forget_prune(operation.id)
+        if operation.overtakes:  # The step that would send it is that of the rollout ahead.
+            head = await transaction.get(Operation, record.queue[0])
+            head.wake(transaction.now)
+            transaction.put(head)
         await queues.end(transaction, record, operation, canceled(why))
         return
     operation.controls.cancel = why

@@ -57,6 +57,6 @@ async def apply_increase(
 async def _next_increase(run: Run) -> Operation | None:
     for id in run.step.record.queue[1:]:  # An abort or a rollback may have gone ahead of it.
         queued = await run.step.services.store.read(Operation, run.operation.partition, id)
-        if queued and queued.overtakes:
+        if queued and queued.overtakes and queued.is_open:
             return queued
     return None

@@ -288,3 +288,27 @@ async def test_a_delete_that_cuts_a_release_short_removes_the_revision_that_it_h
 
     assert await stage.ending(delete) == "Succeeded"
     assert stage.site.family("web") == []
+
+
+@on_both
+@in_virtual_time
+async def test_an_increase_that_is_canceled_under_a_running_step_is_never_sent(kind):
+    stage = Stage(kind)
+    rollout = await stage.replace(pauseAfterCanary=True)
+    await stage.until(lambda: is_paused(stage.operation(rollout)))
+    await asyncio.sleep(60)
+    backend, increase = stage.deployment.backend, None
+
+    async def cancel_at_its_first_look(request):
+        stage.deployment.backend = backend
+        await stage.order(increase, "cancel")
+        return await backend(request)
+
+    increase = await stage.patch("web", stage.site.count(5))
+    stage.deployment.backend = cancel_at_its_first_look
+    assert await stage.ending(increase) == "Canceled"
+    await stage.order(rollout, "resume")
+
+    assert await stage.ending(rollout) == "Succeeded"
+    await asyncio.sleep(60)
+    assert len(stage.site.cluster.pools["webr2"].machines) == 2
