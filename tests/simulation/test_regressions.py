@@ -1,14 +1,16 @@
 """Faults that seeds have found, each staged directly, since seeds shift as the code changes."""
 
 import asyncio
+import json
 
 import pytest
 
 from shared.store.protocol import Conflict
 from tests.simulation.sites import SIZES, TIER, AksSite, AroSite, is_paused
 from tests.simulation.stage import Stage, in_virtual_time, on_both
+from tests.simulation.virtual_time import epoch
 from tests.simulation.weather import Fate, Service
-from tools.simulator.kubernetes import manifests
+from tools.simulator.kubernetes import Kubernetes, manifests
 from tools.simulator.wire import Response
 
 
@@ -312,3 +314,43 @@ async def test_an_increase_that_is_canceled_under_a_running_step_is_never_sent(k
     assert await stage.ending(rollout) == "Succeeded"
     await asyncio.sleep(60)
     assert len(stage.site.cluster.pools["webr2"].machines) == 2
+
+
+@on_both
+@in_virtual_time
+async def test_a_drain_that_finds_no_node_because_another_cluster_answers_has_not_ended(kind):
+    stage = Stage(kind)
+    stage.site.add_pool("spare", 2)
+
+    def swap(bodies):
+        if any(body.get("phase") == "Draining" and body["attempts"] for body in bodies):
+            stage.kubernetes.stand_in = Kubernetes(clock=epoch, identity=1)
+
+    stage.deployment.database.listeners.append(swap)
+    retire = await stage.deployment.send("POST", stage.site.path("web") + "/retire")
+    await stage.until(lambda: stage.kubernetes.stand_in)
+    await asyncio.sleep(60)
+
+    operation = stage.operation(retire)
+    assert (operation["phase"], operation["waitingCode"]) == ("Draining", "WrongCluster")
+
+
+@in_virtual_time
+async def test_a_canceled_rolling_update_whose_pods_cannot_go_back_keeps_its_surge(caplog):
+    stage = Stage(AksSite)
+    kubernetes, pool = stage.kubernetes, stage.site.cluster.pools["web"]
+    first, second = sorted(pool.machines)
+    kubernetes.cordon(second, True)
+    rollout = {"batchSoakSeconds": 0, "pauseAfterCanary": True, "healthTimeoutSeconds": 60}
+    body = {"instances": [first], "rollout": rollout}
+    update = await stage.deployment.send("POST", stage.site.path("web") + "/rollingUpdate", body)
+    await stage.until(lambda: is_paused(stage.operation(update)))
+    kubernetes.place(manifests.deployment("giant", cpu="64", node_selector=TIER), [first])
+
+    await stage.order(update, "cancel")
+    await asyncio.sleep(300)
+
+    assert is_paused(stage.operation(update))
+    assert "shop" in stage.operation(update)["waitingFor"]
+    assert len(pool.machines) == 3
+    assert "fault" not in [json.loads(message)["event"] for message in caplog.messages]

@@ -14,6 +14,7 @@ from shared.rollout.checks import autoscaled_pools, note_findings
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
 from shared.rollout.gates import DrainGates
+from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.removal import open_nodes
 from shared.rollout.run import Run
 from shared.workloads.drain.spec import (
@@ -67,6 +68,7 @@ def spec_for(
         canary=canary,
         one_batch=one_batch,
         rollback=run.is_going_back,
+        may_leave_pods=run.move.source is not None,
         receiving_grows=bool(target and target.size and target.size.bounds),
     )
 
@@ -118,6 +120,8 @@ async def drain_nodes(
         return held[0]
     if interrupted:
         return GO_ON
+    if isinstance(outcome, Drained):  # Another cluster would show no node to drain either.
+        await require_recorded_cluster(step.pool, await run.kubernetes())
     if isinstance(outcome, Reopen):
         return await _reopen(run, outcome)
     if isinstance(outcome, Soaked):

@@ -55,6 +55,7 @@ class DrainPlan:
         self._settings = spec.settings
         self._state = state.model_copy()
         self._state.started_at = state.started_at or now
+        self._state.opened_for = state.opened_for if spec.may_leave_pods else {}
         self._progress_at = state.progress_at or now
         self.tracker = DrainTracker(spec, self._state, snapshot, now)
         self._batches = Batches(spec, self.tracker)
@@ -71,7 +72,7 @@ class DrainPlan:
         tracker.settle()
         if not state.batch_open:
             return self._between_batches()
-        if self._spec.rollback:
+        if self._spec.rollback and self._spec.may_leave_pods:
             out_of_time = self._is_late(now) or self._unhealthy(now) is not None
             if self._cordons.review(now, out_of_time=out_of_time):
                 self._progress_at = now

@@ -19,6 +19,7 @@ class DrainSpec:
     canary: bool = True  # One node at a time, until a moved pod is Ready on a receiving node.
     one_batch: bool = False  # Every leaving node at once, whatever the settings' batch size.
     rollback: bool = False  # No soak or pause; broken pods go first, from every leaving node.
+    may_leave_pods: bool = True  # For a rollback: a prune will come for those that stay.
     receiving_grows: bool = False  # For a rollback: an autoscaler may add receiving nodes.
 
 
