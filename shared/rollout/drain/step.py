@@ -120,13 +120,11 @@ async def drain_nodes(
         return held[0]
     if interrupted:
         return GO_ON
-    if isinstance(outcome, Drained):  # Another cluster would show no node to drain either.
-        await require_recorded_cluster(step.pool, await run.kubernetes())
     if isinstance(outcome, Reopen):
         return await _reopen(run, outcome)
     if isinstance(outcome, Soaked):
         return await gates.await_pass(outcome.since)
-    return gates.in_time_to_read(_next_after(run, outcome, stopped))
+    return gates.in_time_to_read(await _next_after(run, outcome, stopped))
 
 
 def _show_progress(run: Run) -> None:
@@ -140,7 +138,7 @@ async def _reopen(run: Run, outcome: Reopen) -> Outcome:
     return refused or Wait(outcome.reason, code=WaitCode.NO_ROOM, clock=WaitClock.DRAIN)
 
 
-def _next_after(
+async def _next_after(
     run: Run,
     outcome: Draining | CanaryDone | Stuck | Unhealthy | Drained,
     stopped: Callable[[Obstacle], Outcome] | None,
@@ -164,7 +162,8 @@ def _next_after(
         case Unhealthy(reason):
             problem = Problem(code="WorkloadUnhealthy", message=reason)
             return run.unhealthy(WaitCode.WORKLOAD_NOT_READY, problem)
-        case Drained():
+        case Drained():  # Another cluster would show no node to drain either.
+            await require_recorded_cluster(step.pool, await run.kubernetes())
             note_findings(run, [_left_behind(run, name) for name in run.state.drain.staying])
             return None
         case _:
