@@ -18,6 +18,7 @@ from shared.domain.rollout_settings import RolloutSettings
 
 # After a pool's name: the slot of the write that marks it and stops its autoscaler.
 STOP_AUTOSCALER = "/freeze"
+INCREASE = "/increase"  # The slot of a size increase that has overtaken the operation.
 
 
 class MoveState(Model):

@@ -1,6 +1,7 @@
 """Cancel, pause and resume. They only set an operation's controls: its own step obeys them."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 
 from shared.domain.accepted import MOST_ACCEPTED, Accepted
 from shared.domain.callers import Caller
@@ -11,6 +12,7 @@ from shared.domain.outcomes import Status, canceled
 from shared.domain.problems import conflict, not_found
 from shared.domain.records import PoolRecord, Record
 from shared.domain.requests import with_reason
+from shared.domain.rollout_state import INCREASE
 from shared.domain.waits import WaitCode
 from shared.engine import queues
 from shared.engine.policies import needs_another_approver, own_approval
@@ -58,6 +60,9 @@ async def cancel(
                 f"The {operation.kind} has been sent, and {surface.title} cannot take it back. "
                 "Wait for it to end."
             )
+    head = await _carrying_out(transaction, record, operation)
+    if head and _has_sent(head, operation, transaction.now):
+        raise conflict("The size has been sent, and cannot be taken back. Wait for it to end.")
     # These drop a rollout where it stands, and nothing else would put its pools in order.
     has_dropped = operation.kind in (Kind.DELETE, Kind.RELEASE) and (
         isinstance(record, PoolRecord) and record.is_mid_move
@@ -80,8 +85,7 @@ async def request_cancel(
         # A running step saves its intent before it sends anything, and will then find this.
         if isinstance(record, PoolRecord):
             record.forget_prune(operation.id)
-        if operation.overtakes:  # The step that would send it is that of the rollout ahead.
-            head = await transaction.get(Operation, record.queue[0])
+        if head := await _carrying_out(transaction, record, operation):
             head.wake(transaction.now)
             transaction.put(head)
         await queues.end(transaction, record, operation, canceled(why))
@@ -92,6 +96,22 @@ async def request_cancel(
     operation.note(transaction.now, "cancel", why)
     operation.wake(transaction.now)
     transaction.put(operation)
+
+
+async def _carrying_out(
+    transaction: Transaction, record: Record, operation: Operation
+) -> Operation | None:
+    """For an increase: the rollout that it has overtaken, whose steps send it."""
+    is_behind = operation.overtakes and operation.id in record.queue[1:]
+    return await transaction.get(Operation, record.queue[0]) if is_behind else None
+
+
+def _has_sent(head: Operation, increase: Operation, now: datetime) -> bool:
+    attempt = head.attempts.get(INCREASE)
+    under_way = head.rollout and head.rollout.increase.under_way
+    if not (attempt and under_way and under_way.startswith(increase.id)):
+        return False
+    return bool(attempt.handle or attempt.confirmed or attempt.in_doubt(now))
 
 
 async def pause(

@@ -8,7 +8,16 @@ from shared.domain.goals import ABORT, Apply
 from shared.domain.model import Json
 from shared.domain.next_move import Attempt
 from shared.domain.operations import Kind
-from shared.domain.outcomes import Finish, Outcome, Status, Wait, canceled, failed, succeeded
+from shared.domain.outcomes import (
+    LOST_REPLY,
+    Finish,
+    Outcome,
+    Status,
+    Wait,
+    canceled,
+    failed,
+    succeeded,
+)
 from shared.domain.pools import BackendPool, Observed, State
 from shared.domain.problems import Problem
 from shared.domain.records import PoolRecord, Record, Revision
@@ -46,6 +55,9 @@ async def write(step: Step) -> Outcome:
     if refusal := await check_write(step):
         return refusal
     target = step.record.active if isinstance(step.record, PoolRecord) else None
+    own = target.name if target else ""
+    if any(slot != own and each.in_doubt(step.now) for slot, each in operation.attempts.items()):
+        return LOST_REPLY  # It could not end now, and would forget how its own write had.
     outcome = await converge(step, target, operation.goal, may_send=not operation.controls.cancel)
     if isinstance(outcome, Wait) and operation.controls.cancel and target:
         attempt, live = operation.attempts.get(target.name), step.seen.get(target.name)

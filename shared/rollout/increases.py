@@ -8,13 +8,12 @@ from shared.domain.operations import Operation
 from shared.domain.outcomes import LOST_REPLY, Outcome, Status, Wait
 from shared.domain.pools import Size
 from shared.domain.records import Record
+from shared.domain.rollout_state import INCREASE
 from shared.engine import queues
 from shared.engine.converge import setback
 from shared.engine.transaction import Transaction
 from shared.providers.errors import BackendError
 from shared.rollout.run import Run
-
-INCREASE = "/increase"
 
 
 async def apply_increase(

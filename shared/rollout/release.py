@@ -54,7 +54,8 @@ async def _release(run: Run) -> Outcome:
         # Its mark may be gone because this operation has removed it.
         if live and live.mark in (None, mark):
             pool, size = BackendPool(revision.name, mark), revision.size if live.mark else None
-            run.edit_revision(revision.number, is_marked=False)  # Before the mark goes.
+            if live.mark:  # Before it goes. A pool without one may be someone else's.
+                run.edit_revision(revision.number, is_marked=False)
             outcome = await open_nodes(run, revision) or await resize(run, pool, size, marked=False)
             if outcome != succeeded():
                 return outcome

@@ -9,6 +9,7 @@ from shared.domain.pools import Observed, State
 from shared.domain.records import Revision
 from shared.domain.waits import WaitCode
 from shared.engine.converge import converge
+from shared.rollout.identity import require_recorded_cluster
 from shared.rollout.inventory import members
 from shared.rollout.proof import await_empty
 from shared.rollout.run import Run
@@ -44,7 +45,9 @@ async def open_nodes(run: Run, revision: Revision, *marks: NodeMark) -> Wait | N
     A node whose removal has been sent stays as it is: a pod that landed there would die with it.
     """
     step, kubernetes = run.step, await run.kubernetes()
-    nodes = [n for n in await run.nodes_of(revision.name) if unmarking(n, marks or NodeMark)]
+    if not (nodes := await run.nodes_of(revision.name)):  # As in any other cluster.
+        await require_recorded_cluster(step.pool, kubernetes)
+    nodes = [node for node in nodes if unmarking(node, marks or NodeMark)]
     if any(NodeMark.CORDON in our_marks(node) for node in nodes):
         live = await step.provider.backend.read_pool(step.cluster, revision.name)
         if live is None:

@@ -9,9 +9,10 @@ exchanged. Removing is only for a revision that is not retained.
 from shared.domain.operations import Kind, Phase
 from shared.domain.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, Status, Wait, succeeded
 from shared.domain.pools import Size
+from shared.domain.rollout_state import INCREASE
 from shared.domain.waits import WaitCode
 from shared.rollout.checks import survey_of
-from shared.rollout.increases import INCREASE, apply_increase
+from shared.rollout.increases import apply_increase
 from shared.rollout.replace import begin, finish, move
 from shared.rollout.run import Run
 from shared.rollout.runner import Phases

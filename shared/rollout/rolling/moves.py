@@ -4,9 +4,9 @@ from shared.domain.goals import Apply
 from shared.domain.operations import Phase
 from shared.domain.outcomes import Outcome, succeeded
 from shared.domain.pools import Size, State
+from shared.domain.rollout_state import INCREASE
 from shared.engine.converge import converge
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
-from shared.rollout.increases import INCREASE
 from shared.rollout.inventory import Member
 from shared.rollout.machines import await_removable, remove_machines, some_of
 from shared.rollout.removal import open_nodes

@@ -22,11 +22,11 @@ from shared.domain.outcomes import (
     succeeded,
 )
 from shared.domain.pools import Observed, Size
-from shared.domain.rollout_state import ShrinkState, Undo
+from shared.domain.rollout_state import INCREASE, ShrinkState, Undo
 from shared.domain.waits import Obstacle, WaitCode
 from shared.rollout.checks import note_findings, record_cluster, snapshot_or_blocker, survey_of
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
-from shared.rollout.increases import INCREASE, apply_increase
+from shared.rollout.increases import apply_increase
 from shared.rollout.inventory import Member, with_deallocated
 from shared.rollout.machines import (
     POOL_GONE,
