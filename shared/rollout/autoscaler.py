@@ -26,7 +26,7 @@ async def stop_source_autoscaler(run: Run) -> Wait | None:
         return Wait(reason, seconds=(rest - run.step.now).total_seconds())
     slot = source.name + STOP_AUTOSCALER
     if autoscales and not run.backend_took(slot):
-        state.autoscaler.count = len(await run.nodes_of(source.name))
+        state.autoscaler.count = await _machines_of(run, source)
     edits = run.rules.stop_autoscaling(state.autoscaler.count or 0) if autoscales else []
     goal, pool = Apply(edits=edits, marked=True), run.backend_pool(source)
     outcome = await converge(run.step, pool, goal, slot=slot)
@@ -39,6 +39,12 @@ async def stop_source_autoscaler(run: Run) -> Wait | None:
     else:
         run.note(f"Going on with {source.name} unmarked and as it is: {outcome.error}")
     return None
+
+
+async def _machines_of(run: Run, source: Revision) -> int:
+    """Either side may know of more. Too low a count would have machines removed undrained."""
+    nodes, live = await run.nodes_of(source.name), await run.read(run.backend_pool(source))
+    return max(len(nodes), int(live.native.get("machines", 0)) if live else 0)
 
 
 async def await_autoscaler_stop(run: Run, revision: Revision) -> Wait | None:

@@ -22,6 +22,7 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
     kubernetes = None
     try:
         kubernetes = await run.kubernetes()
+        run.cluster_uid = await kubernetes.cluster_uid()  # First, so that the snapshot proves it.
         return await read_cluster(run.step.provider, run.step.cluster, run.step.pool, kubernetes)
     except WrongCluster as error:
         return no_access(run.step.cluster, error)
@@ -34,7 +35,7 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
 
 async def record_cluster(run: Run) -> None:
     """From here to the last prune, no step acts on any other cluster."""
-    uid = await (await run.kubernetes()).cluster_uid()
+    uid = run.cluster_uid or await (await run.kubernetes()).cluster_uid()
 
     def record_uid(record: PoolRecord) -> None:
         record.kubernetes_uid = uid

@@ -28,6 +28,7 @@ class Run:
     step: Step
     access: KubernetesAccess
     has_checked_fit: bool = False  # In this very step.
+    cluster_uid: str | None = None  # From just before this step's preflight read the cluster.
     _kubernetes: Kubernetes | None = field(default=None, init=False)
 
     @property

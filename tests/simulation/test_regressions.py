@@ -354,3 +354,42 @@ async def test_a_canceled_rolling_update_whose_pods_cannot_go_back_keeps_its_sur
     assert "shop" in stage.operation(update)["waitingFor"]
     assert len(pool.machines) == 3
     assert "fault" not in [json.loads(message)["event"] for message in caplog.messages]
+
+
+@in_virtual_time
+async def test_stopping_an_autoscaler_keeps_a_machine_that_has_lost_its_node():
+    stage = Stage(AroSite)
+    pool = stage.site.cluster.pools["web"]
+    stage.site.cluster.edit_pool("web", **stage.site.autoscaler(1, 4))
+    rollout = await stage.replace(pauseAfterCanary=True)
+    await stage.until(lambda: stage.operation(rollout)["phase"] == "Provisioning")
+    stage.kubernetes.remove(max(pool.machines))
+
+    await stage.until(lambda: is_paused(stage.operation(rollout)))
+    await asyncio.sleep(60)
+
+    assert stage.site.bounds_of("web") is None
+    assert len(pool.machines) == 2
+
+
+@on_both
+@in_virtual_time
+async def test_the_cluster_that_is_recorded_is_the_one_that_the_preflight_saw(kind):
+    stage = Stage(kind)
+    stage.site.add_pool("spare", 2)
+
+    def swap_after_the_snapshot(instance, service, is_write):
+        if service is Service.KUBERNETES and is_write:  # Its trial of the marks.
+            stage.weather.fate = swap
+        return Fate.FINE
+
+    def swap(instance, service, is_write):
+        if service is Service.KUBERNETES and not is_write:
+            stage.kubernetes.stand_in = Kubernetes(clock=epoch, identity=1)
+        return Fate.FINE
+
+    stage.weather.fate = swap_after_the_snapshot
+    retire = await stage.deployment.send("POST", stage.site.path("web") + "/retire")
+    await asyncio.sleep(60)
+
+    assert stage.operation(retire)["waitingCode"] == "WrongCluster"

@@ -121,7 +121,7 @@ def pool(answer: Json, owner: Cluster) -> Observed:
         detail=f"{detail}, with {nodes} of {low if low == high else f'{low} to {high}'} nodes",
         error=failure if state is State.FAILED else None,
         mark=mark,
-        native={"id": answer["id"]},
+        native={"id": answer["id"], "machines": str(nodes)},
     )
 
 
