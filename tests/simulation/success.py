@@ -27,7 +27,7 @@ def shortfalls(world, operation, machines_at_start):
     elif len(pools) != 1:
         yield f"{len(pools)} serving pools"
     elif kind == "Shrink":
-        yield from _not_shrunk(world, wish, pools[0])
+        yield from _not_shrunk(world, operation, wish, pools[0])
     elif kind == "Rollback" and operation["rollout"]["move"]["endsRetirement"]:
         cordoned = (n["metadata"]["name"] for n in site.nodes_of(pools[0].name) if _is_cordoned(n))
         yield from (f"{node} cordoned" for node in cordoned if node not in world.outsiders.cordoned)
@@ -48,13 +48,17 @@ def _still_serving(world, operation, revisions):
     yield from _pods_left_behind(world.site, operation, revisions)
 
 
-def _not_shrunk(world, wish, pool):
+def _not_shrunk(world, operation, wish, pool):
     bounds = world.site.bounds_of(pool.name)
     if wish.machine in pool.machines:
         yield wish.machine
     if bounds and len(pool.machines) < bounds[0]:
         yield f"fewer machines than its minimum of {bounds[0]}"
     most = (wish.at_most or 0) + world.outsiders.machines_added
+    if operation["rollout"]["shrink"]["removing"]:  # An increase may have followed the removal.
+        later = (op for op in world.deployment.operations() if op["overtakes"])
+        after = (op for op in later if op["startTime"] > operation["startTime"])
+        most = max([most, *(world.wish_of(op).count or 0 for op in after)])
     if wish.at_most is not None and len(pool.machines) > max(most, *(bounds or (0,))[:1]):
         yield f"{len(pool.machines)} machines"
 
