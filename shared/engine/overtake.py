@@ -59,7 +59,9 @@ async def overtake(
     is_same = (size.bounds or size.count) == (reached.bounds or reached.count)
     goes_ahead = is_same or size.exceeds(reached)
     operation.overtakes = goes_ahead and head.rollout is not None
-    await _supersede_sizes(acceptance, operation, view.queue[1 if head.rollout else place :])
+    behind = view.queue[1 if head.rollout else place :]
+    superseded = [each for each in behind if operation.overtakes or not each.overtakes]
+    await supersede_sizes(acceptance, operation, superseded)
     if not operation.overtakes:
         await queues.join(transaction, view.record, operation, place if goes_ahead else None)
         return operation
@@ -72,7 +74,7 @@ async def overtake(
     return operation
 
 
-async def _supersede_sizes(
+async def supersede_sizes(
     acceptance: Acceptance, by: Operation, behind: Sequence[Operation]
 ) -> None:
     view, transaction = acceptance.view, acceptance.transaction
@@ -80,7 +82,7 @@ async def _supersede_sizes(
     rules, pool = view.provider.rules, view.shown or {}
     size_paths = [edit.path for edit in rules.resize(rules.size_of(pool))]
     for queued in behind:
-        if not isinstance(goal := queued.goal, Apply) or (queued.overtakes and not by.overtakes):
+        if not isinstance(goal := queued.goal, Apply):
             continue
         others = [
             edit

@@ -16,7 +16,10 @@ from shared.domain.rollout_state import STOP_AUTOSCALER, MoveState, RollingState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
+from shared.engine.overtake import supersede_sizes
 from shared.rollout.undoing import previous_revision, undone_by_rollback
+
+UNDONE_BEFORE_RELEASE = (Kind.ROLLING_UPDATE, Kind.SHRINK)
 
 
 class RollbackRequest(Input):
@@ -106,9 +109,14 @@ async def release(acceptance: Acceptance) -> Operation:
     acceptance.require_preconditions()
     operation = acceptance.operation(Kind.RELEASE)
     why = f"The pool is being released by operation {operation.id}."
+    owed = record.active_revision.size if record.is_mid_move else None
+    drops = any(op.rollout and op.kind not in UNDONE_BEFORE_RELEASE for op in view.queue[:1])
+    if drops and owed and owed.bounds:
+        # They would meet a stopped autoscaler, and then be undone when it is restored.
+        await supersede_sizes(acceptance, operation, [op for op in view.queue if not op.rollout])
     for earlier in reversed(view.queue):
         # A surge must be taken back, and no node opened while its machine is being deleted.
-        if earlier.kind in (Kind.ROLLING_UPDATE, Kind.SHRINK):
+        if earlier.kind in UNDONE_BEFORE_RELEASE:
             await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
             _take_over_autoscaler_stop(operation, earlier)

@@ -115,3 +115,20 @@ async def test_nodes_are_not_taken_for_unmarked_because_another_cluster_answers(
 
     assert await stage.ending(rollout) == "Succeeded"
     assert [marks_on(node) for node in stage.site.nodes_of("webr2")] == [[], []]
+
+
+@on_both
+@in_virtual_time
+async def test_a_release_that_restores_an_autoscaler_supersedes_the_sizes_ahead_of_it(kind):
+    stage = Stage(kind)
+    stage.site.cluster.edit_pool("web", **stage.site.autoscaler(2, 4))
+    rollout = await stage.replace(pauseAfterCanary=True)
+    await stage.until(lambda: is_paused(stage.operation(rollout)))
+    await asyncio.sleep(60)
+    decrease = await stage.patch("web", stage.site.bounds(1, 3))
+
+    release = await stage.deployment.send("POST", stage.site.path("web") + "/release")
+
+    assert [await stage.ending(each) for each in (decrease, release)] == ["Canceled", "Succeeded"]
+    assert "superseded its size" in stage.operation(decrease)["error"]["message"]
+    assert stage.site.bounds_of("web") == (2, 4)

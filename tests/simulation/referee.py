@@ -207,6 +207,8 @@ class Referee(logging.Handler):
         pods = [pod["metadata"]["name"] for pod in self._site.kubernetes.pods_on(node)]
         allowed = not pods or self._may_lose_pods.get(pool)
         self.require(allowed, "no pod lost", f"{node} was removed under {pods}")
+        if pods and not self._site.kubernetes.objects("PodDisruptionBudget"):
+            self._world.replicas.clear()  # A drain starts from however few pods are Ready.
         attachments = self._site.kubernetes.objects("VolumeAttachment")
         held = any(a["spec"]["nodeName"] == node and a["status"]["attached"] for a in attachments)
         allowed = not held or self._may_lose_pods.get(pool)
