@@ -50,7 +50,8 @@ async def test_a_database_a_long_job_and_a_pod_behind_a_webhook(shop, tmp_path):
                 await kube.patch(worker, {"metadata": ended})
         await rollout.succeeds()
 
-    assert (database.switchovers, seen.fewest_ready("db")) == (1, 2)
+    assert database.switchovers in (1, 2)  # Twice, if it has looked between two of the cordons.
+    assert seen.fewest_ready("db") == 2
     assert await shop.pools_running("db") == await shop.pools_running("web") == {"webr2"}
     assert [each["status"]["phase"] for each in await kube.pods("report")] == ["Succeeded"]
 
