@@ -2,7 +2,7 @@
 
 It commits before it answers, sends the create, polls until the pool is ready and commits the
 result. It is tuned: SQLite in WAL mode, synced at each commit as Poolwright's is, and workflows
-that start at once, since a DBOS queue would add a second of polling.
+that start at once, since a DBOS queue would add a second of polling. It has the same event loop.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ from contextlib import closing
 from typing import Any
 
 import aiohttp
+import uvloop
 from aiohttp import web
 from dbos import DBOS, SetWorkflowID
 
@@ -73,4 +74,4 @@ async def main(backend: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    uvloop.run(main(sys.argv[1]))

@@ -31,9 +31,10 @@ CAUGHT_BY = {
 
 # Only to save time. Any change to the code can move these, and then the search goes on from 1.
 TRIED_FIRST = {
-    "no-wait-for-lost-writes": 262,
-    "open-nodes-that-are-going": 401,
-    "proof-that-cannot-see": 353,
+    "no-wait-for-lost-writes": 63,
+    "open-nodes-that-are-going": 62,
+    "proof-that-cannot-see": 279,
+    "cluster-never-ends": 103,
 }
 
 
