@@ -194,7 +194,7 @@ class _Channel:
 def _eager(sender: "ServiceBusSender") -> "ServiceBusSender":
     """The SDK sleeps 50 ms after each frame that opens a link, though a read waits for the next.
 
-    It has no option for that, so this uses private names, of the version in requirements.txt.
+    It has no option for that, so this uses private names, and its version is pinned.
     """
     private: Any = sender
     create_handler = private._create_handler
