@@ -47,6 +47,16 @@ async def test_a_patched_pool_says_ready_for_a_moment_but_is_busy():
     assert body["node_drain_grace_period"]["unit"] == "minutes"
 
 
+async def test_an_outside_edit_of_another_field_does_not_finish_a_scaling_early():
+    bench = Bench()
+    await bench.send("PATCH", f"{bench.bank.path}/node_pools/workers", {"replicas": 5})
+    bench.wait(2)
+    bench.bank.edit_pool("workers", labels={"team": "blue"})
+    assert bench.bank.pool_body("workers")["status"]["current_replicas"] == 2
+    bench.wait()
+    assert bench.bank.pool_body("workers")["status"]["current_replicas"] == 5
+
+
 @pytest.mark.parametrize(
     "body", [{"subnet": "other"}, {"replicas": -1}, {"labels": {"a b": ""}}, {"size": 1}, []]
 )

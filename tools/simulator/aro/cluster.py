@@ -87,7 +87,8 @@ class AroCluster(Cluster[AroPool]):
         pool.fields = pool_fields.overlay(pool.fields, asked)
         if "version" in asked:
             self.replace_machines(pool, versions.split_id(self.version_id_in(asked))[0])
-        self.resize(pool, pool.wanted)
+        if not pool.working or asked.keys() & {"replicas", "autoscaling"}:
+            self.resize(pool, pool.wanted)
 
     def add_machine(self, pool: str) -> str:
         """Grow a pool by one machine, as the autoscaler would, and give the machine's name."""
