@@ -30,10 +30,13 @@ async def require_cluster_alive(step: Step) -> None:
 
 
 async def end_cluster(services: Services, known: ClusterRecord) -> ClusterRecord:
-    """Its pools go first, so that a crash half way leaves the end to be noticed again."""
+    """Its pools go first, so that a crash half way leaves the end to be noticed again.
+
+    It may be run again, for a request that was being accepted while it ran.
+    """
 
     def is_still_to_end(cluster: ClusterRecord) -> bool:
-        return not cluster.has_ended and not has_ended(known.observed, cluster.observed)
+        return not has_ended(known.observed, cluster.observed)
 
     async def end_pool(id: str, transaction: Transaction) -> None:
         cluster = await transaction.get(ClusterRecord, CLUSTER_RECORD)
@@ -51,9 +54,8 @@ async def end_cluster(services: Services, known: ClusterRecord) -> ClusterRecord
             transaction.put(cluster)
         return cluster
 
-    if not known.has_ended:
-        for record in await services.store.all(PoolRecord, known.partition):
-            await transact(services, known.partition, partial(end_pool, record.id))
+    for record in await services.store.all(PoolRecord, known.partition):
+        await transact(services, known.partition, partial(end_pool, record.id))
     return await transact(services, known.partition, end)
 
 

@@ -30,6 +30,7 @@ from shared.domain.outcomes import (
 from shared.domain.pools import BackendPool
 from shared.domain.problems import Problem, Rejected
 from shared.domain.waits import WaitCode
+from shared.engine.cluster_end import require_cluster_alive
 from shared.engine.step import Step
 from shared.providers.errors import (
     BackendError,
@@ -52,6 +53,7 @@ STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: THROTTLED, Paced: THROTTL
 TRIES_OF_A_HANDLE = 3
 POOL_IN_ERROR_SECONDS = 300
 TRUST_ABSENCE_FOR = timedelta(seconds=1)
+TRUST_THE_CLUSTER_FOR = timedelta(minutes=1)  # No cluster is deleted and made again so quickly.
 
 
 async def converge(
@@ -157,7 +159,11 @@ class _Convergence:
                 return move
             if not may_send:
                 return canceled(step.operation.controls.cancel or "Canceled.")
-            if outcome := await self._obstacle() or await self._send(move):
+            if outcome := await self._obstacle():
+                return outcome
+            if step.now - step.operation.start_time > TRUST_THE_CLUSTER_FOR:
+                await require_cluster_alive(step)
+            if outcome := await self._send(move):
                 return outcome
         reason = "The pool keeps changing between our read and our write."
         return Wait(reason, code=WaitCode.BACKEND_BUSY)

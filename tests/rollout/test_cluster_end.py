@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from shared.domain.records import ClusterRecord
+from tests.simulation.memory import MemoryStore
 from tests.simulation.virtual_time import epoch
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -75,3 +77,41 @@ async def test_an_outage_ends_nothing(either_small_shop):
     shop.world.simulator.inject(Fault(status=503, times=20))
 
     assert await shop.states() == {"web": "Retained", "webr2": "Active"}
+
+
+@pytest.mark.parametrize("write", ["delete", "scale", "create"])
+async def test_a_write_that_was_held_up_does_not_reach_the_new_cluster(either_small_shop, write):
+    shop = either_small_shop
+    method, *arguments = {
+        "delete": ["DELETE", "web"],
+        "scale": ["PUT" if shop.pools.provider == "aks" else "PATCH", "web", 1],
+        "create": ["PUT" if shop.pools.provider == "aks" else "POST", "jobs"],
+    }[write]
+    shop.world.simulator.inject(Fault(method, status=503, times=None))
+    reply = await getattr(shop.pools, write)(*arguments)
+    await asyncio.sleep(10 * MINUTE)
+    delete_cluster(shop)
+    pools = make_again(shop)
+    shop.world.simulator.clear_faults()
+
+    await asyncio.sleep(10 * MINUTE)
+
+    assert (pools.backend_size("web"), pools.cluster.created) == (2, [])
+    operation = await reply.ended()
+    if pools.provider == "aks":  # On ARO HCP the new cluster has another path.
+        assert "Canceled: The cluster was deleted" in operation["events"][-1]["message"]
+
+
+async def test_a_write_that_is_stored_just_after_its_clusters_end_ends_too(either_small_shop):
+    shop = either_small_shop
+    method = "PUT" if shop.pools.provider == "aks" else "POST"
+    shop.world.simulator.inject(Fault(method, status=503, times=None))
+    reply = await shop.pools.create("jobs")
+    await asyncio.sleep(5 * MINUTE)
+    delete_cluster(shop)
+    store = MemoryStore(shop.world.deployment.database)
+    (record,) = await store.all(ClusterRecord)
+    record.has_ended = True  # By a worker that had listed the pools before the create was stored.
+    await store.commit([record])
+
+    assert (await reply.ended(10 * MINUTE))["status"] == "Canceled"
