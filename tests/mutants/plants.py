@@ -10,7 +10,7 @@ from shared.engine import catalog, clocks, cluster_end
 from shared.engine.converge import _Convergence
 from shared.kubernetes.client import Kubernetes
 from shared.providers.errors import Unanswered
-from shared.rollout import proof, release, removal, run
+from shared.rollout import release, removal
 from tests.mutants.rewriting import rewritten
 from tests.simulation.memory import Database
 
@@ -58,17 +58,6 @@ def open_nodes_that_are_going():
     return _everywhere("is_being_removed", lambda *given: False, removal, release)
 
 
-def proof_that_cannot_see():
-    """Whatever cluster answers is believed, and a machine with no Node is taken to be empty."""
-
-    async def believe(*given):
-        return None
-
-    patches = _everywhere("require_recorded_cluster", believe, run)
-    patches.enter_context(patch.object(proof, "_without_a_node", lambda *given: None))
-    return patches
-
-
 def wait_without_a_clock():
     """A wait's own limit never runs out."""
     return patch.object(clocks, "_within_limit", lambda step, wait, limit: wait)
@@ -93,7 +82,6 @@ PLANTS = {
     "prune-without-proof": prune_without_proof,
     "no-wait-for-lost-writes": no_wait_for_lost_writes,
     "open-nodes-that-are-going": open_nodes_that_are_going,
-    "proof-that-cannot-see": proof_that_cannot_see,
     "wait-without-a-clock": wait_without_a_clock,
     "cluster-never-ends": cluster_never_ends,
 }
@@ -104,6 +92,21 @@ EDITS = {
         "rollout/test_clocks.py",
         "shared.kubernetes.client:Kubernetes.what_remains",
         ("if name in names:", "if False:"),
+    ),
+    "another-cluster-is-believed": (
+        "rollout/test_proof.py",
+        "shared.rollout.identity:require_recorded_cluster",
+        ("if is_at_rest or", "if True or"),
+    ),
+    "machine-without-a-node-is-empty": (
+        "rollout/test_proof.py",
+        "shared.rollout.proof:what_remains",
+        ("missing if revision.has_served else None", "None"),
+    ),
+    "late-write-reaches-a-new-cluster": (
+        "rollout/test_cluster_end.py",
+        "shared.engine.converge:_Convergence.toward_goal",
+        ("> TRUST_THE_CLUSTER_FOR", "> timedelta.max"),
     ),
     "machines-go-without-proof": (
         "capacity/test_shrink.py",

@@ -24,7 +24,6 @@ CAUGHT_BY = {
     "prune-without-proof": {"no pod lost"},
     "no-wait-for-lost-writes": {"nothing twice", "order", "no orphan"},
     "open-nodes-that-are-going": {"never opened"},
-    "proof-that-cannot-see": {"no pod lost", "success is true", "nothing left over"},
     "wait-without-a-clock": {"ends or pauses"},
     "cluster-never-ends": {"nothing inherited"},
 }
@@ -33,7 +32,6 @@ CAUGHT_BY = {
 TRIED_FIRST = {
     "no-wait-for-lost-writes": 63,
     "open-nodes-that-are-going": 62,
-    "proof-that-cannot-see": 279,
     "cluster-never-ends": 103,
 }
 
