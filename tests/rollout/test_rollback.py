@@ -86,6 +86,21 @@ async def test_the_old_pool_autoscales_again_while_it_receives_the_pods(either_s
     assert (either_small_shop.bounds("web"), either_small_shop.bounds("webr2")) == ((1, 5), None)
 
 
+async def test_an_old_pool_that_has_to_grow_first_still_loses_our_mark(either_small_shop):
+    shop = either_small_shop
+    await (await shop.replace()).succeeds()
+    shop.cluster.edit_pool("web", **{"count" if shop.pools.provider == "aks" else "replicas": 1})
+    shop.cluster.hold("web")
+    rollback = await shop.pools.post("web", "rollback")
+    await rollback.until(lambda operation: "accepted the update of web" in str(operation))
+
+    shop.cluster.release()
+
+    await rollback.succeeds()
+    assert len(await shop.node_names("web")) == 2
+    assert "poolwright" not in str(shop.cluster.pools["web"].fields)
+
+
 async def test_a_rollback_does_not_soak_and_can_itself_be_rolled_back(small_shop):
     shop, slow = small_shop, {"rollout": {"batchSoakSeconds": 3600, "pauseAfterCanary": True}}
     await (await shop.replace()).succeeds()

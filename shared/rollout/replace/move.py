@@ -108,6 +108,8 @@ async def _reopen(run: Run) -> Outcome | None:
             return grown
     elif size.bounds:  # The pods may need its autoscaler, but do not wait for it. Finish does.
         await resize(run, pool, size, slot=RESTORE_AUTOSCALER)
+    # It has grown. Finish would take that write's attempt for its own, and never send.
+    operation.attempts.pop(target.name, None)
     return _await_ready(run, nodes, min(size.count, 1))
 
 
