@@ -8,6 +8,7 @@ from tests.simulation.sites import TIER
 from tools.simulator.kubernetes import manifests
 
 UNTOUCHABLE = ("trainer", "bare")
+MOVING = ("Provisioning", "Draining")
 
 
 class Obstacles:
@@ -53,7 +54,9 @@ class Obstacles:
         return "unfinished work", node
 
     async def _bare_pod(self):
-        if node := await self._past_preflight():
+        """Mostly once the drain has begun: the check of the new nodes finds an earlier one."""
+        phases = ("Draining",) if self._random.random() < 0.7 else MOVING
+        if node := await self._past_preflight(phases):
             self._add(manifests.pod("bare", node=node))
             return "a bare pod", node
         return None
@@ -81,7 +84,7 @@ class Obstacles:
             "node_selector": {manifests.HOSTNAME: node},
             "tolerations": [{"operator": "Exists"}],
         }
-        await self._when(lambda body: body.get("phase") in ("Provisioning", "Draining"))
+        await self._when(lambda body: body.get("phase") in MOVING)
         if not self._kubernetes.pods_on(node):
             return None
         self._kubernetes.place(app := manifests.deployment("agent", **place), [node])
@@ -143,9 +146,9 @@ class Obstacles:
         pools = (r["name"] for r in self._world.revisions("web") if r["state"] == state)
         return next(((pool, node) for pool in pools for node in self._machines(pool)), None)
 
-    async def _past_preflight(self):
+    async def _past_preflight(self, phases=MOVING):
         """A node that still has a pod, so that no proof of emptiness can have been taken."""
-        await self._when(lambda body: body.get("phase") in ("Provisioning", "Draining"))
+        await self._when(lambda body: body.get("phase") in phases)
         return next(filter(self._kubernetes.pods_on, reversed(self._machines("web"))), None)
 
     async def _when(self, is_awaited):
