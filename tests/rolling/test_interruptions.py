@@ -5,6 +5,9 @@ import asyncio
 import pytest
 
 from tools.simulator.faults import Fault
+from tools.simulator.kubernetes.api import Api
+from tools.simulator.kubernetes.errors import refusal
+from tools.simulator.kubernetes.manifests import ref
 
 pytestmark = pytest.mark.virtual_time
 
@@ -202,6 +205,32 @@ async def test_higher_autoscaling_bounds_overtake_it_and_hold_at_its_end(scaling
 
     await asyncio.sleep(600)
     await update.succeeds()
+    assert [web.backend()[key] for key in AUTOSCALER] == [True, 4, 9]
+    await web.assert_whole(4)
+
+
+@pytest.mark.parametrize("still_outdated", [True, False])
+async def test_bounds_that_overtake_a_preflight_cut_short_hold_at_its_end(
+    scaling_web, monkeypatch, still_outdated
+):
+    def unavailable(*_):
+        raise refusal(503, "ServiceUnavailable", "etcd has no leader")
+
+    web = scaling_web
+    await web.annotate(web.old[0])
+    with monkeypatch.context() as outage:
+        outage.setattr(Api, "_patch", unavailable)
+        update = await web.roll()
+        await update.waits_for("KubernetesUnavailable")
+        await (await web.pools.patch("web", minCount=4, maxCount=9)).succeeds()
+        await asyncio.sleep(1)  # The try that follows the increase fails too.
+    if not still_outdated:
+        note = {"metadata": {"annotations": {"poolwright/needs-update": None}}}
+        await web.kube.patch(ref("Node", web.old[0]), note)
+
+    await update.succeeds()
+
+    assert (web.old[0] in web.machines()) is not still_outdated
     assert [web.backend()[key] for key in AUTOSCALER] == [True, 4, 9]
     await web.assert_whole(4)
 

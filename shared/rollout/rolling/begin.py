@@ -55,13 +55,18 @@ async def begin_rolling(run: RollingRun) -> Outcome | None:
     await kubernetes.unmark(staying, NodeMark.AVOID)
     if not going:
         run.note("No instance needs an update.")
+        if rolling.size and run.state.increase.size:  # It left its bounds for our end.
+            run.enter(Phase.FINISHING, "Giving the pool its size.")
+            return None
         return run.conclude(succeeded())  # An earlier try may have noted a size.
     found = _findings(run, live.body, snapshot, going, len(everyone))
     if found.blockers:
         return blocked(found.blockers)
     note_findings(run, found.warnings)
 
-    rolling.size = Size(count=len(everyone), bounds=run.rules.size_of(live.body).bounds)
+    # An increase that came after an earlier try has stopped the autoscaler.
+    bounds = run.rules.size_of(live.body).bounds or (run.size.bounds if rolling.size else None)
+    rolling.size = Size(count=len(everyone), bounds=bounds)
     # GET must show this size, and not the surge or the stopped autoscaler.
     run.state.edits = run.rules.resize(rolling.size)
     await record_cluster(run)
