@@ -155,6 +155,8 @@ class _Convergence:
                 step.operation.attempts[self.slot] = adopted
                 continue
             move = next_move(comparison, self.attempt, step.now, step.services.pace.lease)
+            if isinstance(move, Finish) and self._may_yet_delete():
+                return LOST_REPLY
             if not isinstance(move, Write):
                 return move
             if not may_send:
@@ -167,6 +169,11 @@ class _Convergence:
                 return outcome
         reason = "The pool keeps changing between our read and our write."
         return Wait(reason, code=WaitCode.BACKEND_BUSY)
+
+    def _may_yet_delete(self) -> bool:
+        """A delete that is still on its way would strike the next pool of that name."""
+        attempt = self.attempt
+        return isinstance(self.goal, Remove) and bool(attempt and attempt.in_doubt(self.step.now))
 
     async def _track(self) -> Outcome | None:
         """Ask the handle. None when it has no more to say, and the pool must tell the rest."""
@@ -230,7 +237,9 @@ class _Convergence:
         comparison = await backend.look(step.cluster, target, live, goal, attempt)
         if attempt and comparison.write is None:
             # It has landed. Should it ever stop showing, someone else has changed it back.
-            attempt.doubt_until, attempt.confirmed = step.now, True
+            attempt.confirmed = True
+            if not isinstance(goal, Remove):  # Anyone's delete looks like ours.
+                attempt.doubt_until = step.now
         return comparison
 
     def _leave_alone(self, target: BackendPool) -> Finish:

@@ -76,6 +76,21 @@ async def test_a_create_whose_reply_was_lost_makes_one_pool(world, pools, loss):
     assert len(world.simulator.writes()) == 1
 
 
+async def test_a_lost_delete_cannot_land_on_the_next_pool_of_that_name(world, pools):
+    pools.add_existing("web")
+    late = world.lease_seconds / 2
+    world.simulator.inject(Fault("DELETE", land_after=late))
+    reply = await pools.delete("web")
+    await eventually(world.simulator.writes)
+    pools.cluster.remove_pool(pools.cluster.pools["web"])
+
+    await reply.succeeds()
+    pools.add_existing("web")
+    await asyncio.sleep(world.lease_seconds)
+
+    assert "web" in pools.cluster.pools
+
+
 async def test_a_lost_request_is_sent_again_only_after_a_lease(world, pools):
     world.simulator.inject(Fault(write_of(pools, "create"), drop="request"))
     reply = await pools.create("web")
