@@ -26,7 +26,8 @@ from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
 from shared.rollout.plan.rollback import read_previous
-from shared.rollout.requests import PruneRequest, RetireRequest, RollbackRequest, retire, shrink
+from shared.rollout.requests import PruneRequest, RetireRequest, retire, shrink
+from shared.rollout.rollback import RollbackRequest, rollback
 
 
 def routes(provider: Provider) -> Iterator[Route]:
@@ -186,7 +187,7 @@ async def _rollback(call: Call) -> Response:
         cluster = await call.cluster()
         view = await catalog.view(cluster, (await catalog.read_pool(cluster, call.pool)).record)
         retained = await briefly(partial(read_previous, view))
-    decide = partial(requests.rollback, request=request, retained=retained)
+    decide = partial(rollback, request=request, retained=retained)
     return answers.started(call, (await call.accept(decide)).operation)
 
 

@@ -25,8 +25,8 @@ from shared.engine.fleet_link import written_by
 from shared.engine.views import View
 from shared.fleet.change import write
 from shared.fleet.job import Job, Later, require_present
-from shared.rollout import requests
 from shared.rollout.plan.rollback import previous_revision, read_previous, undone_by_rollback
+from shared.rollout.rollback import RollbackRequest, rollback
 
 # Members of `rollout` that would hold a rollback up, or make more of it than it is.
 ONLY_FORWARD = ("window", "gates", "pauseAfterCanary", "force")
@@ -47,7 +47,7 @@ async def choose_undo(job: Job, acceptance: Acceptance, begun: TargetStart) -> O
     elif _is_retained(view.pool, target) and all(each.is_key for each in theirs):
         begun.has_more = True  # A revision does not hold every field.
         begun.written = await _edited_since(view, owed)
-        return await requests.rollback(acceptance, requests.RollbackRequest())
+        return await rollback(acceptance, RollbackRequest())
     elif owed:
         if theirs:
             message = f"Someone has changed {fields} since, so that stays. The rest is undone."

@@ -10,7 +10,7 @@ from shared.domain.operation.request import with_reason
 from shared.domain.pool.backend import Change, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.instances import Instance
-from shared.domain.pool.records import PoolRecord, RevisionState
+from shared.domain.pool.records import RevisionState
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
 from shared.domain.rollout.machines import RollingUpdate, ShrinkRequest
 from shared.domain.rollout.settings import RolloutSettings
@@ -18,69 +18,17 @@ from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
 from shared.engine import controls, queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
-from shared.engine.transaction import Transaction
 from shared.engine.views import View
 from shared.providers.protocol import Rules
-from shared.rollout.plan.rollback import open_changes, previous_revision, undone_by_rollback
-
-
-class RollbackRequest(Input):
-    rollout: RolloutSettings | None = None
 
 
 class PruneRequest(Input):
     revision: int | None = None
 
 
-async def rollback(
-    acceptance: Acceptance, request: RollbackRequest, retained: Json | None = None
-) -> Operation:
-    """`retained` is the pool that it returns to, if that could be read."""
-    view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
-    _require_pool(acceptance)
-    if earlier := view.open(Kind.ROLLBACK):
-        for later in view.queue[view.queue.index(earlier) + 1 :]:
-            if later.kind is Kind.RETIRE:
-                await _cancel_for(earlier, transaction, record, later)
-        return earlier
-    changes = undone_by_rollback(view, retained)
-    operation = acceptance.operation(
-        Kind.ROLLBACK, Apply(), changes=changes, rollout=request.rollout
-    )
-    settings = request.rollout or record.last_rollout or RolloutSettings()
-    operation.rollout = RolloutState(settings=settings)
-    if undone := open_changes(view):
-        head = view.queue[0]
-        # Should the rollout succeed before it sees the order, this then takes it back.
-        if head in undone and head.rollout and head.kind is Kind.REPLACE:
-            operation.rollout.move.target = record.active_revision.number
-            operation.rollout.move.original_removed = head.rollout.move.original_removed
-        await queues.join(transaction, record, operation, place=1)
-        for each in reversed(undone):
-            await _cancel_for(operation, transaction, record, each)
-        return operation
-
-    previous = previous_revision(record)
-    operation.rollout.move.target, operation.goal = (
-        previous.number,
-        Apply(edits=previous.differences),
-    )
-    await queues.cancel_prune(
-        transaction, record, previous, f"Operation {operation.id} rolls back to it."
-    )
-    await queues.join(transaction, record, operation, place=1 if view.queue else 0)
-    return operation
-
-
-async def _cancel_for(
-    rollback: Operation, transaction: Transaction, record: PoolRecord, undone: Operation
-) -> None:
-    await request_cancel(transaction, record, undone, f"Rolled back by operation {rollback.id}.")
-
-
 async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
     transaction, record = acceptance.transaction, acceptance.pool
-    _require_pool(acceptance)
+    require_pool(acceptance)
     states = [operation.rollout for operation in acceptance.view.queue if operation.rollout]
     in_use = {number for state in states for number in (state.move.source, state.move.target)}
     wanted = [r for r in record.revisions if request.revision in (None, r.number)]
@@ -135,7 +83,7 @@ async def release(acceptance: Acceptance) -> Operation:
 
 
 async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Operation:
-    _require_pool(acceptance)
+    require_pool(acceptance)
     acceptance.require_existing()
     acceptance.view.require_serving()
     acceptance.require_room()
@@ -170,7 +118,7 @@ def no_rolling_updates(provider: str) -> Rejected:
     return Rejected(400, "OperationNotSupported", message)
 
 
-def _require_pool(acceptance: Acceptance) -> None:
+def require_pool(acceptance: Acceptance) -> None:
     acceptance.require_ours()
     if not acceptance.pool.revisions:
         acceptance.require_existing()
