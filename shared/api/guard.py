@@ -1,6 +1,7 @@
 """What stands between the router and every handler: sign-in, rights, and errors in ARM's form."""
 
 import re
+from dataclasses import replace
 from uuid import uuid4
 
 from starlette.requests import Request
@@ -14,6 +15,7 @@ from shared.domain.callers import Caller, Role
 from shared.domain.documents import NewerFormat
 from shared.domain.problems import Problem, Rejected
 from shared.domain.spelling import closest, suggesting
+from shared.engine.catalog import Catalog
 from shared.engine.logs import log_fault
 from shared.providers.errors import BackendError, Refused, Throttled
 from shared.providers.pacer import spending_for
@@ -42,6 +44,8 @@ async def _admit(context: Context, route: Route, http: Request) -> Call:
     if route.path == "/health":
         return Call(context, http, b"", NOBODY, None)
     caller = await context.sign_in.identify(http.headers.get("authorization"))
+    if http.method == "GET" and "max-stale" in http.headers.get("cache-control", "").split(", "):
+        context = replace(context, catalog=Catalog(context.services, takes_any_age=True))
     call = Call(context, http, await http.body(), caller, route.provider)
     _authorise(call, "Operator" if route.writes else "Reader")
     if not route.is_upstream or set(PAGING) <= set(route.query):

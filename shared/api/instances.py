@@ -77,7 +77,8 @@ async def _view(call: Call) -> View:
 
 async def _of_pool(call: Call) -> Response:
     view, with_pods = await _view(call), call.flag("pods")
-    found = await instances(view, await _nodes(call, view.cluster))
+    asks_backend = not call.context.catalog.takes_any_age
+    found = await instances(view, await _nodes(call, view.cluster), asks_backend=asks_backend)
     if with_pods:
         await _add_pods(call, view.cluster, found)
     return answers.page_of(call, found, _key, Instance.to_json)

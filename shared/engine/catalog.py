@@ -50,13 +50,17 @@ class PoolReading:
 
 
 class Catalog:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, *, takes_any_age: bool = False) -> None:
+        """With `takes_any_age`, only a record that is known to be out of date is read again."""
+        self.takes_any_age = takes_any_age
         self._services = services
         self._store = services.store
         self._refreshes: dict[str, asyncio.Task[ClusterRecord]] = {}
 
     async def cluster(self, id: ClusterId, *, force: bool = False) -> ClusterRecord:
         record = await self._store.read(ClusterRecord, id.key, CLUSTER_RECORD)
+        if record and record.has_ended and self.takes_any_age:
+            raise not_found(str(id))
         if record and self._is_fresh(record) and not force:
             return record
         if id.key not in self._refreshes:  # Requests that arrive together share one read.
@@ -109,7 +113,8 @@ class Catalog:
         warnings = [] if warnings is None else warnings
         cluster, now, skipped = cluster_of(record), self._services.clock(), list[Skipped]()
         records = await self._store.all(PoolRecord, record.partition, skipped)
-        is_old = not record.pools_listed_at or now - record.pools_listed_at > FRESH_FOR
+        listed_at = record.pools_listed_at
+        is_old = not listed_at or (now - listed_at > FRESH_FOR and not self.takes_any_age)
         if is_old or any(self._has_moved_on(pool) for pool in records):
             try:
                 await self._list_pools(record)
@@ -189,6 +194,8 @@ class Catalog:
         return await transact(self._services, record.partition, read, [record])
 
     def _is_fresh(self, record: Record) -> bool:
+        if self.takes_any_age:
+            return record.observed is None or record.observed_at is not None
         if record.observed is None or record.observed_at is None:
             return False
         # A client may be polling the resource for the end of someone else's work.

@@ -8,6 +8,7 @@ from functools import cached_property
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Apply
+from shared.domain.operation.view import Standing
 from shared.domain.pool.edits import edited, with_values
 from shared.domain.pool.records import PoolRecord, Record
 from shared.domain.posture import size_to_show
@@ -37,12 +38,20 @@ class View:
     def open(self, kind: Kind) -> Operation | None:
         return next((operation for operation in self.queue if operation.kind is kind), None)
 
+    @property
+    def standing(self) -> Standing | None:
+        """What `provisioningState` does not tell, since the backend knows nothing of it."""
+        retiring = self.open(Kind.RETIRE)
+        if retiring and retiring.rollout and not retiring.rollout.undo:
+            return Standing.RETIRING
+        return Standing.RETIRED if self.pool.is_retired else None
+
     def require_serving(self) -> None:
         name = self.record.name
         if retiring := self.open(Kind.RETIRE):
             message = f"{name} is being retired by operation {retiring.id}; cancel that first."
         elif self.pool.is_retired:
-            message = f"{name} is retired; POST rollback to return it to service, or prune it."
+            message = f"{name} is retired; roll it back to return it to service, or prune it."
         else:
             return
         raise conflict(message, self.resource_id)
@@ -89,6 +98,8 @@ class View:
             kind = f"{kind}/{surface.pool_type}"
             shown = self.provider.rules.present(shown, self.etag)
         body = {"id": self.resource_id, "name": record.name, "type": kind, **shown}
+        if isinstance(record, PoolRecord) and self.standing:
+            body["standing"] = self.standing
         if record.system_data:
             body["systemData"] = record.system_data.model_dump(mode="json", exclude_none=True)
         return body | {"etag": f'"{self.etag}"'}

@@ -72,6 +72,7 @@ class Found:
             node_image_version=body["properties"].get("nodeImageVersion"),
             count=rules.size_of(body).count,
             provisioning_state=body["properties"].get("provisioningState"),
+            standing=view.standing or body["properties"].get("provisioningState"),
             open_operations=len(record.queue),
             retained_revisions=sum(r.state is RevisionState.RETAINED for r in record.revisions),
             prune_at=min(filter(None, prunes), default=None),
@@ -145,8 +146,8 @@ async def inventory(
     """With `wait`, the backends are asked first however many clusters there are."""
     listed, latest = await listing.known_clusters(services), await _latest_refresh(services)
     is_large = len(narrowed(listed, caller, None).clusters) > READ_ON_THE_SPOT
-    if is_large and latest and latest.listed_at and not wait:
-        listed.unlisted = latest.unlisted
+    if catalog.takes_any_age or (is_large and latest and latest.listed_at and not wait):
+        listed.unlisted = latest.unlisted if is_large and latest else listed.unlisted
         ours = narrowed(listed, caller, selector)
     else:
         listed = await listing.list_clusters(
@@ -159,7 +160,7 @@ async def inventory(
             if wait or r.unanswered or not listing.was_asked_since(r, since)
         ]
         await listing.read_pools(services, catalog, old, REQUEST_SECONDS)
-    if len(listed.clusters) > READ_ON_THE_SPOT:
+    if len(listed.clusters) > READ_ON_THE_SPOT and not catalog.takes_any_age:
         await ask_for_refresh(services, REST_PER_CLUSTER * len(listed.clusters))
     warnings = [*ours.unlisted, *(w for record in ours.clusters for w in _warnings_of(record))]
     pools = await pools_of(services, catalog, ours.clusters, warnings)

@@ -28,6 +28,7 @@ from shared.domain.fleet.rollout import (
 )
 from shared.domain.fleet.roster import HOLD_A_PLACE, Stage
 from shared.domain.fleet.schedule import Schedule
+from shared.domain.fleet.view import sums_of
 from shared.domain.notifications import Happening
 from shared.domain.operation.document import Kind, Operation, OperationKey
 from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, Status, Wait, WaitCode
@@ -96,10 +97,17 @@ async def _decide(started: range | None, transaction: Transaction, fleet: FleetR
     for number, was in schedule.woken.items():
         transaction.put(await _woken(transaction, fleet, number, was))
     if isinstance(outcome, Finish):
+        fleet.has_blockers = fleet.plan_only and await _has_blockers(transaction, fleet)
         fleet.finish(now, outcome)
     else:
         _come_back_later(fleet, now, outcome)
     transaction.put(fleet)
+
+
+async def _has_blockers(transaction: Transaction, fleet: FleetRollout) -> bool:
+    order = await transaction.get(FleetOrder, FleetOrder.ID)
+    targets = await transaction.services.store.all(FleetTarget, fleet.partition)
+    return sums_of(fleet, order.body, {t.number: t.plan for t in targets if t.plan}).blockers > 0
 
 
 async def _order_undo(transaction: Transaction, fleet: FleetRollout, undo: FleetUndo) -> None:

@@ -14,7 +14,7 @@ from shared.domain.problems import Problem, field_error, parse, reject_fields
 
 TAGS: Path = ("tags",)
 STATE: Path = ("properties", "provisioningState")
-ENVELOPE = ("id", "name", "type", "systemData", "etag", "eTag")
+ENVELOPE = ("id", "name", "type", "systemData", "etag", "standing", "eTag")
 MAX_TAGS = 50
 MAX_INT32 = 2**31 - 1
 
@@ -46,6 +46,7 @@ class Resource(Input):
     type: str | None = None
     system_data: SystemData | None = None
     etag: str | None = None
+    standing: str | None = None  # Only of a pool that is Retiring or Retired.
 
 
 class AnyResource(Resource):

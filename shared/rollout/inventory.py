@@ -34,11 +34,17 @@ async def members(
 ) -> list[Member]:
     machines = await provider.backend.machines(cluster, pool)
     if machines is None:
-        label, value = provider.rules.node_selector(cluster, pool)
-        ours = (node for node in nodes if node.labels.get(label) == value)
-        return [Member(Machine(node.name, node.provider_id or ""), node) for node in ours]
+        return _by_label(provider, cluster, pool, nodes)
     by_provider_id = {node.provider_id.lower(): node for node in nodes if node.provider_id}
     return [Member(m, by_provider_id.get(m.provider_id.lower())) for m in machines]
+
+
+def _by_label(
+    provider: Provider, cluster: Cluster, pool: str, nodes: Sequence[Node]
+) -> list[Member]:
+    label, value = provider.rules.node_selector(cluster, pool)
+    ours = (node for node in nodes if node.labels.get(label) == value)
+    return [Member(Machine(node.name, node.provider_id or ""), node) for node in ours]
 
 
 def with_deallocated(provider: Provider, live: Observed, listed: Sequence[Member]) -> list[Member]:
@@ -119,8 +125,10 @@ def instance_of(
     )
 
 
-async def instances(view: View, nodes: Sequence[Node]) -> list[Instance]:
-    """Of every revision."""
+async def instances(
+    view: View, nodes: Sequence[Node], *, asks_backend: bool = True
+) -> list[Instance]:
+    """Of every revision. Without the backend, only those that have a Node."""
     record, provider = view.pool, view.provider
     state = view.queue[0].rollout if view.queue else None
     active = record.active_revision
@@ -130,14 +138,19 @@ async def instances(view: View, nodes: Sequence[Node]) -> list[Instance]:
     detached = state.machines.detached if state and state.machines else []
     found = []
     for revision in record.revisions or [active]:
-        live = await provider.backend.read_pool(view.cluster, revision.name)
-        if live is None or record.target_of(revision).disowns(live):
-            continue
-        kind = provider.rules.node_template(view.cluster, revision.name, live.body).machine_type
-        listed = await members(provider, view.cluster, revision.name, nodes)
-        for member in with_deallocated(provider, live, listed):
+        if asks_backend:
+            live = await provider.backend.read_pool(view.cluster, revision.name)
+            if live is None or record.target_of(revision).disowns(live):
+                continue
+            listed = await members(provider, view.cluster, revision.name, nodes)
+            pool, listed = live.body, with_deallocated(provider, live, listed)
+            kind = provider.rules.node_template(view.cluster, revision.name, pool).machine_type
+        else:
+            pool, kind = view.shown or {}, None
+            listed = _by_label(provider, view.cluster, revision.name, nodes)
+        for member in listed:
             reasons = replace(
-                reasons_of(provider, live.body, member.node),
+                reasons_of(provider, pool, member.node),
                 outgoing=revision.number != staying,
                 detached=member.machine.id in detached,
             )

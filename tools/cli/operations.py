@@ -230,9 +230,8 @@ def _subject(operation: Json) -> str:
 
 
 def _state(operation: Json) -> Text:
-    if operation["paused"]:
-        return state("Paused")
-    return state(operation["status"] if operation.get("endTime") else operation["phase"])
+    standing = operation.get("standing") or operation["status"]  # The archive outlives releases.
+    return state(operation["phase"] if standing in ("Accepted", "InProgress") else standing)
 
 
 def _described(operation: Json) -> list[RenderableType]:

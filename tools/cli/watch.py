@@ -199,7 +199,7 @@ async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:
                 if is_news and not is_ending and text != waits:
                     screen.show(event_line(event))
                 told.add((event["time"], text))
-            now = f"{operation['phase']}{_moved(operation, ': ')}"
+            now = f"{_stage(operation)}{_moved(operation, ': ')}"
             if live:
                 live.update(_status(operation))
             elif not ended and now != standing:
@@ -208,6 +208,11 @@ async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:
             if not live:
                 screen.show(*(line for line in gates if line not in before))
     return operation
+
+
+def _stage(operation: Json) -> str:
+    standing, phase = operation["standing"], str(operation["phase"])
+    return phase if standing == operation["status"] else f"{standing}, {phase}"
 
 
 def _moved(operation: Json, lead: str) -> str:
@@ -222,7 +227,7 @@ def _status(operation: Json) -> RenderableType:
     line = Table.grid(padding=(0, 2))
     line.add_row(
         ProgressBar(completed=operation["percentComplete"], width=16),
-        Text.assemble(plain(operation["phase"], "bold cyan"), _moved(operation, "  ")),
+        Text.assemble(plain(_stage(operation), "bold cyan"), _moved(operation, "  ")),
         plain(span(operation["startTime"]), "dim"),
     )
     gates = map(gate_line, operation.get("gates", ()))

@@ -19,6 +19,7 @@ class InventoryRow(Model):
     node_image_version: str | None
     count: int
     provisioning_state: str | None
+    standing: str | None = Field(description="Retiring, Retired, or else `provisioningState`.")
     open_operations: int
     retained_revisions: int
     prune_at: Time | None = Field(description="Of the retained revision that goes first.")

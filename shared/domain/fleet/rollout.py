@@ -93,6 +93,7 @@ class FleetRollout(Work):
     failures_allowed: int
     on_failure: Literal["pause", "rollback"]
     plan_only: bool = False
+    has_blockers: bool = False  # Of a plan that has ended, so that a list need not read it.
     retain_until_end: bool = False
     scope: str  # The longest id that holds every target.
     warnings: list[Finding] = []  # Of its selectors, for those who may read them.

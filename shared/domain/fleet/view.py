@@ -8,9 +8,10 @@ from pydantic import Field
 from shared.domain.fleet.capacity import Together
 from shared.domain.fleet.request import WaveSettings
 from shared.domain.fleet.rollout import FleetRollout, FleetTarget, Wave
-from shared.domain.fleet.roster import Stage, TargetState
+from shared.domain.fleet.roster import HOLD_A_PLACE, Stage, TargetState
 from shared.domain.model import Json, Model, Time
 from shared.domain.operation.outcomes import Status, WaitCode
+from shared.domain.operation.view import STANDING, Standing, standing_of
 from shared.domain.operation.work import Event
 from shared.domain.pool.capacity import Capacity, Cost
 from shared.domain.pool.nodes import Finding
@@ -42,6 +43,7 @@ class FleetView(Model):
     id: str
     name: str
     status: Status
+    standing: Standing | Status = Field(description=STANDING)
     start_time: Time
     end_time: Time | None = None
     error: Problem | None = None
@@ -64,6 +66,7 @@ class TargetView(Model):
     id: str
     wave: str
     state: TargetState
+    standing: Standing | TargetState = Field(description=STANDING)
     operation: str | None = Field(description="The id of its latest operation.")
     error: Problem | None
     paused: bool
@@ -86,10 +89,12 @@ def view_of_fleet(
     by_wave = [Counter[TargetState]() for _ in fleet.waves]
     for number in range(roster.size) if numbers is None else numbers:
         by_wave[roster.wave(number)][roster.stage(number).state] += 1
+    plan = None if plans is None else sums_of(fleet, request or {}, plans)
     view = FleetView(
         id=fleet.resource_id,
         name=fleet.name,
         status=fleet.status,
+        standing=_standing(fleet, plan),
         start_time=fleet.start_time,
         end_time=fleet.end_time,
         error=fleet.error,
@@ -109,7 +114,7 @@ def view_of_fleet(
             if counts or is_whole
         ],
         warnings=[*fleet.warnings, *_warnings(fleet)] if is_whole else [],
-        plan=None if plans is None else _sums(fleet, request or {}, plans),
+        plan=plan,
     )
     with_nulls = view.model_dump(mode="json", include={"waiting_for", "waiting_code"})
     sums = {"plan": view.plan.to_json()} if view.plan else {}
@@ -120,20 +125,56 @@ def view_of_target(fleet: FleetRollout, number: int, id: str, known: FleetTarget
     target = known or FleetTarget(id="", partition="", number=number)
     stage = fleet.roster.stage(number)
     is_active = stage.state is TargetState.RUNNING or stage is Stage.SOAKING
+    code, why = (target.waiting_code, target.waiting_for) if is_active else (None, None)
+    if stage is Stage.PENDING and target.tries:
+        code, why = _before_retry(fleet, number)
     view = TargetView(
         id=id,
         wave=fleet.wave_of(number).name,
         state=stage.state,
+        standing=_target_standing(fleet, target, stage),
         operation=target.operation and f"{target.cluster_id}/operations/{target.operation}",
         error=None if stage is Stage.PENDING else target.error,
         paused=number in fleet.paused_targets,
-        waiting_for=target.waiting_for if is_active else None,
-        waiting_code=target.waiting_code if is_active else None,
+        waiting_for=why,
+        waiting_code=code,
         version=target.version,
         node_image_version=target.node_image_version,
     )
     shown = {"operation": None, "error": None} | view.model_dump(mode="json", exclude_none=True)
     return shown | ({"plan": target.plan.to_json()} if target.plan else {})
+
+
+def _standing(fleet: FleetRollout, plan: PlanSums | None) -> Standing | Status:
+    if fleet.plan_only and fleet.status in (Status.SUCCEEDED, Status.FAILED):
+        is_blocked = plan.blockers if plan else fleet.has_blockers
+        return Standing.BLOCKED if is_blocked or fleet.error else Standing.PLANNED
+    is_canceled = fleet.cancel is not None  # Which also stops a rollback.
+    is_going_back = fleet.undo is not None and not is_canceled
+    return standing_of(fleet, is_canceled=is_canceled, is_going_back=is_going_back)
+
+
+def _target_standing(
+    fleet: FleetRollout, target: FleetTarget, stage: Stage
+) -> Standing | TargetState:
+    if target.number in fleet.paused_targets:
+        return Standing.PAUSED
+    if target.plan and target.plan.blockers:
+        return Standing.BLOCKED
+    if fleet.plan_only and stage is Stage.SUCCEEDED:
+        return Standing.PLANNED
+    turned = {Stage.UNDOING: Standing.ROLLING_BACK, Stage.STOPPING: Standing.CANCELING}
+    return turned.get(stage, stage.state)
+
+
+def _before_retry(fleet: FleetRollout, number: int) -> tuple[WaitCode | None, str | None]:
+    roster = fleet.roster
+    busy = {roster.cluster(each) for each in roster.at(*HOLD_A_PLACE)}
+    if roster.cluster(number) in busy:
+        return WaitCode.QUEUED, "It follows the target that is running in its cluster."
+    if len(busy) >= fleet.wave_of(number).max_concurrent:
+        return WaitCode.QUEUED, "Its wave runs as many targets as it may. It follows one of them."
+    return fleet.waiting_code, fleet.waiting_for
 
 
 def _counts(counts: Counter[TargetState]) -> Counts:
@@ -145,7 +186,7 @@ def _wave(wave: Wave, counts: Counter[TargetState]) -> WaveView:
     return WaveView(**members, counts=_counts(counts))
 
 
-def _sums(fleet: FleetRollout, request: Json, plans: Mapping[int, Plan]) -> PlanSums:
+def sums_of(fleet: FleetRollout, request: Json, plans: Mapping[int, Plan]) -> PlanSums:
     together = Together(fleet, request, plans)
     blockers, warnings = together.shortages()
     return PlanSums(

@@ -1,5 +1,7 @@
 """An operation as callers, subscribers and the archive see it."""
 
+from enum import StrEnum
+
 from pydantic import Field
 
 from shared.domain.gate.readings import GateView
@@ -7,16 +9,48 @@ from shared.domain.model import Json, Model, Time
 from shared.domain.operation.document import Kind, Operation, Phase
 from shared.domain.operation.outcomes import Status, WaitCode
 from shared.domain.operation.request import AcceptedRequest
-from shared.domain.operation.work import Event
+from shared.domain.operation.work import Event, Work
 from shared.domain.problems import Problem
 from shared.domain.rollout.drain import Disruption, worst_first
 from shared.domain.rollout.state import Progress
+
+
+class Standing(StrEnum):
+    """What to show a person in place of a status, which would not tell these apart."""
+
+    AWAITING_APPROVAL = "AwaitingApproval"
+    PAUSED = "Paused"
+    CANCELING = "Canceling"
+    ROLLING_BACK = "RollingBack"
+    BLOCKED = "Blocked"
+    PLANNED = "Planned"
+    RETIRING = "Retiring"
+    RETIRED = "Retired"
+
+
+STANDING = "The word for people: its status, unless another says more."
+
+
+def standing_of(work: Work, *, is_canceled: bool, is_going_back: bool) -> Standing | Status:
+    """What a person has to do comes first."""
+    if work.status.is_terminal:
+        is_blocked = work.error and work.error.code == "RolloutBlocked"
+        return Standing.BLOCKED if is_blocked else work.status
+    if work.waiting_code is WaitCode.APPROVAL:
+        return Standing.AWAITING_APPROVAL
+    if work.is_paused or work.waiting_code is WaitCode.TARGET_PAUSED:
+        return Standing.PAUSED
+    if is_going_back:
+        return Standing.ROLLING_BACK
+    return Standing.CANCELING if is_canceled else work.status
 
 
 class OperationView(Model):
     id: str
     name: str
     status: Status
+    standing: Standing | Status | None = Field(None, description=STANDING)
+    rolling_back: bool = Field(False, description="Whether it has turned back, to undo its work.")
     start_time: Time
     end_time: Time | None = None
     percent_complete: float
@@ -41,10 +75,15 @@ class OperationView(Model):
 
 
 def view_of(operation: Operation) -> Json:
+    is_going_back = bool(operation.rollout and operation.rollout.undo)
     view = OperationView(
         id=f"{operation.cluster_id}/operations/{operation.id}",
         name=operation.id,
         status=operation.status,
+        standing=standing_of(
+            operation, is_canceled=bool(operation.controls.cancel), is_going_back=is_going_back
+        ),
+        rolling_back=is_going_back,
         start_time=operation.start_time,
         end_time=operation.end_time,
         percent_complete=operation.percent_complete,

@@ -73,7 +73,7 @@ async def pools(
 def _row(pool: Json) -> tuple[object, ...]:
     return (
         *(pool[name] for name in ("cluster", "name", "location", "vmSize", "version", "count")),
-        state(pool["provisioningState"]),
+        state(pool["standing"]),
         pool["retainedRevisions"] or None,
         pool["observedAt"] and f"{span(pool['observedAt'])} ago",
     )

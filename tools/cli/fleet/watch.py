@@ -36,11 +36,7 @@ def pool_of(target: Json) -> str:
 
 
 def standing(fleet: Json) -> Text:
-    if fleet["paused"]:
-        return state("Paused")
-    return state(
-        "RollingBack" if fleet["rollingBack"] and not _has_ended(fleet) else fleet["status"]
-    )
+    return state(fleet["standing"])
 
 
 def tally(counts: Json) -> Text:
