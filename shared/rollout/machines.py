@@ -10,32 +10,23 @@ takes the same phases back to the pool's size. A shrink has no surge and one bat
 needs AwaitingNodes, and until its one delete it can leave the pool whole.
 """
 
-from collections.abc import Sequence
+from functools import partial
 
 from shared.domain.operation.document import Phase
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import (
-    GO_ON,
-    Finish,
-    Obstacle,
-    Outcome,
-    Status,
-    WaitCode,
-    succeeded,
-)
+from shared.domain.operation.outcomes import Finish, Outcome, Status, succeeded
 from shared.domain.pool.backend import Observed, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
 from shared.domain.rollout.drain import DrainState
-from shared.engine.converge import converge
 from shared.engine.findings import blocked
 from shared.engine.fleet_link import note_replaced
 from shared.rollout import surge
+from shared.rollout.batch import batch_of, remove_batch
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.inventory import Member, some_of, with_deallocated
 from shared.rollout.plan.shrink import choose, fewest, too_few, why_not_shrinkable
 from shared.rollout.preflight import note_findings, record_cluster, snapshot_or_blocker, survey_of
-from shared.rollout.proof import await_balancer, await_proof, what_remains_on
 from shared.rollout.reconcile import reconcile
 from shared.rollout.run import POOL_GONE, Run
 from shared.rollout.runner import Phases, serve_again
@@ -98,7 +89,7 @@ async def _grow(run: Run) -> Outcome | None:
 
 async def _drain(run: Run) -> Outcome | None:
     machines, in_pool = run.machines, run.in_pool(run.step.pool.active.name)
-    names = {member.node.name for member in _batch_of(run, await run.members()) if member.node}
+    names = {member.node.name for member in batch_of(machines, await run.members()) if member.node}
     if names:  # An instance that never joined has nothing to drain.
         if waiting := await await_turn(run):
             return waiting
@@ -117,68 +108,26 @@ async def _drain(run: Run) -> Outcome | None:
 
 
 async def _remove(run: Run) -> Outcome | None:
-    machines, pool = run.machines, run.step.pool.active
-    if is_new_try := not run.is_removing(pool.name):
-        if (live := await run.read_active()) is None:
-            return POOL_GONE
-        if live.state.is_moving:  # Its machines may be coming or going.
-            return await_idle(live)
-        everyone = await run.members()
-        going = _batch_of(run, everyone) if machines.update else _still_spare(run, live, everyone)
-        if isinstance(going, Finish):
-            return going
-        if outcome := await _await_removable(run, going):
-            return outcome
-        machines.removing = [member.machine.id for member in going]
-
-    async def is_proved() -> Outcome | None:
-        return None if is_new_try else GO_ON  # The try that it was following has lapsed.
-
-    goal = run.step.provider.surface.remove_machines
-    assert goal
-    if machines.removing:
-        outcome = await converge(run.step, pool, goal(machines.removing), proof=is_proved)
-        if outcome != succeeded():
-            return outcome
-    machines.removing = []
+    is_shrink = run.machines.update is None
+    spare = partial(_still_spare, run) if is_shrink else None
+    pool = run.step.pool.active
+    if outcome := await remove_batch(
+        run, pool, run.machines, needs_nodes=is_shrink, still_going=spare
+    ):
+        return outcome
     run.enter(_end_batch(run), "The machines have been removed.")
     return None
-
-
-def _batch_of(run: Run, everyone: Sequence[Member]) -> list[Member]:
-    """In the order chosen."""
-    by_id = {member.machine.id: member for member in everyone}
-    return [by_id[id] for id in run.machines.batch if id in by_id]
 
 
 def _still_spare(run: Run, live: Observed, everyone: list[Member]) -> list[Member] | Finish:
     """An autoscaler or a person may have taken other machines while these were drained."""
     survey, everyone = survey_of(run), with_deallocated(run.step.provider, live, everyone)
-    going = _batch_of(run, everyone)
+    going = batch_of(run.machines, everyone)
     running = [member for member in everyone if not member.machine.deallocated]
     if (count := run.machines.count) is not None:
         return going[: max(0, len(running) - max(count, fewest(survey, live)))]
     blockers = too_few(survey, live, sum(member not in going for member in running))
     return blocked(blockers) if going and blockers else going
-
-
-async def _await_removable(run: Run, going: Sequence[Member]) -> Outcome | None:
-    """None on fresh proof that the machines are empty, which every try needs."""
-    lost = next((member for member in going if member.node is None), None)
-    if lost and run.machines.update is None:
-        reason = (
-            f"Machine {lost.machine.id} has lost its Node, so it cannot be proved empty; "
-            "bring the Node back, or remove that machine in the backend."
-        )
-        return await_proof(run, Obstacle(WaitCode.NODE_MISSING, reason))
-    if any(member.node and not member.node.cordoned for member in going):
-        run.enter(Phase.DRAINING, "A machine has joined, or been uncordoned, meanwhile.")
-        return GO_ON
-    obstacle = await what_remains_on(run, run.step.pool.active.name, going)
-    if obstacle and obstacle.code is WaitCode.POD_REMAINS and run.step.is_resumed:
-        run.enter(Phase.DRAINING, "Draining the batch again.")
-        return GO_ON
-    return await_proof(run, obstacle) if obstacle else await await_balancer(run, going)
 
 
 def _end_batch(run: Run) -> Phase:
