@@ -33,10 +33,10 @@ class Forecasts:
         demand = Demand(self._share(before), self._share(after))
         return await self._ask(demand, only_warns=is_increase)
 
-    async def replacement(self, before: Json, after: Json, size: Size, copies: int) -> Forecast:
-        return await self._ask(
-            Demand(self._share(before), Share.of(after, size), size.count, copies)
-        )
+    async def replacement(
+        self, before: Json, after: Json, size: Size, *, surge: int, copies: int
+    ) -> Forecast:
+        return await self._ask(Demand(self._share(before), Share.of(after, size), surge, copies))
 
     async def surge(self, pool: Json, nodes: int) -> Forecast:
         """Machines on top of the pool's own, with its autoscaler stopped."""

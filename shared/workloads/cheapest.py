@@ -1,5 +1,6 @@
 """Which nodes of a pool to give up: those that are cheapest to empty, keeping its zones level."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,17 +26,30 @@ class Cost(NamedTuple):
     name: str
 
 
-def cheapest(snapshot: Snapshot, nodes: Sequence[Node], count: int) -> list[Node]:
-    """In the order chosen. A node that is not Ready adds nothing to its zone, so it goes first."""
-    costs = _costs(snapshot, nodes)
+def cheapest(
+    snapshot: Snapshot, nodes: Sequence[Node], count: int, *, beside: Sequence[Node] = ()
+) -> list[Node]:
+    """In the order chosen. A node that is not Ready adds nothing to its zone, so it goes first.
+
+    The nodes `beside` them stay, and count in their zones. Of two zones that are level, the one
+    where such a node is emptiest goes first: that is where a pod with a zonal disk finds room.
+    """
+    costs = _costs(snapshot, [*nodes, *beside])
+    staying: defaultdict[str | None, list[int]] = defaultdict(list)
+    for node in (node for node in beside if node.ready):
+        staying[node.labels.get(ZONE)].append(costs[node.name].pods)
     chosen: list[Node] = []
     zones: defaultdict[str | None, list[Node]] = defaultdict(list)
     for node in sorted(nodes, key=lambda node: costs[node.name]):
         is_spare = not node.ready and not costs[node.name].held
         (chosen if is_spare else zones[node.labels.get(ZONE)]).append(node)
+
+    def place_in_line(zone: str | None) -> tuple[int, float, Cost]:
+        own, others = zones[zone], staying[zone]
+        return -len(own) - len(others), min(others, default=math.inf), costs[own[0].name]
+
     while len(chosen) < min(count, len(nodes)):
-        left = (zone for zone in zones.values() if zone)
-        chosen.append(min(left, key=lambda zone: (-len(zone), costs[zone[0].name])).pop(0))
+        chosen.append(zones[min((z for z in zones if zones[z]), key=place_in_line)].pop(0))
     return chosen[:count]
 
 

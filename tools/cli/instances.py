@@ -48,9 +48,6 @@ async def update(
     session: Session,
     name: PoolName,
     rollout: RolloutOptions,
-    max_surge: Annotated[
-        str | None, typer.Option(metavar="N", help="Extra nodes: 1, or 25%.")
-    ] = None,
     max_unavailable: Annotated[
         str | None, typer.Option(metavar="N", help="Nodes that may be missing.")
     ] = None,
@@ -61,12 +58,13 @@ async def update(
     no_wait: NoWait = False,
 ) -> None:
     """Drain and replace the instances that need an update, inside the pool."""
+    settings = rollout.member()
     stated = {
-        "maxSurge": max_surge,
+        "maxSurge": settings.pop("maxSurge", None),  # Here it is the request's own.
         "maxUnavailable": max_unavailable,
         "instances": instance,
         "force": force,
-        "rollout": rollout.member(),
+        "rollout": settings,
     }
     body = {member: value for member, value in stated.items() if value}
     path = f"{(await session.cluster()).pool(name)}/rollingUpdate"

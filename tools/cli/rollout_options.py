@@ -74,6 +74,9 @@ class RolloutOptions:
         float | None, _option("Keep old nodes, or: forever.", parser=retention, metavar="TIME")
     ] = None
     keep_name: Annotated[bool, _option("End on the same backend name.", "--keep-name")] = False
+    max_surge: Annotated[
+        str | None, _option("Extra nodes at most: 1, or 25%. Retains none.", metavar="N")
+    ] = None
     evict_unmanaged_pods: Annotated[
         bool, _option("Allow the loss of bare pods.", "--evict-unmanaged-pods")
     ] = False
@@ -101,6 +104,7 @@ class RolloutOptions:
             "onFailure": self.on_failure,
             "retainSeconds": self.retain,
             "keepName": self.keep_name or None,
+            "maxSurge": self.max_surge,
             "evictUnmanagedPods": self.evict_unmanaged_pods or None,
             "window": self._window(),
         }

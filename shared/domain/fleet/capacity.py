@@ -18,8 +18,8 @@ from shared.domain.rollout.plans import Plan
 from shared.domain.rollout.settings import RolloutSettings
 
 FEWER_AT_ONCE = (
-    "Have fewer at once: a lower maxConcurrent with retainSeconds 0, or smaller waves that soak "
-    "for longer than retainSeconds"
+    "Have fewer at once: a lower maxConcurrent with maxSurge or retainSeconds 0, or smaller waves "
+    "that soak for longer than retainSeconds"
 )
 
 
@@ -108,7 +108,7 @@ class Together:
 
     def _retained_for(self, take: _Take) -> float:
         """Below 0 if it leaves nothing to prune."""
-        retains = self._plans[take.number].action == "Replace" and not self._settings.keep_name
+        retains = self._plans[take.number].action == "Replace" and self._settings.retains
         return self._retention if retains else -1
 
 

@@ -1,5 +1,6 @@
 """What a change takes from the cloud at its peak, and what the cloud has left to give."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -9,6 +10,7 @@ from pydantic import Field
 from shared.domain.model import Json, Model
 from shared.domain.pool.backend import Size
 from shared.domain.pool.nodes import Finding
+from shared.domain.rollout.surge import SurgeState
 
 Scarce = Literal["Quota", "Addresses"]
 SHORTAGES: dict[Scarce, str] = {"Quota": "NotEnoughQuota", "Addresses": "NotEnoughAddresses"}
@@ -49,7 +51,7 @@ class Demand:
     """A change, as the backend pools that exist while it runs.
 
     `extra` is its peak number of extra nodes. In place they come on top of `after`. In a
-    replacement they are those by which the two pools together may exceed the old one.
+    replacement they are those with which the new pool starts.
     """
 
     before: Share | None
@@ -87,13 +89,12 @@ class Demand:
             yield [new.fixed_at(new.count + self.extra)]
             return
         for _ in range(self.copies):
-            left = max(0, min(old.count, old.count + self.extra - new.count))
-            first = min(new.count, self.extra)
-            yield [
-                old,
-                new.fixed_at(first) if self.defers_autoscaler else replace(new, count=first),
-            ]
-            yield [old.fixed_at(left), new]
+            stages = SurgeState.at_start(self.extra, old.count, new.count).stages()
+            first = new.fixed_at(stages[0].count_for(new.count))
+            yield [old, first if self.defers_autoscaler or stages[1:] else new]
+            for each in stages:
+                grown = new if each.is_last else new.fixed_at(each.count_for(new.count))
+                yield [old.fixed_at(each.left), grown]
             old = new
 
 
@@ -160,13 +161,30 @@ def in_the_order_that_fits(demand: Demand, supplies: list[Supply]) -> Demand:
     return deferred if helps else demand
 
 
+def largest_surge(demand: Demand, supplies: list[Supply]) -> int:
+    """Of a replacement that does not fit: the largest `maxSurge` with which it would, or 0."""
+
+    def is_short(surge: int) -> bool:
+        smaller = replace(demand, extra=surge, defers_autoscaler=True)
+        return any(supply.against(smaller).is_short for supply in supplies)
+
+    return bisect_left(range(1, demand.extra), True, key=is_short) if demand.copies else 0
+
+
+def shortages(demand: Demand, supplies: list[Supply]) -> list[Finding]:
+    short = [each for each in capacity_for(demand, supplies) if each.is_short]
+    surge = largest_surge(demand, supplies) if short else 0
+    cure = f"It fits with a rollout.maxSurge of {surge}, which deletes old machines as it goes"
+    return [each.shortage("At its peak it needs", cure if surge else "") for each in short]
+
+
 class Cost(Model):
     """Of the machines alone, at list prices."""
 
     currency: str
     hourly_before: float
     hourly_after: float
-    hourly_peak: float = Field(description="It lasts until the prune.")
+    hourly_peak: float = Field(description="While a pool is retained, it lasts until the prune.")
 
     @classmethod
     def of(cls, currency: str, before: float, after: float, peak: float) -> "Cost":

@@ -130,6 +130,7 @@ class RolloutSettings(Input):
     on_failure: Literal["rollback", "pause"] = "rollback"
     retain_seconds: Seconds | None = 3600
     keep_name: bool = False
+    max_surge: PositiveAmount | None = None
     evict_unmanaged_pods: bool = False
     force: bool = False
     window: Window | None = None
@@ -139,6 +140,15 @@ class RolloutSettings(Input):
         """With what a header or a resume accepts. Past the limit, the oldest consent lapses."""
         accept = list(dict.fromkeys([*self.accept, *more]))[-MOST_ACCEPTED:]
         return self if accept == self.accept else self.model_copy(update={"accept": accept})
+
+    @property
+    def retains(self) -> bool:
+        """Whether a replacement leaves its old pool to a prune."""
+        return not self.keep_name and self.max_surge is None
+
+    def surge_for(self, nodes: int) -> int:
+        """How many of a new pool's `nodes` it starts with."""
+        return min(nodes, math.ceil(share_of(nodes, self.max_surge or nodes)))
 
     def nodes_per_batch(self, nodes: int) -> int:
         return max(1, math.ceil(share_of(nodes, self.batch_size)))

@@ -20,6 +20,7 @@ from shared.domain.pool.capacity import (
     capacity_for,
     capacity_unknown,
     in_the_order_that_fits,
+    shortages,
 )
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.versions import satisfies
@@ -136,7 +137,7 @@ class _Inquiry:
         demand = in_the_order_that_fits(demand, supplies)
         found.defers_autoscaler = demand.defers_autoscaler
         found.capacity = capacity_for(demand, supplies)
-        found.blockers += [e.shortage("At its peak it needs") for e in found.capacity if e.is_short]
+        found.blockers += shortages(demand, supplies)
         # AKS takes a maxCount that quota cannot fill. The autoscaler then fails when it is needed.
         grown = Demand(demand.before, after.fixed_at(after.most))
         quota = [s for s in supplies if s.kind == "Quota" and not s.against(demand).is_short]

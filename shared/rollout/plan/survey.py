@@ -84,7 +84,9 @@ class Survey:
 
         # keepName goes to a temporary pool, and from there to one of the first name.
         copies = 2 if self.settings.keep_name and name != self.record.name.lower() else 1
-        forecast = await self.forecasts(source).replacement(before, after, size, copies)
+        forecast = await self.forecasts(source).replacement(
+            before, after, size, surge=size.count, copies=copies
+        )
         serving = new_pool
         if forecast.defers_autoscaler:
             new_pool = edited(new_pool, rules.resize(Size(count=size.count)))
