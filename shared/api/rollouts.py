@@ -25,7 +25,7 @@ from shared.engine.writes import joined_by, propose
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
-from shared.rollout.plan.rollback import read_previous
+from shared.rollout.plan.rollback import course_of, read_retained
 from shared.rollout.requests import PruneRequest, RetireRequest, retire, shrink
 from shared.rollout.rollback import RollbackRequest, rollback
 
@@ -51,9 +51,7 @@ def routes(provider: Provider) -> Iterator[Route]:
         only_reads=True,
     )
     post = partial(post, answers={202: None}, body_is_optional=True)
-    yield post(
-        f"{path}/rollback", "Return to the previous revision", _rollback, body=RollbackRequest
-    )
+    yield post(f"{path}/rollback", "Undo the last change, once", _rollback, body=RollbackRequest)
     yield post(f"{path}/retire", "Drain a pool, and delete it later", _retire, body=RetireRequest)
     yield post(
         f"{path}/shrink",
@@ -113,7 +111,7 @@ async def _plan_rollback(call: Call, view: View) -> Plan:
     request = parse(RollbackRequest, call.body(optional=True))
     if view.shown is None and not view.pool.revisions:
         raise not_found(view.resource_id)
-    return await plan_rollback(call.services, call.context.kubernetes, view, request.rollout)
+    return await plan_rollback(call.services, call.context.kubernetes, view, request, call.accepted)
 
 
 async def _plan_shrink(call: Call, view: View) -> Plan:
@@ -186,7 +184,8 @@ async def _rollback(call: Call) -> Response:
     with suppress(BackendError, Rejected):  # Only for the record of what it changes.
         cluster = await call.cluster()
         view = await catalog.view(cluster, (await catalog.read_pool(cluster, call.pool)).record)
-        retained = await briefly(partial(read_previous, view))
+        if target := course_of(view, request.revision).target:
+            retained = await briefly(partial(read_retained, view, target))
     decide = partial(rollback, request=request, retained=retained)
     return answers.started(call, (await call.accept(decide)).operation)
 

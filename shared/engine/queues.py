@@ -32,6 +32,8 @@ async def leave(transaction: Transaction, record: Record, operation: Operation) 
             await _tell_overtaken(transaction, record, operation)
         await _tell(transaction, record, place)
         if isinstance(record, PoolRecord):
+            if (is_undone := operation.leaves_change_undone(operation.status)) is not None:
+                record.has_gone_back = is_undone
             await restore_prunes(transaction, record, operation)
 
 
@@ -133,7 +135,9 @@ async def _tell(transaction: Transaction, record: Record, place: int) -> None:
     transaction.put(operation)
 
 
-DISPLACE_PRUNES = (Kind.ROLLBACK, Kind.DELETE, Kind.RELEASE)
+def _displaces_prunes(operation: Operation) -> bool:
+    reuses_revision = operation.rollout is not None and operation.rollout.reuses_revision
+    return reuses_revision or operation.kind in (Kind.ROLLBACK, Kind.DELETE, Kind.RELEASE)
 
 
 def follow_up(
@@ -183,7 +187,7 @@ async def restore_prunes(transaction: Transaction, record: PoolRecord, ended: Op
         for revision in record.revisions
         if revision.state.is_retired and revision.prune_at and not revision.prune_operation
     ]
-    if not owed or any(op.kind in DISPLACE_PRUNES for op in await transaction.queue_of(record)):
+    if not owed or any(map(_displaces_prunes, await transaction.queue_of(record))):
         return
     settings = record.last_rollout or RolloutSettings()
     for revision in owed:

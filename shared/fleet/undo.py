@@ -25,7 +25,12 @@ from shared.engine.fleet_link import written_by
 from shared.engine.views import View
 from shared.fleet.change import write
 from shared.fleet.job import Job, Later, require_present
-from shared.rollout.plan.rollback import previous_revision, read_previous, undone_by_rollback
+from shared.rollout.plan.rollback import (
+    Course,
+    previous_revision,
+    read_retained,
+    undone_by_rollback,
+)
 from shared.rollout.rollback import RollbackRequest, rollback
 
 # Members of `rollout` that would hold a rollback up, or make more of it than it is.
@@ -47,7 +52,9 @@ async def choose_undo(job: Job, acceptance: Acceptance, begun: TargetStart) -> O
     elif _is_retained(view.pool, target) and all(each.is_key for each in theirs):
         begun.has_more = True  # A revision does not hold every field.
         begun.written = await _edited_since(view, owed)
-        return await rollback(acceptance, RollbackRequest())
+        # By its number, since a later change that has gone back does not undo this one.
+        left = previous_revision(view.pool).number
+        return await rollback(acceptance, RollbackRequest(revision=left))
     elif owed:
         if theirs:
             message = f"Someone has changed {fields} since, so that stays. The rest is undone."
@@ -92,9 +99,11 @@ def _shows(view: View, written: Written, value: Any) -> bool:
 
 async def _edited_since(view: View, ours: Sequence[Written]) -> list[Written]:
     """What others have changed in place, and the retained revision lacks: for the next try."""
-    if (retained := await read_previous(view)) is None:
+    previous = previous_revision(view.pool)
+    if (retained := await read_retained(view, previous)) is None:
         return []
-    changes = (c for c in undone_by_rollback(view, retained) if c.effect is Effect.UPDATE)
+    undone = undone_by_rollback(view, Course(target=previous), retained)
+    changes = (change for change in undone if change.effect is Effect.UPDATE)
     lost, paths = written_by(changes, view.shown, retained | view.pool.kept), {e.path for e in ours}
     return [each for each in lost if not is_under(each.path, paths)]
 

@@ -41,9 +41,13 @@ FIT_PATIENCE_POLLS = 24  # A new node's start-up taints and device plugins take 
 
 
 async def _begin(run: Run) -> Outcome | None:
-    if run.operation.kind is Kind.ROLLBACK:
-        return await revisions.choose_for_rollback(run)
-    return await revisions.choose_for_replacement(run)
+    if _makes_target(run):
+        return await revisions.choose_for_replacement(run)
+    return await revisions.choose_retained(run)
+
+
+def _makes_target(run: Run) -> bool:
+    return run.operation.kind is Kind.REPLACE and not run.state.reuses_revision
 
 
 async def _provision(run: Run) -> Outcome | None:
@@ -178,7 +182,7 @@ async def _hand_over(run: Run) -> Outcome | None:
 
 
 async def _finish(run: Run) -> Outcome | None:
-    is_discarded = run.operation.kind is Kind.REPLACE and (run.state.undo or run.settings.keep_name)
+    is_discarded = _makes_target(run) and (run.state.undo or run.settings.keep_name)
     return await (_discard_source(run) if is_discarded else _retain_source(run))
 
 
@@ -280,6 +284,8 @@ def _pauses_on(run: Run, failure: Finish) -> bool:
 
 async def _planned_target(run: Run) -> str:
     step = run.step
+    if retained := step.pool.revision(run.move.target):
+        return retained.name
     if step.pool.observed is None:
         return step.pool.active.name
     pools = await step.provider.backend.list_pools(step.cluster)

@@ -6,6 +6,7 @@ from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, succeeded
 from shared.domain.pool.backend import Effect, Size
 from shared.domain.pool.edits import edited
+from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, Record, Revision, RevisionState
 from shared.domain.problems import Problem
 from shared.engine import queues
@@ -90,8 +91,12 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
     run.enter(Phase.PROVISIONING, f"Creating revision {number} as {target.name}.")
 
 
-async def choose_for_rollback(run: Run) -> Outcome | None:
+async def choose_retained(run: Run) -> Outcome | None:
+    """For a rollback. To a newer revision it is a replacement, which has to be free to go."""
     record, move, rules = run.step.pool, run.move, run.rules
+    is_forward = run.state.reuses_revision
+    if is_forward and (closed := run.await_window()):
+        return closed
     target, source = record.revision(move.target), record.active_revision
     if move.original_removed:
         return _gone("The rollout has stopped, but keepName had already deleted the original pool.")
@@ -101,9 +106,16 @@ async def choose_for_rollback(run: Run) -> Outcome | None:
     if target is None or not await can_return_to(run, target):
         return _gone(f"Revision {move.target} is gone from the backend, or is being pruned.")
 
-    snapshot, survey = await (await run.kubernetes()).snapshot(), survey_of(run)
+    survey = survey_of(run)
+    snapshot = await (
+        snapshot_or_blocker(run) if is_forward else (await run.kubernetes()).snapshot()
+    )
+    if isinstance(snapshot, Finding):
+        return blocked([snapshot])
     found = survey.fit(snapshot, source.name, None, survey.nodes_of(snapshot.nodes, target.name))
-    note_findings(run, found.blockers)
+    if is_forward and found.blockers:
+        return blocked(found.blockers)
+    note_findings(run, found.warnings if is_forward else found.blockers)
     live, size = await run.read_active(), target.size
     has = await size_now(run.step, live) if live else None
     if live and size:
@@ -115,7 +127,7 @@ async def choose_for_rollback(run: Run) -> Outcome | None:
         note_findings(run, forecast.warnings)
     take_from_prune(run, target, state=RevisionState.INCOMING, size=size)
     run.edit_revision(source.number, size=has)
-    move.source, move.is_returning = source.number, True
+    move.source, move.is_returning = source.number, not is_forward
     run.enter(Phase.AWAITING_NODES, f"Returning to revision {target.number} ({target.name}).")
     return None
 
@@ -156,11 +168,13 @@ def swap(run: Run, fate: RevisionState) -> None:
     run.edit_revision(
         run.target.number, state=RevisionState.ACTIVE, size=None, differences=[], has_served=True
     )
+    # One that the pods only set out for is no nearer to being the previous revision.
+    retired_at = (state.undo and source.retired_at) or now
     run.edit_revision(
         source.number,
         state=fate,
         differences=[change.as_edit() for change in changes] or source.differences,
-        retired_at=now if fate is RevisionState.RETAINED else None,
+        retired_at=retired_at if fate is RevisionState.RETAINED else None,
     )
 
     def remember(record: PoolRecord) -> None:

@@ -18,9 +18,9 @@ async def test_a_replacement_is_planned_agreed_to_rolled_back_and_pruned(cli, sh
 
     await cli.succeeds("pools rollback web -c shop")
     assert (await shop.properties("web"))["vmSize"] == "Standard_D4s_v5"
-    second = await cli.on_terminal("pools rollback web -c shop", typed=b"n\n")
-    assert '"Standard_D4s_v5" -> "Standard_D8s_v5"' in second.out
-    assert ("UndoesRollback" in second.out, second.code) == (True, 1)
+    assert "--to-revision" in (await cli.succeeds("pools rollback web -c shop")).out
+    forward = await cli.on_terminal("pools rollback web -c shop --to-revision 2", typed=b"n\n")
+    assert ('"Standard_D4s_v5" -> "Standard_D8s_v5"' in forward.out, forward.code) == (True, 1)
     assert (await cli.run("pools prune web -c shop")).code == 1
     await cli.succeeds("pools prune web -c shop --yes")
     assert sorted(shop.cluster.pools) == ["system", "web"]

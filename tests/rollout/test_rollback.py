@@ -102,15 +102,13 @@ async def test_an_old_pool_that_has_to_grow_first_still_loses_our_mark(either_sm
     assert "poolwright" not in str(shop.cluster.pools["web"].fields)
 
 
-async def test_a_rollback_does_not_soak_and_can_itself_be_rolled_back(small_shop):
+async def test_a_rollback_does_not_soak(small_shop):
     shop, slow = small_shop, {"rollout": {"batchSoakSeconds": 3600, "pauseAfterCanary": True}}
     await (await shop.replace()).succeeds()
 
-    for pool in ("web", "webr2"):
-        await (await shop.pools.post("web", "rollback", slow)).succeeds()
-        assert await shop.pools_running() == {pool}
+    await (await shop.pools.post("web", "rollback", slow)).succeeds()
 
-    assert shop.cluster.created == ["webr2"]
+    assert await shop.pools_running() == {"web"}
 
 
 async def test_a_rollback_whose_pods_do_not_start_pauses_and_deletes_nothing(small_shop):

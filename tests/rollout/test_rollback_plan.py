@@ -17,10 +17,6 @@ def paths(changes):
     return sorted(change["path"].rpartition(".")[2] for change in changes)
 
 
-def codes(findings):
-    return [found["code"] for found in findings]
-
-
 async def test_it_includes_edits_since_the_rollout_but_not_a_raised_size(either_small_shop):
     shop, pools = either_small_shop, either_small_shop.pools
     await (await shop.replace()).succeeds()
@@ -43,17 +39,6 @@ async def test_it_includes_edits_since_the_rollout_but_not_a_raised_size(either_
         3,
         True,
     )
-
-
-async def test_a_second_rollback_is_said_to_put_the_change_back(small_shop):
-    await (await small_shop.replace()).succeeds()
-    assert codes((await planned(small_shop))["warnings"]) == []
-    await (await small_shop.pools.post("web", "rollback")).succeeds()
-
-    plan = await planned(small_shop)
-
-    assert codes(plan["warnings"]) == ["UndoesRollback"]
-    assert [change["to"] for change in plan["changes"]] == [BIGGER]
 
 
 async def test_during_a_rollout_it_undoes_that(small_shop):

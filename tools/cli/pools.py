@@ -74,12 +74,17 @@ async def rollback(
     session: Session,
     name: PoolName,
     rollout: RolloutOptions,
+    to_revision: Annotated[
+        int | None, typer.Option(metavar="N", help="Go to this retained revision instead.")
+    ] = None,
     yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
-    """Move the pods back to the retained revision, or undo a rollout. On a terminal, ask first."""
+    """Undo the last rollout, unless it has gone back already. On a terminal, ask first."""
     path, member = (await session.cluster()).pool(name), rollout.member()
-    body = {"rollout": member} if member else {}
+    body: Json = {"rollout": member} if member else {}
+    if to_revision is not None:
+        body["revision"] = to_revision
     if sys.stdin.isatty() and not yes:  # Scripts are not asked.
         await _show_rollback(session, name, path, body)
         session.screen.confirm(f"Roll back {name}?", yes=False)

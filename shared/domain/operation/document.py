@@ -191,6 +191,20 @@ class Operation(Work):
             return True
         return self.kind is Kind.RELEASE or (self.kind, self.phase) == (Kind.PRUNE, Phase.REMOVING)
 
+    def leaves_change_undone(self, status: Status) -> bool | None:
+        """If it ends so: whether the pool's last change has gone back. None if that is as before.
+
+        A replacement that never began counts, or `update || rollback` would undo the one before.
+        """
+        if self.rollout is None or self.goal is None or self.joined:
+            return None
+        is_move = self.kind in (Kind.REPLACE, Kind.RETIRE)
+        if self.kind is Kind.ROLLBACK:
+            return status is Status.SUCCEEDED or None
+        if status is Status.SUCCEEDED or self.rollout.move.original_removed:
+            return False if is_move else None
+        return is_move or status is Status.CANCELED or self.rollout.undo is not None or None
+
     @property
     def position(self) -> str:
         """Orders operations by age, with no ties."""

@@ -140,6 +140,7 @@ class PoolRecord(Record):
     revisions: list[Revision] = []  # Empty for a pool that has only ever had its own name.
     last_revision: int = 1
     last_rollout: RolloutSettings | None = None
+    has_gone_back: bool = False  # Its last change is undone, so a rollback has nothing to do.
     revision_of: str | None = None  # This name is reserved for a hidden revision of that pool.
     kubernetes_uid: str | None = None  # Of kube-system, where its latest rollout began.
 
@@ -179,7 +180,7 @@ class PoolRecord(Record):
     def forget_history(self) -> None:
         """A later pool of this name inherits nothing."""
         self.kept, self.system_data, self.last_rollout = {}, None, None
-        self.last_revision, self.kubernetes_uid = 1, None
+        self.last_revision, self.kubernetes_uid, self.has_gone_back = 1, None, False
 
     def target_of(self, revision: Revision) -> BackendPool:
         mark = Mark(pool=self.name.lower(), revision=revision.number)

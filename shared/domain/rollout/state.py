@@ -65,6 +65,7 @@ class RolloutState(Model):
     move: MoveState = Field(default_factory=MoveState)
     drain: DrainState = Field(default_factory=DrainState)
     machines: MachinesState | None = None
+    reuses_revision: bool = False  # A replacement by a retained revision, so it makes no pool.
     undo: Ending | None = None  # It is going back, and will then end so.
     keeps_size: bool = False  # A later increase has gone ahead, so it may not lower the size.
     turn: Literal["wanted", "held"] | None = None

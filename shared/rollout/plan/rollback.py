@@ -1,6 +1,6 @@
-"""What a rollback would change, and whether retained revisions are as they were left."""
+"""What a rollback would do and change, and whether retained revisions are as they were left."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
@@ -15,6 +15,70 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import Cluster, Provider, Rules
 from shared.rollout.inventory import require_recorded_cluster
 from shared.rollout.plan.survey import no_access
+
+
+@dataclass(frozen=True, slots=True)
+class Course:
+    """What a request for a rollback comes to. Its plan and its acceptance both ask this."""
+
+    target: Revision | None = None  # The retained revision that the pods go to.
+    is_forward: bool = False  # That is the newer one, so this is a change like any other.
+    cancels: list[Operation] = field(default_factory=list)
+    repeats: Operation | None = None  # An open operation that does the same.
+    needless: str | None = None  # Why it changes nothing.
+
+
+def course_of(view: View, number: int | None = None) -> Course:
+    """`number` is the revision that was named, if any. Raises `Rejected`."""
+    record, active = view.pool, view.pool.active_revision
+    if earlier := next((op for op in view.queue if op.kind is Kind.ROLLBACK and op.goal), None):
+        assert earlier.rollout
+        if number not in (None, earlier.rollout.move.target or active.number):
+            raise conflict(f"Operation {earlier.id} is rolling back; wait for it, or cancel it.")
+        retirements = [
+            op for op in view.queue[view.queue.index(earlier) :] if op.kind is Kind.RETIRE
+        ]
+        return Course(repeats=earlier, cancels=retirements)
+    if number is not None and number != active.number:
+        return _to_named(view, number)
+    if undone := open_changes(view):
+        return Course(cancels=undone)
+    if record.is_retired:
+        return Course(target=previous_revision(record))
+    if number is not None:
+        return Course(needless=f"Nothing to do: revision {number} serves already.")
+    # In a record from before `has_gone_back`, only the numbers tell of a rollback.
+    if not _has_gone_back(view) and (previous := previous_revision(record)).number < active.number:
+        return Course(target=previous)
+    needless = "Nothing to do: the last change has already gone back, or never began."
+    if kept := ", ".join(str(r.number) for r in record.revisions if _can_serve_again(r)):
+        needless += f" To go to a retained revision ({kept}), name it: revision, or --to-revision."
+    return Course(needless=needless)
+
+
+def _has_gone_back(view: View) -> bool:
+    head = view.queue[0] if view.queue else None
+    said = head.leaves_change_undone(head.ending.status) if head and head.ending else None
+    return view.pool.has_gone_back if said is None else said
+
+
+def _to_named(view: View, number: int) -> Course:
+    view.require_serving()
+    for each in view.queue:
+        state = each.rollout
+        is_wanted = state and state.reuses_revision and not (state.undo or each.controls.cancel)
+        if state and is_wanted and state.move.target == number and not each.ending:
+            return Course(repeats=each)
+    target = view.pool.revision(number)
+    if target is None or not _can_serve_again(target):
+        raise conflict(f"The pool has no revision {number} that has served, and is retained.")
+    if number > view.pool.active_revision.number:
+        return Course(target=target, is_forward=True)
+    return Course(target=target, cancels=open_changes(view))
+
+
+def _can_serve_again(revision: Revision) -> bool:
+    return revision.state is RevisionState.RETAINED and revision.retired_at is not None
 
 
 def previous_revision(record: PoolRecord) -> Revision:
@@ -39,25 +103,25 @@ def raised_since(rules: Rules, revision: Revision, active: Json) -> Size | None:
     return since if revision.size and since.exceeds(revision.size) else None
 
 
-async def read_previous(view: View) -> Json | None:
-    """The retained revision as its backend has it now."""
-    pool = view.pool.target_of(previous_revision(view.pool))
+async def read_retained(view: View, revision: Revision) -> Json | None:
+    """As its backend has it now."""
+    pool = view.pool.target_of(revision)
     live = await view.provider.backend.read_pool(view.cluster, pool.name)
     return live.body if live and not pool.disowns(live) else None
 
 
-def undone_by_rollback(view: View, retained: Json | None = None) -> list[Change]:
+def undone_by_rollback(view: View, course: Course, retained: Json | None = None) -> list[Change]:
     """Of the pool that GET shows. Without `retained`, only what the rollout itself changed."""
-    rules, now = view.provider.rules, replace(view, queue=view.queue[:1]).shown
-    if undone := open_changes(view):
-        back = replace(view, queue=[]).shown if view.queue[0] in undone else now
-        return rules.compare(now, back) if now and back else []
-    previous = previous_revision(view.pool)
+    rules, target = view.provider.rules, course.target
+    now = view.shown if course.is_forward else replace(view, queue=view.queue[:1]).shown
     if now is None:
         return []
-    if retained is None or previous.size is None:
-        return rules.compare(now, rules.lay_over(now, previous.differences, view.cluster))
-    size = previous.size.at_least(raised_since(rules, previous, now))
+    if target is None:
+        is_running = course.cancels and course.cancels[0] is view.queue[0]
+        return rules.compare(now, (is_running and replace(view, queue=[]).shown) or now)
+    if retained is None or target.size is None:
+        return rules.compare(now, rules.lay_over(now, target.differences, view.cluster))
+    size = target.size.at_least(raised_since(rules, target, now))
     return rules.compare(
         now, rules.lay_over(retained, rules.resize(size), view.cluster) | view.pool.kept
     )

@@ -29,15 +29,10 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError
 from shared.providers.protocol import PoolChange
 from shared.rollout.inventory import require_recorded_cluster
-from shared.rollout.plan.rollback import (
-    open_changes,
-    previous_revision,
-    raised_since,
-    read_previous,
-    undone_by_rollback,
-)
+from shared.rollout.plan.rollback import course_of, raised_since, read_retained, undone_by_rollback
 from shared.rollout.plan.survey import Survey, no_access, read_cluster
 from shared.rollout.plan.unguarded import unguarded_scale_down
+from shared.rollout.rollback import RollbackRequest, settings_for
 from shared.workloads.objects import Snapshot
 
 
@@ -85,37 +80,53 @@ async def with_foreign_pools(planned: Plan, view: View) -> Plan:
 
 
 async def plan_rollback(
-    services: Services, access: KubernetesAccess, view: View, rollout: RolloutSettings | None
+    services: Services,
+    access: KubernetesAccess,
+    view: View,
+    request: RollbackRequest,
+    accept: Sequence[str] = (),
 ) -> Plan:
-    planned = Plan(action="Rollback", changes=[])
-    planned.warnings = list(unused_members(Kind.ROLLBACK, rollout))
-    if open_changes(view):
-        planned.changes = shown_changes(undone_by_rollback(view))
-        return with_pending(planned, view)
-    record, previous = view.pool, previous_revision(view.pool)
-    retained, about = await read_previous(view), f"Revision {previous.number}"
-    planned.changes = shown_changes(undone_by_rollback(view, retained))
-    if retained is None:
-        message = f"{previous.name} is gone from the backend; ask for the old values instead."
-        planned.blockers = [Finding(code="RevisionGone", object=about, message=message)]
-    if previous.number > record.active_revision.number:
-        message = f"{previous.name} was itself rolled back, so this puts its change back."
-        planned.warnings.append(Finding(code="UndoesRollback", object=about, message=message))
-    survey = Survey(
-        services, view.cluster, record, rollout or record.last_rollout or RolloutSettings()
+    record, course = view.pool, course_of(view, request.revision)
+    if course.needless:
+        return with_pending(Plan(action="None", changes=[], notes=[course.needless]), view)
+    # What is on its way back it only joins, unless that has paused: it then resumes it.
+    returning = [e for e in course.cancels if e.rollout and e.rollout.undo and not e.is_paused]
+    if returning == course.cancels and course.target is None:
+        joined = [course.repeats] if course.repeats else returning
+        return with_pending(Plan(action="None", changes=[]), view, joined)
+
+    kind, target = Kind.REPLACE if course.is_forward else Kind.ROLLBACK, course.target
+    retained = await read_retained(view, target) if target else None
+    planned = Plan(
+        action="Replace" if course.is_forward else "Rollback",
+        changes=shown_changes(undone_by_rollback(view, course, retained)),
+        warnings=list(unused_members(kind, request.rollout)),
     )
-    if retained and previous.size and view.shown:
-        size = previous.size.at_least(raised_since(view.provider.rules, previous, view.shown))
-        forecasts = Forecasts(view.provider, view.cluster, previous.name, is_plan=True)
+    if target is None:
+        return with_pending(planned, view)
+    planned.backend_name = target.name
+    if retained is None:
+        message = f"{target.name} is gone from the backend; ask for the old values instead."
+        about = f"Revision {target.number}"
+        planned.blockers = [Finding(code="RevisionGone", object=about, message=message)]
+    settings = settings_for(record, course, request.rollout).accepting(accept)
+    survey = Survey(services, view.cluster, record, settings)
+    if retained and target.size and view.shown:
+        size = target.size.at_least(raised_since(view.provider.rules, target, view.shown))
+        forecasts = Forecasts(view.provider, view.cluster, target.name, is_plan=True)
         planned.add_forecast(await forecasts.way_back(retained, size))
     snapshot = await snapshot_to_plan(access, view)
+    in_the_way = planned.blockers if course.is_forward else planned.warnings
     if isinstance(snapshot, Finding):
-        planned.warnings.append(snapshot)
+        in_the_way.append(snapshot)
     elif retained and not record.is_retired:  # Returning to service moves no pod.
-        nodes = survey.nodes_of(snapshot.nodes, previous.name)
+        nodes = survey.nodes_of(snapshot.nodes, target.name)
         found = survey.fit(snapshot, record.active.name, None, nodes)
-        planned.warnings += found.blockers
+        in_the_way += found.blockers
+        planned.warnings += found.warnings if course.is_forward else []
         planned.workloads = found.workloads
+    if course.is_forward:
+        planned = await with_gates(planned, services, view, kind, settings, target.name)
     return with_pending(planned, view)
 
 
