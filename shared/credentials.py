@@ -1,5 +1,7 @@
 """Which token goes to which backend. An Azure credential is made only when one is needed."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -7,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from shared.domain.model import Clock
+from shared.domain.model import Clock, system_clock
 from shared.loopback import is_loopback
 from shared.providers.client import Token
 from shared.providers.client_credentials import OAuthClient, RenewedToken
@@ -30,6 +32,7 @@ class AzureIdentity:
         self._clock = clock
         self._credential: AsyncTokenCredential | None = None
         self._tokens: dict[str, AccessToken] = {}
+        self._renewing = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     def credential(self) -> "AsyncTokenCredential":
         self._credential = self._credential or self._make()
@@ -42,17 +45,24 @@ class AzureIdentity:
         from azure.core.exceptions import AzureError
 
         # The Azure CLI's credential starts a process for every token that it is asked for.
-        kept = self._tokens.get(scope)
-        if kept is None or kept.expires_on - self._clock().timestamp() < RENEW_SECONDS_EARLY:
-            try:
-                kept = self._tokens[scope] = await self.credential().get_token(scope)
-            except AzureError as error:
-                raise Unreachable("SignInFailed", str(error)) from None
+        async with self._renewing[scope]:
+            kept = self._tokens.get(scope)
+            if kept is None or kept.expires_on - self._clock().timestamp() < RENEW_SECONDS_EARLY:
+                try:
+                    kept = self._tokens[scope] = await self.credential().get_token(scope)
+                except AzureError as error:
+                    raise Unreachable("SignInFailed", str(error)) from None
         return kept.token
 
     async def aclose(self) -> None:
         if self._credential:
             await self._credential.close()
+
+
+def azure_cli_identity() -> AzureIdentity:
+    from azure.identity.aio import AzureCliCredential
+
+    return AzureIdentity(AzureCliCredential, system_clock)
 
 
 def require_private(url: str) -> None:

@@ -34,7 +34,12 @@ from shared.providers.pacer import Pacer
 from shared.providers.prices import Prices
 from shared.providers.protocol import Cluster
 from shared.providers.readings import Readings
-from shared.providers.transport import DisabledTransport, HttpTransport, Transport
+from shared.providers.transport import (
+    DisabledTransport,
+    HttpTransport,
+    ReadOnlyTransport,
+    Transport,
+)
 from shared.settings import ARM_URL, OFF, PRICES_URL, Broken, Settings
 from shared.settings.endpoints import SETTING, EndpointSetting, read_endpoints
 from shared.store.protocol import Store
@@ -59,6 +64,10 @@ class Platform:
     endpoint_transport: Callable[[], Transport] = lambda: HttpTransport(MAX_REPLY_BYTES)
     kubernetes_transport: Callable[[Cluster], Any] = lambda cluster: None
     broken_settings: Sequence[Broken] = ()
+    only_reads: bool = False  # Every transport then refuses to send a write.
+
+    def guarded(self, transport: Transport) -> Transport:
+        return ReadOnlyTransport(transport) if self.only_reads else transport
 
 
 def assemble(settings: Settings, platform: Platform) -> App:
@@ -85,7 +94,7 @@ def assemble(settings: Settings, platform: Platform) -> App:
             return disabled(setting, url)
         if isinstance(secret, Broken):
             return disabled(setting, secret) if url else endpoint(setting, None, None)
-        transport = platform.transport()
+        transport = platform.guarded(platform.transport())
         resources.push_async_callback(transport.aclose)
         try:
             token = token_of(secret, url, transport, platform.clock)
@@ -136,7 +145,7 @@ def assemble(settings: Settings, platform: Platform) -> App:
     )
     token = identity.token_for(KUBERNETES_SCOPE) if identity else None
     kubernetes = KubernetesAccess(
-        services, settings.kubeconfigs, token, platform.kubernetes_transport
+        services, settings.kubeconfigs, token, platform.kubernetes_transport, platform.only_reads
     )
     resources.push_async_callback(kubernetes.aclose)
     for each in broken:
@@ -150,7 +159,7 @@ def _named_endpoints(
 ) -> Endpoints:
     if isinstance(settings.endpoints, Broken):
         return Endpoints(settings.endpoints)
-    transport = platform.endpoint_transport()
+    transport = platform.guarded(platform.endpoint_transport())
     resources.push_async_callback(transport.aclose)
 
     def named(name: str, entry: EndpointSetting | Broken) -> NamedEndpoint | Broken:

@@ -16,6 +16,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from shared.api import (
+    advice,
     answers,
     caller,
     checks,
@@ -78,7 +79,7 @@ class Api:
         yield from operations.routes(None)
         yield from history.routes(None)
         yield clusters.route_for_all()
-        for across_clusters in (fleets, notifications, caller):
+        for across_clusters in (fleets, advice, notifications, caller):
             yield from across_clusters.routes()
         yield Route("GET", "/health", "Check that the API is up", _health, {200: Health})
         yield Route("GET", "/openapi.json", "Show this document", self._describe, {200: None})

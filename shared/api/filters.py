@@ -1,16 +1,32 @@
-"""The query parameters that narrow a list of operations, or the history."""
+"""What narrows a list of operations, the history, or a list of pools."""
 
 import re
 from datetime import UTC, datetime
 
 from shared.api import answers
+from shared.api.bodies import read_object
 from shared.api.call import Call
 from shared.api.routes import PAGING
+from shared.domain.fleet.selector import Selector
 from shared.domain.operation.outcomes import Status
-from shared.domain.problems import Rejected
+from shared.domain.problems import Rejected, parse
 from shared.store.protocol import OperationQuery
 
 FILTERS = ("open", "pool", "since", "until", "status", "requestedBy", *PAGING)
+
+
+def selector_of(call: Call) -> Selector | None:
+    """A search's body, or else the parameter `select`."""
+    if call.http.method == "POST":
+        return parse(Selector, call.body(), "select")
+    if (text := call.http.query_params.get("select")) is None:
+        return None
+    try:
+        stated = read_object(text.encode(), None)
+    except Rejected as rejection:
+        message = rejection.problem.message.replace("The body", "select")
+        raise Rejected(400, "InvalidParameter", message, "select") from None
+    return parse(Selector, stated, "select")
 
 
 def query_of(call: Call) -> OperationQuery:

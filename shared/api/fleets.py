@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from shared.api import answers
-from shared.api.bodies import read_object
 from shared.api.call import Call
+from shared.api.filters import selector_of
 from shared.api.routes import PAGING, PageOf, Route
 from shared.domain.fleet.inventory import InventoryRow
 from shared.domain.fleet.request import Approval, FleetRequest, NamedTargets
@@ -46,10 +46,10 @@ ORDERS: dict[str, tuple[controls.Control, str, type[BaseModel] | None]] = {
 
 def routes() -> Iterator[Route]:
     rows, query = {200: PageOf(InventoryRow)}, ("refresh", *PAGING)
-    yield Route("GET", "/pools", "List every pool", _list_pools, rows, query=("select", *query))
+    yield Route("GET", "/pools", "List every pool", _pools, rows, query=("select", *query))
     summary = "List pools, by a selector that is too long for a URL"
     yield Route(
-        "POST", "/pools/search", summary, _search, rows, body=Selector, query=query, only_reads=True
+        "POST", "/pools/search", summary, _pools, rows, body=Selector, query=query, only_reads=True
     )
     shown = {200: FleetView}
     yield Route(
@@ -74,27 +74,12 @@ def routes() -> Iterator[Route]:
         yield Route("POST", f"{ONE}/{name}", summary, give, shown, body=body, body_is_optional=True)
 
 
-async def _list_pools(call: Call) -> Response:
-    if (text := call.http.query_params.get("select")) is None:
-        return await _pools(call, None)
-    try:
-        stated = read_object(text.encode(), None)
-    except Rejected as rejection:
-        message = rejection.problem.message.replace("The body", "select")
-        raise Rejected(400, "InvalidParameter", message, "select") from None
-    return await _pools(call, parse(Selector, stated, "select"))
-
-
-async def _search(call: Call) -> Response:
-    return await _pools(call, parse(Selector, call.body(), "select"))
-
-
-async def _pools(call: Call, selector: Selector | None) -> Response:
+async def _pools(call: Call) -> Response:
     from shared.fleet.inventory import Found, inventory
 
     wait = call.flag("refresh") and answers.page_request(call)[1] is None
     found, warnings = await inventory(
-        call.services, call.context.catalog, call.caller, selector, wait=wait
+        call.services, call.context.catalog, call.caller, selector_of(call), wait=wait
     )
     return answers.page_of(call, found, lambda each: each.key, Found.row, warnings=warnings)
 

@@ -35,7 +35,9 @@ class KubernetesAccess:
         kubeconfigs: Mapping[str, str | Json] | Broken,
         token: Token | None,
         transport: Callable[[Cluster], Any],
+        only_reads: bool = False,
     ) -> None:
+        self._only_reads = only_reads
         self._services = services
         self._broken = kubeconfigs if isinstance(kubeconfigs, Broken) else None
         given = {} if isinstance(kubeconfigs, Broken) else kubeconfigs
@@ -103,4 +105,5 @@ class KubernetesAccess:
             token=self._token,
             timeout=self._services.pace.call_seconds,
             transport=self._transport(cluster),
+            only_reads=self._only_reads,
         )

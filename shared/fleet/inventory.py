@@ -52,7 +52,8 @@ class Found:
         aliases = {
             name: pairs_of(each) if type(each) is list else each for name, each in found.items()
         }
-        pool = PoolFacts(self.view.record.name, tags, aliases | (shown.get("properties") or {}))
+        properties = aliases | (shown.get("properties") or {})
+        pool = PoolFacts(self.view.record.name, tags, properties, self.view.resource_id)
         return facts_of(self.cluster), pool
 
     def row(self) -> Json:

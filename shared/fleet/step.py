@@ -17,6 +17,7 @@ from functools import partial
 
 from shared.domain.callers import SignIn
 from shared.domain.documents import Document
+from shared.domain.fleet.advice import AdviceRefresh
 from shared.domain.fleet.inventory import InventoryRefresh
 from shared.domain.fleet.rollout import (
     PAUSES,
@@ -40,6 +41,7 @@ from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.queues import restore_prunes
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, read_latest, transact
+from shared.fleet.advice import take_advice_step
 from shared.fleet.documents import Gone, change_fleet
 from shared.fleet.inventory import take_refresh_step
 from shared.fleet.target import take_target_step
@@ -61,6 +63,8 @@ async def take_step(
     match key.id:
         case InventoryRefresh.ID:
             await take_refresh_step(services, catalog)
+        case AdviceRefresh.ID:
+            await take_advice_step(services, catalog, kubernetes)
         case FleetRollout.ID:
             await take_fleet_step(services, key.partition)
         case _:

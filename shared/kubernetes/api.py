@@ -16,6 +16,7 @@ from shared.kubernetes.connection import TokenSource
 from shared.kubernetes.errors import KubernetesUnavailable
 
 PAGE = 500
+REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 LONGEST_MESSAGE = 300
 DENIAL = re.compile(r'admission webhook ".*" denied the request|AdmissionPolicy .* denied request')
 NO_RIGHT = re.compile(r"cannot \w+ resource|does not have access to the resource")  # Or Azure's.
@@ -36,7 +37,16 @@ class Resource(Generic[T_co]):
 
 
 class Api:
-    def __init__(self, client: httpx2.AsyncClient, token: TokenSource | None, timeout: float):
+    def __init__(
+        self,
+        client: httpx2.AsyncClient,
+        token: TokenSource | None,
+        timeout: float,
+        only_reads: bool = False,
+    ):
+        if only_reads:
+            client.event_hooks = {"request": [_refuse_a_write]}
+        self.only_reads = only_reads
         self._client = client
         self._token = token
         self._timeout = timeout
@@ -135,6 +145,14 @@ class Api:
             raise KubernetesUnavailable(
                 f"{api} cannot be reached ({cause or type(error).__name__})."
             ) from None
+
+
+async def _refuse_a_write(request: httpx2.Request) -> None:
+    """Every request passes here on its way to the connection. A dry run counts as a write."""
+    method, path = request.method, request.url.path
+    if method != "GET" and not (method == "POST" and path.endswith(REVIEWS)):
+        message = f"This process only reads, so {method} {path} was not sent."
+        raise KubernetesUnavailable(message, refused=True)
 
 
 async def together(calls: Iterable[Awaitable[T]]) -> list[T]:

@@ -15,6 +15,7 @@ from shared.domain.model import Json
 from shared.domain.operation.outcomes import Obstacle, WaitCode
 from shared.kubernetes import resources
 from shared.kubernetes.api import (
+    REVIEWS,
     Api,
     Resource,
     failure,
@@ -28,7 +29,7 @@ from shared.kubernetes.connection import TokenSource, open_client
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.feed import Feed, list_pods, watching
 from shared.kubernetes.resources import NODES, PODS, REPLICA_SETS
-from shared.kubernetes.rights import Right, all_rights
+from shared.kubernetes.rights import CHECKS, Right, all_rights
 from shared.workloads.marks import (
     DRAIN_NOTE,
     NodeMark,
@@ -84,10 +85,15 @@ class Kubernetes:
         token: TokenSource | None = None,
         timeout: float,
         transport: httpx2.AsyncBaseTransport | None = None,
+        only_reads: bool = False,
     ) -> Self:
         """`token` is asked before each request, if the kubeconfig has no credential of its own."""
         client, bearer = open_client(kubeconfig, token, timeout, transport)
-        return cls(Api(client, bearer, timeout))
+        return cls(Api(client, bearer, timeout, only_reads))
+
+    @property
+    def only_reads(self) -> bool:
+        return self._api.only_reads
 
     def asking(self, guard: Guard) -> "Kubernetes":
         """The same connection. `guard` runs before marks are changed, and may raise to stop it."""
@@ -106,13 +112,17 @@ class Kubernetes:
             return None
         return read(response, "get namespace kube-system", lambda ns: str(ns["metadata"]["uid"]))
 
-    async def snapshot(self) -> Snapshot:
-        read_all = self.list_all
+    async def snapshot(self, without: Collection[str] = ()) -> Snapshot:
+        """`without` are the plurals of resources to take for empty."""
+
+        async def read_all(resource: Resource[T]) -> list[T]:
+            return [] if resource.plural in without else await self.list_all(resource)
+
         return Snapshot(
             nodes=await self.nodes(),
             pods=await read_all(PODS),
             budgets=await read_all(resources.BUDGETS),
-            scales=await self._scales(),
+            scales=[scale for kind in resources.SCALES for scale in await read_all(kind)],
             daemon_sets=await read_all(resources.DAEMON_SETS),
             volumes=await read_all(resources.VOLUMES),
             services=await read_all(resources.SERVICES),
@@ -120,8 +130,14 @@ class Kubernetes:
             quotas=await read_all(resources.QUOTAS),
             attach_limits=dict(await read_all(resources.CSI_NODES)),
             namespaces=dict(await read_all(resources.NAMESPACES)),
-            spare_failures=await self.spare_failures(),
+            spare_failures=dict(await read_all(resources.JOBS)),
         )
+
+    async def unlistable(self) -> list[str]:
+        """The plurals of what a snapshot holds, and this identity may not list."""
+        rights = [r for r in all_rights() if r.verb == "list" and r.resource in CHECKS]
+        allowed = await together(map(self._may, rights))
+        return [right.resource for right, held in zip(rights, allowed, strict=True) if not held]
 
     async def spare_failures(self) -> dict[str, SpareFailures]:
         return dict(await self.list_all(resources.JOBS))
@@ -309,8 +325,7 @@ class Kubernetes:
             "kind": "SelfSubjectAccessReview",
             "spec": {"resourceAttributes": asked},
         }
-        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        response = await self._api.send("POST", path, review)
+        response = await self._api.send("POST", REVIEWS, review)
         return read(response, "review its rights", lambda body: bool(body["status"]["allowed"]))
 
     async def _change(self, nodes: Iterable[Node], wanted: Callable[[Node], Json | None]) -> None:

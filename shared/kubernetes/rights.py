@@ -25,6 +25,24 @@ RIGHTS = {
     ("storage.k8s.io", "volumeattachments"): ("list",),
     ("storage.k8s.io", "csinodes"): ("list",),
 }
+EVERY_CHECK = "every check of pods"
+# What a plan cannot judge without each list. Only a look that will change nothing goes without.
+CHECKS = {
+    "nodes": EVERY_CHECK,
+    "pods": EVERY_CHECK,
+    "poddisruptionbudgets": "disruption budgets",
+    "deployments": "replica counts, and starting first",
+    "replicasets": "replica counts, and starting first",
+    "statefulsets": "replica counts, and starting first",
+    "daemonsets": "the room that DaemonSets take",
+    "jobs": "unfinished Jobs",
+    "persistentvolumes": "whether volumes can follow",
+    "persistentvolumeclaims": "which claims can be shared",
+    "services": "Services that select on a pod's hash",
+    "resourcequotas": "resource quotas",
+    "namespaces": "affinity across namespaces",
+    "csinodes": "limits on attached volumes",
+}
 
 
 class Right(NamedTuple):

@@ -132,6 +132,8 @@ class Pacer:
 
     def _may_sleep(self, bucket: Bucket, spender: Spender, seconds: float) -> bool:
         """Work that has begun would lose its calls so far. A modest reader is spared a 429."""
+        if spender.purpose is Purpose.BACKGROUND:
+            return True
         is_modest = spender.purpose is Purpose.READ and bucket.use_of(spender) < HEAVY_USE
         patience = PATIENCE_SECONDS[spender.purpose] / max(1, self._speed)
         return spender.slept_seconds + seconds <= patience and (

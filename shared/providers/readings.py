@@ -23,6 +23,29 @@ MOST_KEPT = 4096
 
 T = TypeVar("T")
 _as_of: ContextVar[datetime | None] = ContextVar("as_of", default=None)
+_answers: ContextVar[dict[tuple[str, ...], Any] | None] = ContextVar("answers", default=None)
+
+
+@contextmanager
+def at_leisure() -> Iterator[None]:
+    """For plans that nobody waits for, and on which no write rests.
+
+    Inside, a slow source is waited for, and `once` asks the backend only once.
+    """
+    token = _answers.set({})
+    try:
+        yield
+    finally:
+        _answers.reset(token)
+
+
+async def once(key: tuple[str, ...], read: Callable[[], Awaitable[T]]) -> T:
+    if (answers := _answers.get()) is None:
+        return await read()
+    if key not in answers:
+        answers[key] = await read()
+    answer: T = answers[key]
+    return answer
 
 
 @contextmanager
@@ -92,7 +115,8 @@ class Readings:
         if len(self._kept) > MOST_KEPT:
             del self._kept[next(iter(self._kept))]
         if not reading.task.done():
-            await asyncio.wait([reading.task], timeout=min(look.deadline, reading.deadline) - now)
+            left = min(look.deadline, reading.deadline) - now
+            await asyncio.wait([reading.task], timeout=left if _answers.get() is None else None)
         if not reading.task.done() or reading.task.cancelled():
             raise Transient("BackendTimeout", f"No answer within {PATIENCE_SECONDS} s.")
         answer: T | BackendError = reading.task.result()

@@ -39,6 +39,7 @@ class Purpose(Enum):
     STEP = auto()
     WRITE = auto()  # A caller's, while it is being accepted.
     READ = auto()
+    BACKGROUND = auto()  # It ranks below all others, and sleeps for as long as that takes.
 
 
 @dataclass(slots=True)
@@ -88,7 +89,9 @@ class Bucket:
         more = MORE_FOR_HEAVY_USE * use / (use + HEAVY_USE)
         has_begun = spender.spent[self.limit] > 0
         floor: float
-        if spender.purpose is Purpose.READ:
+        if spender.purpose is Purpose.BACKGROUND:
+            floor = READ_FLOOR + MORE_FOR_HEAVY_USE
+        elif spender.purpose is Purpose.READ:
             floor = BEHIND_OPERATIONS if has_begun else READ_FLOOR + more
         elif has_begun:
             floor = 0

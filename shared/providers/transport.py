@@ -1,5 +1,6 @@
 """Bytes to a backend and back. The fault simulation puts its own `Transport` here."""
 
+import re
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,9 +10,10 @@ from typing import Protocol
 import aiohttp
 from yarl import URL
 
-from shared.providers.errors import Unanswered, Unreachable
+from shared.providers.errors import Refused, Unanswered, Unreachable
 
 MOST_REPLY_BYTES = 32 * 2**20  # The largest real one, a region's VM sizes, has a few MB.
+USER_CREDENTIAL = re.compile(r".*/managedClusters/[\w-]+/listClusterUserCredential", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,24 @@ class DisabledTransport:
 
     async def aclose(self) -> None:
         pass
+
+
+@dataclass(frozen=True, slots=True)
+class ReadOnlyTransport:
+    """Whatever the code above it asks, and whatever the token may do, nothing is changed."""
+
+    inner: Transport
+
+    async def exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None
+    ) -> RawReply:
+        path = URL(url, encoded=True).raw_path
+        if method != "GET" and not (method == "POST" and USER_CREDENTIAL.fullmatch(path)):
+            raise Refused("ReadOnly", f"This process only reads, so {method} {path} was not sent.")
+        return await self.inner.exchange(method, url, headers, body)
+
+    async def aclose(self) -> None:
+        await self.inner.aclose()
 
 
 class HttpTransport:

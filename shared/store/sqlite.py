@@ -30,7 +30,7 @@ PURGED_PER_COMMIT = 2  # More than a commit can leave to expire, so the file sto
 
 
 class SqliteStore:
-    def __init__(self, path: Path, clock: Clock) -> None:
+    def __init__(self, path: Path | None, clock: Clock) -> None:
         self.database = Database(path)
         self._clock = clock
         self._changed = asyncio.Event()

@@ -39,8 +39,11 @@ Work = Callable[[sqlite3.Connection], T]
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    def __init__(self, path: Path | None) -> None:
+        """With no path it is in memory, where a commit ends before anything else can run."""
+        self._writer = sqlite3.connect(
+            path or ":memory:", isolation_level=None, check_same_thread=False
+        )
         (found,) = self._writer.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             self._writer.close()
@@ -50,7 +53,7 @@ class Database:
         self._writer.execute("PRAGMA temp_store = MEMORY")  # For savepoints; no commit needs them.
         self._writer.executescript(SCHEMA)
         # A connection of its own never sees a write that is not yet on disk.
-        self.reader = sqlite3.connect(path, isolation_level=None)
+        self.reader = sqlite3.connect(path, isolation_level=None) if path else self._writer
         self._waiting: list[tuple[Work[Any], asyncio.Future[Any]]] = []
         self._flusher: asyncio.Task[None] | None = None
 
@@ -74,7 +77,10 @@ class Database:
             try:
                 self._writer.execute("BEGIN IMMEDIATE")
                 results = [self._try(work) for work, _ in group]
-                await asyncio.to_thread(self._writer.commit)
+                if self.reader is self._writer:
+                    self._writer.commit()
+                else:
+                    await asyncio.to_thread(self._writer.commit)
             except sqlite3.Error as error:
                 self._writer.rollback()
                 results = [StoreUnavailable(str(error)) for _ in group]

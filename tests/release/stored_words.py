@@ -5,6 +5,7 @@ No set of scenes shows them all, and a document with one that was since renamed 
 
 from shared.domain import coordination
 from shared.domain.fleet import rollout as fleet
+from shared.domain.fleet.advice import AdviceRefresh, ClusterAdvice
 from shared.domain.fleet.inventory import InventoryRefresh
 from shared.domain.notifications import Notification, Receiver
 from shared.domain.operation.document import Operation
@@ -19,7 +20,7 @@ KINDS = (
     coordination.Pulse,
     coordination.DrainTurn,
     *(fleet.FleetRollout, fleet.FleetOrder, fleet.TargetPage, fleet.FleetTarget, fleet.TargetStart),
-    *(InventoryRefresh, Notification, Receiver),
+    *(InventoryRefresh, Notification, Receiver, ClusterAdvice, AdviceRefresh),
 )
 
 

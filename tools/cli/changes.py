@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tools.cli import change_sets
-from tools.cli.commands import NoWait, PoolName, Yes, command
+from tools.cli.commands import Direct, NoWait, PoolName, Yes, command
 from tools.cli.dialects import AKS, ARO, Cluster, Size
 from tools.cli.documents import Json, merged
 from tools.cli.failure import Exit, Failure, Misuse, Refusal
@@ -150,6 +150,7 @@ async def plan(
     out: Annotated[
         Path | None, typer.Option("--out", metavar="FILE", help="Save it for apply --plan.")
     ] = None,
+    direct: Direct = False,
 ) -> None:
     """Show what files or some options would change, and what stands in the way."""
     cluster = await session.cluster()

@@ -8,6 +8,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from http.client import responses
 from random import uniform
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -33,6 +34,13 @@ class Reply:
     body: Json
     operation: str | None  # The id of the operation that the request started.
     etag: str | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: int
+    headers: Strings  # By name in any letter case.
+    content: bytes
 
 
 def reason_header(reason: str | None) -> dict[str, str]:
@@ -166,11 +174,14 @@ class Api:
         headers = {**(headers or {}), **await self._sign_in.headers()}
         if method != "GET":
             headers |= reason_header(self.reason)
+        return self._read(await self._exchange(method, url, body, headers))
+
+    async def _exchange(self, method: str, url: URL, body: Json | None, headers: Strings) -> Answer:
         try:
             async with self._http.request(
                 method, url, json=body, headers=headers, allow_redirects=False
             ) as response:
-                return self._read(response, await response.read())
+                return Answer(response.status, response.headers, await response.read())
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             hint = "Start it with `poolwright serve`, or set" if self.address.is_local else "Check"
             cause = "" if self.address.is_local else f" ({error})"
@@ -179,17 +190,19 @@ class Api:
             )
             raise NoAnswer(message, was_sent=False) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            message = f"{self.address.url} did not answer {method} {path} ({type(error).__name__})."
+            cause = type(error).__name__
+            message = f"{self.address.url} did not answer {method} {url.path} ({cause})."
             raise NoAnswer(message, was_sent=True) from None
 
-    def _read(self, response: aiohttp.ClientResponse, content: bytes) -> Reply:
+    def _read(self, response: Answer) -> Reply:
         body: Any
         try:
-            body = json.loads(content or b"{}")
+            body = json.loads(response.content or b"{}")
         except ValueError:
             body = None
         if response.status >= 300:
-            message = f"{self.address.url} answered {response.status} {response.reason}."
+            reason = responses.get(response.status, "")
+            message = f"{self.address.url} answered {response.status} {reason}".rstrip() + "."
             target = None
             if isinstance(body, dict) and isinstance(error := body.get("error"), dict):
                 message = f"{error.get('code')}: {error.get('message')}"

@@ -2,7 +2,8 @@
 
 The function's first parameter is the `Session`, which brings `--cluster` and `--output`. Any
 parameter whose type is a dataclass stands for all of that dataclass's options. A command with
-`--no-wait` starts or steers an operation, so it gets `--reason` too.
+`--no-wait` starts or steers an operation, so it gets `--reason` too. One with `--direct`
+only reads, and can do so with no deployment.
 """
 
 import asyncio
@@ -12,10 +13,10 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from dataclasses import dataclass, fields, is_dataclass
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,11 +25,17 @@ from tools.cli.session import Session
 from tools.cli.signin import Address, SignIn
 from tools.cli.terminal import Screen, console, plain
 
+if TYPE_CHECKING:
+    from tools.cli.client import Api
+
 Function = Callable[..., Awaitable[None]]
 
 PoolName = Annotated[str, typer.Argument(metavar="POOL", help="The pool's name.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Return once it is accepted.")]
+Direct = Annotated[
+    bool, typer.Option("--direct", help="With no deployment: only read, on az login's sign-in.")
+]
 
 
 class Output(StrEnum):
@@ -101,7 +108,8 @@ def command(function: Function, shared: type[Shared] = Common) -> Callable[..., 
 
         common, why = collect(shared), collect(Why) if writes else Why()
         collected = {name: collect(kind) for name, kind in groups.items()}
-        _run(common, why, lambda session: function(session, **values, **collected))
+        is_direct = values.get("direct", False)
+        _run(common, why, lambda session: function(session, **values, **collected), is_direct)
 
     by_keyword = [option.replace(kind=inspect.Parameter.KEYWORD_ONLY) for option in options]
     vars(invoke)["__signature__"] = inspect.Signature(by_keyword)
@@ -116,18 +124,29 @@ def stop_on_signals() -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
-def _run(common: Shared, why: Why, work: Callable[[Session], Awaitable[None]]) -> None:
-    from tools.cli.client import Api  # aiohttp is slow to import, and help does not need it.
+def _connect(warn: Callable[[str], None], is_direct: bool) -> "AbstractAsyncContextManager[Api]":
+    """The imports are slow, and help does not need them."""
+    if is_direct:
+        from tools.cli.direct import direct_api
 
+        return direct_api(warn)
+    from tools.cli.client import Api
+
+    address = Address.of(os.environ)
+    return aclosing(Api(address, SignIn(address), warn))
+
+
+def _run(
+    common: Shared, why: Why, work: Callable[[Session], Awaitable[None]], is_direct: bool
+) -> None:
     async def in_session() -> None:
-        address, form = Address.of(os.environ), common.output.value
+        form = common.output.value
         screen = Screen(as_json=form == Export.json, as_csv=form == Export.csv)
         cluster = common.cluster if isinstance(common, OfCluster) else None
-        api = Api(address, SignIn(address), lambda warning: screen.say(warning, "yellow"))
-        api.reason = why.reason
-        # A long list of machines takes several requests, each going on where the last stopped.
-        api.throttled_seconds, api.throttled_code = 600, "Paced"
-        async with aclosing(api):
+        async with _connect(lambda warning: screen.say(warning, "yellow"), is_direct) as api:
+            api.reason = why.reason
+            # A long list of machines takes several requests, each going on where the last stopped.
+            api.throttled_seconds, api.throttled_code = 600, "Paced"
             await work(Session(api, screen, cluster and cluster.strip()))
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from tools.cli import clusters, instances, notifications, operations, pools, running, terraform
+from tools.cli.advise import advise
 from tools.cli.bench import bench
+from tools.cli.commands import AcrossClusters, command
 from tools.cli.conformance import conformance
 from tools.cli.doctor import doctor
 from tools.cli.fleet import commands as fleet
@@ -28,6 +30,7 @@ app.add_typer(operations.app, name="operations")
 app.add_typer(fleet.app, name="fleet")
 app.add_typer(notifications.app, name="notifications")
 app.add_typer(terraform.app, name="terraform")
+app.command()(command(advise, AcrossClusters))
 app.command()(operations.history)
 app.command()(running.console)
 for trial in (doctor, conformance, bench):

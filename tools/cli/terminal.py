@@ -1,9 +1,11 @@
 """All output. Text from outside passes through `plain`, so it can never act on a terminal."""
 
+import asyncio
 import csv
 import json
 import signal
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -143,3 +145,17 @@ class Screen:
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
             raise Failure("Nothing was changed." + ("" if answer else " Pass --yes to go ahead."))
+
+
+class Progress:
+    """For a command that polls. It speaks on stderr, and only of work that takes a while."""
+
+    def __init__(self) -> None:
+        self._said, self._said_at, self._pause = "", time.monotonic(), 0.05
+
+    async def wait(self, standing: str) -> None:
+        if standing != self._said and time.monotonic() - self._said_at > 2:
+            console(stderr=True).print(plain(standing, "dim"))
+            self._said, self._said_at = standing, time.monotonic()
+        await asyncio.sleep(self._pause)
+        self._pause = min(1.3 * self._pause, 2)

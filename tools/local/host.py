@@ -24,6 +24,7 @@ from tools.local.work_queue import SqliteQueue
 
 DATABASE = "poolwright.db"
 EVERYTHING = (Grant("Operator", ""),)
+Loops = Iterable[Coroutine[Any, Any, None]]
 
 
 class OpenDoor:
@@ -64,27 +65,35 @@ async def local_host(
         identity=identity,
         clock=clock,
     )
-    async with aclosing(assemble(settings, platform)) as app:
-        bound = functions()
-        loops = [
-            triggers.follow_feed(bound["cosmosDBTrigger"], store),
-            triggers.tick(bound["timerTrigger"], tick_seconds),
-            triggers.consume(bound["serviceBusTrigger"], queue),
-        ]
-        async with hosted(app, loops, port) as url:
-            yield Host(url, app)
+    async with (
+        aclosing(assemble(settings, platform)) as app,
+        hosted(app, trigger_loops(store, queue, tick_seconds), port) as url,
+    ):
+        yield Host(url, app)
+
+
+def trigger_loops(store: SqliteStore, queue: SqliteQueue, tick_seconds: float) -> Loops:
+    bound = functions()
+    return [
+        triggers.follow_feed(bound["cosmosDBTrigger"], store),
+        triggers.tick(bound["timerTrigger"], tick_seconds),
+        triggers.consume(bound["serviceBusTrigger"], queue),
+    ]
 
 
 @asynccontextmanager
-async def hosted(
-    app: App, loops: Iterable[Coroutine[Any, Any, None]], port: int = 0
-) -> AsyncIterator[str]:
-    """Serve HTTP and run the trigger loops, with `app` behind every function that they fire."""
+async def hosted(app: App, loops: Loops, port: int = 0) -> AsyncIterator[str]:
+    async with triggered(app, loops), listen(functions()["httpTrigger"], port) as url:
+        yield url
+
+
+@asynccontextmanager
+async def triggered(app: App, loops: Loops) -> AsyncIterator[None]:
+    """Run the trigger loops, with `app` behind every function that is fired."""
     hosting.supplied.set(app)  # Tasks and connections started from here on inherit it.
     tasks = [asyncio.create_task(loop) for loop in loops]
     try:
-        async with listen(functions()["httpTrigger"], port) as url:
-            yield url
+        yield
     finally:
         for task in tasks:
             task.cancel()

@@ -8,8 +8,7 @@ import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from shared.credentials import AzureIdentity
-from shared.domain.model import system_clock
+from shared.credentials import azure_cli_identity
 from shared.engine.logs import log, logger
 from shared.settings import Broken, Settings
 from tools.local.data_folder import Backends, claimed, forget_pools
@@ -37,7 +36,7 @@ async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None
                 "--fleet", "simulates clusters, so it cannot go with --azure or a backend's URL"
             )
         stack.enter_context(claimed(data, backends))
-        identity = _azure_cli_identity() if azure else None
+        identity = azure_cli_identity() if azure else None
         simulated: list[str] = []
         if backends is Backends.SIMULATOR:
             settings, simulated = await _start_simulator(stack, settings, fleet)
@@ -91,12 +90,6 @@ async def _start_simulator(
     backends = {"aks_url": url, "cluster_service_url": url, "kubeconfigs": kubeconfigs}
     backends |= {} if settings.prices_url else {"prices_url": url}
     return settings.model_copy(update=backends), list(ids)
-
-
-def _azure_cli_identity() -> AzureIdentity:
-    from azure.identity.aio import AzureCliCredential
-
-    return AzureIdentity(AzureCliCredential, system_clock)
 
 
 def _log_to_stdout() -> None:

@@ -16,6 +16,13 @@ from tools.simulator.wire import Json, Request, Response
 
 OLD_SIZE, NEW_SIZE = "Standard_D4s_v3", "Standard_D4s_v5"
 TIER = {"tier": "web"}
+CURRENT: Json = {"osSKU": "AzureLinux"}
+# By a cluster's place among each six, so that every kind of advice has a pool to show it.
+NEGLECTED: dict[int, Json] = {
+    1: {"osSKU": "Ubuntu"},
+    2: {"orchestratorVersion": "1.33.5"},
+    3: {"nodeImageVersion": "AKSAzureLinux-V3gen2-202605.14.0"},
+}
 TEAMS = ("checkout", "search", "media")
 FEWEST_SUBSCRIPTIONS, CLUSTERS_PER_SUBSCRIPTION = 3, 20
 
@@ -85,8 +92,15 @@ def _add(simulator: Simulator, number: int, size: int, kubernetes: Kubernetes) -
     else:
         cluster = managed = simulator.aks.add_cluster(name, **place)
         managed.tags = {"env": env, "team": TEAMS[number % len(TEAMS)]}
-        managed.add_pool("web", count=2, vmSize=vm_size, nodeLabels=TIER)
+        managed.edit_pool("system", nodeImageVersion=managed.latest_image(CURRENT), **CURRENT)
+        fields = CURRENT | NEGLECTED.get(number % 6, {})
+        managed.add_pool("web", count=2, vmSize=vm_size, nodeLabels=TIER, **fields)
     app = manifests.deployment(APP, 2, node_selector=TIER)
     kubernetes.place(app, list(cluster.pools["web"].machines))
     kubernetes.apply(manifests.budget(APP, max_unavailable=1))
+    if vm_size == NEW_SIZE:  # Here it is in the way of no change of size.
+        for name in ("ledger", "sessions"):
+            alone = manifests.deployment(name, 1, node_selector=TIER)
+            kubernetes.place(alone, list(cluster.pools["web"].machines))
+        kubernetes.apply(manifests.budget("ledger", min_available=1))
     return cluster

@@ -25,13 +25,14 @@ class PoolFacts:
     name: str
     tags: Mapping[str, str]
     properties: Json
+    id: str = ""
 
 
 class Selector(Input):
     """Every member must match. In a list, any entry may."""
 
     clusters: Names | None = Field(None, description="Names or ids.")
-    pools: Names | None = None
+    pools: Names | None = Field(None, description="Names or ids.")
     locations: Names | None = None
     cluster_tags: Tags | None = None
     pool_tags: Tags | None = None
@@ -71,13 +72,9 @@ class Selector(Input):
         return bool(self.not_ and others == ["clusters"] and _is_listed(self.not_.clusters, ids))
 
     def _matches_cluster(self, cluster: ClusterFacts) -> bool:
-        # A name's pattern is not tried on the id, where `*prod*` would match a resource group.
-        named = self.clusters is None or any(
-            is_like(each, cluster.id if "/" in each else cluster.name) for each in self.clusters
-        )
         places = self.locations and [each.replace(" ", "") for each in self.locations]
         return (
-            named
+            _is_named(self.clusters, cluster)
             and _is_listed(places, cluster.location.replace(" ", ""))
             and _holds(self.cluster_tags or {}, cluster.tags)
         )
@@ -86,7 +83,7 @@ class Selector(Input):
         if pool is None:
             return None if self.pools or self.pool_tags or self.properties else True
         return (
-            _is_listed(self.pools, pool.name)
+            _is_named(self.pools, pool)
             and _holds(self.pool_tags or {}, pool.tags)
             and all(
                 _is_equal(wanted, value_by_path(pool.properties, path))
@@ -109,6 +106,13 @@ def is_like(pattern: str, text: str) -> bool:
             return False
         position = found + len(part)
     return text[position:].endswith(parts[-1])
+
+
+def _is_named(patterns: Sequence[str] | None, facts: ClusterFacts | PoolFacts) -> bool:
+    """A name's pattern is not tried on the id, where `*prod*` would match a resource group."""
+    return patterns is None or any(
+        is_like(each, facts.id if "/" in each else facts.name) for each in patterns
+    )
 
 
 def _is_listed(patterns: Sequence[str] | None, text: str) -> bool:

@@ -24,6 +24,7 @@ from shared.providers.aks.writes import put_for
 from shared.providers.client import entries_of
 from shared.providers.errors import Foreign, Overtaken, Refused
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
+from shared.providers.readings import once
 
 UNTRACKED = "untracked"
 
@@ -67,6 +68,9 @@ class AksBackend:
         return observe.pool(answer) if answer else None
 
     async def list_pools(self, cluster: Cluster) -> list[Observed]:
+        return await once(("pools", cluster.id.key), partial(self._list_pools, cluster))
+
+    async def _list_pools(self, cluster: Cluster) -> list[Observed]:
         answers = await self._arm.list(f"{_path(cluster)}/agentPools")
         if not all(map(_has_properties, answers)):
             raise self._arm.unexpected("a list of pools")
@@ -190,7 +194,8 @@ class AksBackend:
         assert cluster, "AKS has no lookup under a location"
         if lookup is MACHINES:  # The only one that is a list.
             return await self._machine_lists.read(cluster.id.key, _path(cluster, pool))
-        answer = await self._arm.find(f"{_path(cluster, pool)}/{lookup.path}", _has_properties)
+        path = f"{_path(cluster, pool)}/{lookup.path}"
+        answer = await once((path,), partial(self._arm.find, path, _has_properties))
         return [answer] if answer else []
 
     async def machines(

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from ipaddress import IPv4Network
 from typing import Annotated
 from urllib.parse import quote
@@ -33,6 +34,7 @@ class VmSize(MachineSize):
     zones: frozenset[str]  # Those that the subscription may use.
     restriction: str | None  # Why the subscription may use it nowhere in the region.
     can_be_spot: bool
+    retires_on: date | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,4 +196,13 @@ def _described(sku: _Sku) -> VmSize:
         zones=frozenset(zones),
         restriction=restriction,
         can_be_spot=values.get("LowPriorityCapable", "").lower() != "false",
+        retires_on=_retirement(values.get("RetirementDateUtc", "")),
     )
+
+
+def _retirement(text: str) -> date | None:
+    """Azure writes MM/DD/YYYY, and the year 9999 for never."""
+    with suppress(ValueError, OverflowError):
+        month, day, year = map(int, text.split("/"))
+        return date(year, month, day) if year < date.max.year else None
+    return None

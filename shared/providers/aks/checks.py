@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+from shared.domain.fleet.advice import Suggestion
 from shared.domain.model import Json
 from shared.domain.pool.backend import Effect, Observed
 from shared.domain.pool.capacity import Forecast
@@ -11,6 +12,7 @@ from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.problems import clip
 from shared.domain.spelling import Names
 from shared.providers.aks import fields
+from shared.providers.aks.advice import Adviser
 from shared.providers.aks.catalogue import VmSize
 from shared.providers.aks.fields import COUNT, SNAPSHOT, has, is_stopped
 from shared.providers.aks.forecast import Forecaster
@@ -41,6 +43,10 @@ class AksChecks(Checks):
 
     async def sources(self, cluster: Cluster) -> list[Source]:
         return await self._forecaster.sources(cluster)
+
+    async def advice(self, cluster: Cluster, pool: Observed) -> list[Suggestion]:
+        look = self._forecaster.catalogue.readings.look(is_plan=True)
+        return await Adviser(self._forecaster, look, cluster, pool).suggestions()
 
     async def blockers(self, change: PoolChange) -> list[Finding]:
         if change.before is None or change.replacement is None:

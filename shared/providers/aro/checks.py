@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from shared.domain.fleet.advice import Suggestion, version_behind
 from shared.domain.model import Json
 from shared.domain.pool.backend import Observed
 from shared.domain.pool.edits import value_at
@@ -10,6 +11,7 @@ from shared.domain.pool.versions import numbers
 from shared.providers.aro.backend import RULES, AroBackend
 from shared.providers.aro.rules import LABELS, TAINTS
 from shared.providers.protocol import Checks, Cluster, PoolChange
+from shared.providers.retirements import series_of
 
 OLDEST_VERSION = "4.20.8"
 
@@ -17,6 +19,16 @@ OLDEST_VERSION = "4.20.8"
 class AroChecks(Checks):
     def __init__(self, backend: AroBackend) -> None:
         self._backend = backend
+
+    async def advice(self, cluster: Cluster, pool: Observed) -> list[Suggestion]:
+        control_plane = RULES.control_plane_version(cluster)
+        upgrade = {"properties": {"version": {"id": control_plane}}}
+        found = version_behind(RULES.version_of(pool.body), control_plane, upgrade)
+        size = RULES.node_template(cluster, pool.name, pool.body).machine_type
+        if series := series_of(size):
+            message = f"{size} retires. ARO HCP lists no sizes, so no successor is chosen."
+            found.append(Suggestion("SizeRetiring", message, series.due))
+        return found
 
     async def blockers(self, change: PoolChange) -> list[Finding]:
         why = change.replacement and change.live and self.why_not_drainable(change.live)

@@ -21,7 +21,7 @@ from shared.engine.forecast import Forecasts
 from shared.engine.services import Services
 from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable, MissingRights, WrongCluster
-from shared.kubernetes.rights import APPLY_ROLE, BIND_ROLE
+from shared.kubernetes.rights import APPLY_ROLE, BIND_ROLE, CHECKS, EVERY_CHECK
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, PoolChange, Provider
 from shared.rollout.inventory import require_backends_cluster
@@ -262,6 +262,8 @@ async def read_cluster(
     provider: Provider, cluster: Cluster, record: PoolRecord, kubernetes: Kubernetes
 ) -> Snapshot:
     """Everything that the preflight looks at, provided that the drain would be allowed too."""
+    if kubernetes.only_reads:
+        return await _what_may_be_read(provider, cluster, record, kubernetes)
     if missing := await kubernetes.missing_rights():
         raise MissingRights(missing)
     snapshot = await kubernetes.snapshot()
@@ -271,6 +273,22 @@ async def read_cluster(
         kubernetes, [n for n in snapshot.nodes if n.labels.get(label) == value]
     )
     return replace(snapshot, unseen=denied)
+
+
+async def _what_may_be_read(
+    provider: Provider, cluster: Cluster, record: PoolRecord, kubernetes: Kubernetes
+) -> Snapshot:
+    """No drain can follow, so a missing right only leaves checks out, and a warning says which."""
+    lacking, snapshot = await kubernetes.unlistable(), Snapshot()
+    left_out = list(dict.fromkeys(CHECKS[plural] for plural in lacking))
+    if EVERY_CHECK in left_out:
+        left_out = [EVERY_CHECK]
+    else:
+        snapshot = await kubernetes.snapshot(without=lacking)
+        await require_backends_cluster(provider, cluster, record.active.name, snapshot.nodes)
+    message = f"You may not list {', '.join(lacking)}, so this leaves out: {'; '.join(left_out)}."
+    warning = Finding(code="MissingRight", object=f"Cluster {cluster.id.name}", message=message)
+    return replace(snapshot, unseen=[warning] if lacking else [])
 
 
 def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:

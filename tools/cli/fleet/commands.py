@@ -9,7 +9,7 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from tools.cli.commands import AcrossClusters, NoWait, WithCsv, Yes, command, group
+from tools.cli.commands import AcrossClusters, Direct, NoWait, WithCsv, Yes, command, group
 from tools.cli.documents import Json, at
 from tools.cli.failure import Failure, Misuse
 from tools.cli.fleet import file as fleet_file
@@ -49,8 +49,11 @@ async def plan(
     save: Annotated[
         str | None, typer.Option(metavar="NAME", parser=_name, help="Keep it, for --from-plan.")
     ] = None,
+    direct: Direct = False,
 ) -> None:
     """Show what the file would do to each pool. Exits with 3 if anything blocks it."""
+    if save and direct:
+        raise Misuse("--direct stores nothing, so it cannot go with --save.")
     async with planned(session, fleet_file.read(file), save) as found:
         session.screen.result(found.as_json(), *found.described())
         found.require_no_blockers()

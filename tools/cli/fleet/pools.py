@@ -7,10 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from tools.cli.commands import Direct
 from tools.cli.documents import Json
 from tools.cli.failure import Misuse
 from tools.cli.session import Session
-from tools.cli.terminal import plain, span, state, table, write_csv
+from tools.cli.terminal import Progress, counted, plain, span, state, table, write_csv
 
 COLUMNS = (
     *("id", "cluster", "name", "location", "vmSize", "version", "nodeImageVersion", "count"),
@@ -58,16 +59,29 @@ async def pools(
     session: Session,
     selection: Selection,
     refresh: Annotated[bool, typer.Option("--refresh", help="Ask the backends first.")] = False,
+    direct: Direct = False,
 ) -> None:
     """List the pools of every cluster that you may read."""
     selector, query = selection.selector(), {"$top": "1000", "refresh": str(refresh).lower()}
     path = "/pools" if selector is None else "/pools/search"
+    if direct:
+        await _until_all_are_read(session, path, selector)
     found = await session.api.all(path, query, search=selector)
     if session.screen.as_csv:
         write_csv(COLUMNS, ([row.get(name) for name in COLUMNS] for row in found))
     else:
         listing = table(HEADERS, map(_row, found)) if found else plain("No pools.")
         session.screen.result(found, listing)
+
+
+async def _until_all_are_read(session: Session, path: str, selector: Json | None) -> None:
+    """A deployment would go on reading after this command has ended."""
+    progress, method = Progress(), "GET" if selector is None else "POST"
+    while True:
+        page = (await session.api.send(method, path, selector, query={"$top": "1"})).body
+        if not (left := sum(each["code"] == "NotReadYet" for each in page["warnings"])):
+            return
+        await progress.wait(f"{counted(left, 'cluster')} left to read.")
 
 
 def _row(pool: Json) -> tuple[object, ...]:

@@ -15,7 +15,12 @@ from tools.simulator.timeline import Timeline
 from tools.simulator.wire import Json
 
 OVERLAY = {"networkPlugin": "azure", "networkPluginMode": "overlay"}
-_IMAGE_FAMILIES = {"Ubuntu": "AKSUbuntu-2204gen2containerd", "AzureLinux": "AKSAzureLinux-V3gen2"}
+_IMAGE_FAMILIES = {
+    "Ubuntu": "AKSUbuntu-2204gen2containerd",
+    "Ubuntu2404": "AKSUbuntu-2404gen2containerd",
+    "AzureLinux": "AKSAzureLinux-V3gen2",
+    "AzureLinux3": "AKSAzureLinux-V3gen2",
+}
 
 
 @dataclass(kw_only=True)

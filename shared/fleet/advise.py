@@ -1,0 +1,164 @@
+"""One cluster's advice: what its provider suggests, each judged as `plan` would judge it.
+
+Its pods are read once, for all its pools. Every change is a replacement, which can be undone.
+"""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pydantic_core import to_json
+
+from shared.domain.fleet.advice import Advice, ClusterAdvice, Suggestion
+from shared.domain.pool.nodes import Finding, first_few
+from shared.domain.pool.records import ClusterRecord, PoolRecord
+from shared.domain.problems import Rejected
+from shared.domain.rollout.settings import RolloutSettings
+from shared.engine import writes
+from shared.engine.catalog import Catalog
+from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.services import Services, cluster_of
+from shared.engine.views import View
+from shared.fleet import listing
+from shared.fleet.job import STOPPED, is_stopped, why_gone
+from shared.providers.errors import BackendError
+from shared.providers.readings import at_leisure
+from shared.rollout.plan.survey import Survey
+from shared.rollout.plan.writes import snapshot_to_plan
+from shared.workloads.objects import Snapshot
+
+MOST_BYTES = 2**20
+MOST_FINDINGS = (1000, 100, 10, 1)  # Of an entry: the first with which the cluster can be stored.
+
+
+def digest_of(views: Iterable[View]) -> str:
+    """It changes with whatever a pool's advice rests on, but not with an autoscaler's count."""
+    facts = []
+    for view in sorted(views, key=lambda view: view.resource_id.lower()):
+        rules, shown = view.provider.rules, view.shown or {}
+        machines = rules.node_template(view.cluster, view.record.name, shown).machine_type
+        image = shown["properties"].get("nodeImageVersion")
+        state = view.record.name, view.record.generation, bool(view.queue)
+        facts.append((*state, machines, rules.version_of(shown), image))
+    return hashlib.sha256(to_json(facts)).hexdigest()[:32]
+
+
+async def views_of(services: Services, catalog: Catalog, record: ClusterRecord) -> list[View]:
+    pools = await services.store.all(PoolRecord, record.partition, [])
+    views = await catalog.views([(cluster_of(record), pool) for pool in pools], [])
+    return sorted((view for view in views if view.shown is not None), key=lambda v: v.resource_id)
+
+
+@dataclass
+class Visit:
+    """It fills `found` as it goes, so that one that is cut short keeps what it had."""
+
+    services: Services
+    catalog: Catalog
+    kubernetes: KubernetesAccess
+    record: ClusterRecord
+    found: ClusterAdvice
+
+    def warn(self, code: str, message: str) -> None:
+        text = f"In {self.record.name}: {message}"
+        warning = Finding(code=code, object=self.record.cluster_id, message=text)
+        if warning not in self.found.warnings:
+            self.found.warnings = [*self.found.warnings, warning]
+
+    async def read(self, seconds: float) -> None:
+        if await listing.read_pools(self.services, self.catalog, [self.record], seconds):
+            raise TimeoutError
+        views = await views_of(self.services, self.catalog, self.record)
+        self.found.pools_digest = digest_of(views)
+        if silence := listing.silence_of(self.record):
+            self.found.warnings = [silence]
+            return
+        for view in views:
+            if view.queue:
+                self.warn("PoolBusy", f"{view.record.name} has an open operation, so no advice.")
+        if not (views := [view for view in views if not (view.queue or why_gone(view))]):
+            return
+        with at_leisure():
+            snapshot = await self._snapshot(views)
+            for view in views:
+                try:
+                    await self._advise(view, snapshot)
+                except BackendError as error:
+                    self.warn("NoAnswer", f"{view.record.name} was not judged ({error.problem})")
+
+    async def _snapshot(self, views: Sequence[View]) -> Snapshot | Finding:
+        snapshot: Snapshot | Finding
+        if is_stopped(views[0].cluster):
+            message = "The cluster is stopped. Start it first."
+            snapshot = Finding(code=STOPPED, object=f"Cluster {self.record.name}", message=message)
+        else:
+            largest = max(views, key=lambda v: v.provider.rules.size_of(v.shown or {}).count)
+            snapshot = await snapshot_to_plan(self.kubernetes, largest)
+        if isinstance(snapshot, Finding):
+            self.warn(snapshot.code, f"No workload was checked. {snapshot.message}")
+            return snapshot
+        for each in snapshot.unseen:
+            if each.code == "MissingRight":
+                self.warn(each.code, each.message)
+        return snapshot
+
+    async def _advise(self, view: View, snapshot: Snapshot | Finding) -> None:
+        if isinstance(snapshot, Snapshot) and (blockers := self._hurt_by_a_drain(view, snapshot)):
+            message = "A drain that evicts, as the cloud's own upgrades do, would stall or do harm."
+            self._add(view, Suggestion("DrainWouldHurt", message)).blockers = blockers
+        assert view.record.observed
+        suggest = view.provider.checks.advice  # type: ignore[attr-defined]
+        for suggestion in await suggest(view.cluster, view.record.observed):
+            await self._plan(view, self._add(view, suggestion), snapshot)
+
+    def _hurt_by_a_drain(self, view: View, snapshot: Snapshot) -> list[Finding]:
+        """Each node gives way to one just like it, and no pod starts first."""
+        survey = Survey(self.services, view.cluster, view.pool, RolloutSettings(start_first=False))
+        name, shown = view.pool.active.name, view.shown or {}
+        if not survey.nodes_of(snapshot.nodes, name):
+            return []
+        template = view.provider.rules.node_template(view.cluster, name, shown)
+        return survey.fit(snapshot, name, shown, template).blockers
+
+    def _add(self, view: View, suggestion: Suggestion) -> Advice:
+        entry = Advice(
+            id=view.resource_id,
+            cluster=view.cluster.id.name,
+            name=view.record.name,
+            code=suggestion.code,
+            message=suggestion.message,
+            due=suggestion.due,
+            change=suggestion.change,
+            observed_at=self.found.read_at,
+        )
+        self.found.entries = [*self.found.entries, entry]
+        return entry
+
+    async def _plan(self, view: View, entry: Advice, snapshot: Snapshot | Finding) -> None:
+        """The entry has its `change` only once that has been planned."""
+        change, entry.change = entry.change, None
+        if change is None:
+            return
+        body = {"rollout": {"force": True}} if "action" in change else change | {"rollout": {}}
+        survey = Survey(self.services, view.cluster, view.pool, RolloutSettings(), is_plan=True)
+        try:
+            after = writes.propose(view, body, merge=True).after
+        except Rejected as refusal:
+            entry.blockers = [survey.finding(refusal.problem.code, refusal.problem.message)]
+        else:
+            planned = await survey.replacement(view.shown or {}, after, snapshot)
+            entry.blockers, entry.cost = planned.findings.blockers, planned.forecast.cost
+            for each in planned.forecast.warnings:
+                if each.code == "CapacityUnknown":
+                    self.warn(each.code, each.message)
+        entry.change = change | {"rollout": {}}
+
+
+def small_enough(found: ClusterAdvice) -> ClusterAdvice:
+    for most in MOST_FINDINGS:
+        cut = found.duplicate()
+        for entry in cut.entries:
+            entry.blockers = first_few(entry.blockers, most)
+        if len(to_json(cut.stored())) <= MOST_BYTES:
+            break
+    return cut
