@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from shared.domain.callers import SignIn
-from shared.domain.operation.document import OperationKey
+from shared.domain.operation.document import Kind, OperationKey
+from shared.domain.operation.outcomes import Outcome
 from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.procedures import Procedure
 from shared.engine.services import Services
+from shared.engine.step import Step
 from shared.engine.worker import Worker
 from shared.procedures import procedure_of
 from shared.settings import Broken
@@ -52,7 +55,19 @@ class App:
 
     @cached_property
     def worker(self) -> Worker:
-        return Worker(self.services, partial(procedure_of, self.kubernetes), self._fleet_step)
+        return Worker(self.services, self._procedure, self._fleet_step)
+
+    def _procedure(self, kind: Kind) -> Procedure:
+        procedure = procedure_of(self.kubernetes, kind)
+
+        async def run(step: Step) -> Outcome:
+            if step.operation.held is None:
+                return await procedure.run(step)
+            from shared.rollout.plan.held import run_if_same
+
+            return await run_if_same(self.kubernetes, step, procedure.run)
+
+        return replace(procedure, run=run)
 
     async def _fleet_step(self, key: OperationKey) -> None:
         from shared.fleet.step import take_step

@@ -14,9 +14,10 @@ from shared.api.bodies import read_object
 from shared.domain.callers import Caller, SignIn
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
-from shared.domain.operation.request import MAX_REASON
+from shared.domain.operation.request import MAX_REASON, Ask, HeldPlan
 from shared.domain.problems import Rejected, clip
 from shared.domain.rollout.consent import ACCEPT_HEADER, read_header
+from shared.domain.rollout.plans import PLAN_HEADER
 from shared.engine.accept import Accepted, Decide, Request, accept
 from shared.engine.catalog import Catalog
 from shared.engine.kubernetes_access import KubernetesAccess
@@ -34,6 +35,7 @@ NAMES = {
     "fleetRolloutName": (r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", "up to 63 letters, digits or . _ -"),
 }
 REASON_HEADER = "Poolwright-Reason"
+IGNORE_BUDGETS = "ignore-pod-disruption-budget"
 ENCODED = b"utf-8''"  # RFC 8187, for clients and proxies that carry only ASCII.
 
 
@@ -125,8 +127,38 @@ class Call:
         given = headers.get("x-ms-correlation-request-id") or headers.get("x-ms-client-request-id")
         return clip(given or self.http.state.request_id, 100)
 
+    @property
+    def digest(self) -> str | None:
+        """Of the plan that the request is held to."""
+        if (digest := self.http.headers.get(PLAN_HEADER)) is not None:
+            from shared.rollout.plan.digest import require_digest
+
+            require_digest(digest)
+        return digest
+
+    def ask(self, verb: str) -> Ask:
+        """`verb` is a method, or else an action's name in any letter case."""
+        from shared.rollout.plan.request import planned_actions
+
+        if verb == "DELETE":
+            undrained = ["Undrained"] if self.flag(IGNORE_BUDGETS) else []
+            return Ask(verb=verb, accept=self.accepted + undrained)
+        if verb in ("PUT", "PATCH"):
+            return Ask(verb=verb, body=self.body(), accept=self.accepted)
+        actions = {name.lower(): name for name in planned_actions(self.provider.surface)}
+        if verb.lower() not in actions:
+            message = f"Only these actions have a plan: {', '.join(actions.values())}."
+            raise Rejected(400, "InvalidParameter", message, "action")
+        return Ask(verb=actions[verb.lower()], body=self.body(optional=True), accept=self.accepted)
+
     async def accept(self, decide: Decide, *, reread: bool = False) -> Accepted:
-        headers = self.http.headers
+        headers, method = self.http.headers, self.http.method
+        if digest := self.digest:
+            from shared.rollout.plan.held import holding
+
+            action = self.http.scope["path"].rstrip("/").rpartition("/")[2].lower()
+            held = HeldPlan(digest=digest, ask=self.ask(action if method == "POST" else method))
+            decide, reread = holding(self.context.kubernetes, held, decide), True
         request = Request(
             caller=self.caller,
             cluster=self.cluster_id,

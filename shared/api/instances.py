@@ -1,7 +1,6 @@
 """The routes that list machines, and replace some of them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 
 from starlette.responses import Response
@@ -11,14 +10,13 @@ from shared.api.call import Call
 from shared.api.routes import PAGING, PageOf, Route, cluster_path, pool_path
 from shared.domain.pool.instances import Instance, PodView
 from shared.domain.pool.nodes import Finding
-from shared.domain.problems import Rejected, parse
+from shared.domain.problems import parse
 from shared.domain.rollout.machines import RollingUpdate
 from shared.engine.views import View
-from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import Throttled
 from shared.providers.protocol import Cluster, Provider
 from shared.rollout import requests
-from shared.rollout.inventory import instances, unfit_for_rolling
+from shared.rollout.inventory import instances, reaching_kubernetes
 from shared.workloads.objects import Node
 
 
@@ -43,24 +41,14 @@ def _key(instance: Instance) -> str:
     return f"{instance.pool.lower()} {instance.id}"
 
 
-@contextmanager
-def _reaching_kubernetes() -> Iterator[None]:
-    try:
-        yield
-    except KubernetesUnavailable as error:
-        if isinstance(error.__cause__, Throttled):  # The kubeconfig is a call to the backend too.
-            raise error.__cause__ from None
-        raise Rejected(409 if error.refused else 503, "NoKubernetesAccess", str(error)) from None
-
-
 async def _nodes(call: Call, cluster: Cluster) -> list[Node]:
-    with _reaching_kubernetes():
+    with reaching_kubernetes():
         return await (await call.context.kubernetes.of(cluster)).nodes()
 
 
 async def _add_pods(call: Call, cluster: Cluster, found: Sequence[Instance]) -> None:
     by_node = {each.node_name: list[PodView]() for each in found if each.node_name}
-    with _reaching_kubernetes():
+    with reaching_kubernetes():
         pods = await (await call.context.kubernetes.of(cluster)).workload_pods(by_node)
     for pod in sorted(pods, key=lambda pod: pod.key):
         state = "Terminating" if pod.ends_at else "Ready" if pod.ready else "NotReady"
@@ -109,20 +97,6 @@ async def _of_cluster(call: Call) -> Response:
 
 async def _update(call: Call) -> Response:
     request = parse(RollingUpdate, call.body(optional=True))
-    if not call.provider.surface.remove_machines:
-        raise requests.no_rolling_updates(call.provider.surface.title)
-    view = await _view(call)
-    # Behind other work, only the operation's own preflight can tell.
-    live = None if view.queue else view.record.observed
-    if live and (problem := unfit_for_rolling(call.provider.surface, live)):
-        raise Rejected(409, problem.code, problem.message)
-    await require_instances(call, view, request.instances)
+    await requests.require_rollable(call.context.kubernetes, await _view(call), request)
     accepted = await call.accept(partial(requests.rolling_update, request=request))
     return answers.started(call, accepted.operation)
-
-
-async def require_instances(call: Call, view: View, named: list[str] | None) -> None:
-    """Raises a 400 for each id that is not a machine of the pool's Active revision."""
-    if named:
-        known = await instances(view, await _nodes(call, view.cluster))
-        requests.check_named(named, known, view.pool.active_revision.number)

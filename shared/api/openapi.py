@@ -12,6 +12,7 @@ from shared.api.routes import ErrorResponse, PageOf, Route, model_of
 from shared.domain.model import Json
 from shared.domain.operation.outcomes import Status
 from shared.domain.rollout.consent import ACCEPT_HEADER
+from shared.domain.rollout.plans import PLAN_HEADER
 
 API_VERSION = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}(-[A-Za-z]+)?$"
 TEXT = {"type": "string"}
@@ -69,6 +70,8 @@ def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
     headers = [*(WRITE_HEADERS if starts_operation else ()), REASON_HEADER] if route.writes else []
     if starts_operation or (route.body and (route.provider or route.method == "PUT")):
         headers.append(ACCEPT_HEADER)
+    if route.method != "GET" and "{poolName}" in route.path:
+        headers.append(PLAN_HEADER)
     described: Json = {
         "operationId": _operation_id(route),
         "summary": route.summary,

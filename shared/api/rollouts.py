@@ -3,17 +3,16 @@
 What reaches Kubernetes is imported where it is used, so that a plain PUT starts without it.
 """
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
 from starlette.responses import Response
 
 from shared.api import answers
-from shared.api.call import Call
-from shared.api.instances import require_instances
+from shared.api.call import IGNORE_BUDGETS, Call
 from shared.api.routes import ChangeOf, Route, pool_path
-from shared.domain.operation.document import Kind
+from shared.domain.operation.request import HeldPlan
 from shared.domain.pool.edits import leaves
 from shared.domain.pool.records import foreign_pools
 from shared.domain.problems import Rejected, conflict, not_found, parse
@@ -21,7 +20,6 @@ from shared.domain.rollout.machines import ShrinkRequest
 from shared.domain.rollout.plans import Plan, Revisions, RevisionView
 from shared.engine.catalog import briefly
 from shared.engine.views import View
-from shared.engine.writes import joined_by, propose
 from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
@@ -47,7 +45,7 @@ def routes(provider: Provider) -> Iterator[Route]:
         _plan,
         {200: Plan},
         body=change,
-        query=("method", "action"),
+        query=("method", "action", IGNORE_BUDGETS),
         only_reads=True,
     )
     post = partial(post, answers={202: None}, body_is_optional=True)
@@ -65,15 +63,29 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 
 async def _plan(call: Call) -> Response:
+    from shared.rollout.plan.held import plan_again, require_same
+    from shared.rollout.plan.request import plan_request
     from shared.rollout.plan.writes import with_foreign_pools
 
-    action = call.http.query_params.get("action")
-    if action is not None and action.lower() not in PLANNED_ACTIONS:
-        message = f"action must be one of: {', '.join(PLANNED_ACTIONS)}."
-        raise Rejected(400, "InvalidParameter", message, "action")
-    planner = _plan_write if action is None else PLANNED_ACTIONS[action.lower()]
-    view = await view_to_plan(call)
-    return answers.answer((await with_foreign_pools(await planner(call, view), view)).to_json())
+    action, digest = call.http.query_params.get("action"), call.digest
+    ask = call.ask(_method_to_plan(call) if action is None else action.lower())
+    services, access, view = call.services, call.context.kubernetes, await view_to_plan(call)
+    if digest:
+        planned = await plan_again(services, access, view, HeldPlan(digest=digest, ask=ask))
+        require_same(digest, planned)
+    else:
+        planned = await plan_request(services, access, view, ask)
+    return answers.answer((await with_foreign_pools(planned, view)).to_json())
+
+
+def _method_to_plan(call: Call) -> str:
+    """Unless it is told, a null is what shows that the body is a PATCH's."""
+    if (method := call.http.query_params.get("method")) is None:
+        has_null = any(value is None for _, value in leaves(call.body(), [("rollout",)]))
+        return "PATCH" if has_null else "PUT"
+    if method.upper() not in ("PUT", "PATCH", "DELETE"):
+        raise Rejected(400, "InvalidParameter", "method must be PUT, PATCH or DELETE.", "method")
+    return method.upper()
 
 
 async def view_to_plan(call: Call) -> View:
@@ -85,72 +97,6 @@ async def view_to_plan(call: Call) -> View:
     if view.shown is None and reading.failure:
         raise reading.failure
     return view
-
-
-async def _plan_write(call: Call, view: View) -> Plan:
-    from shared.rollout.plan.writes import plan
-
-    if call.http.query_params.get("method", "").upper() == "DELETE":
-        return await _plan_delete(call, view)
-    body = call.body()
-    # Unless it is told, a null is what shows that the body is a PATCH's.
-    has_null = any(value is None for _, value in leaves(body, [("rollout",)]))
-    method = call.http.query_params.get("method", "PATCH" if has_null else "PUT").upper()
-    if method not in ("PUT", "PATCH"):
-        raise Rejected(400, "InvalidParameter", "method must be PUT, PATCH or DELETE.", "method")
-    merge = method == "PATCH"
-    view.require_serving()
-    proposal = propose(view, body, merge=merge)
-    joined = joined_by(view, proposal, body, merge=merge)
-    return await plan(call.services, call.context.kubernetes, view, proposal, joined, call.accepted)
-
-
-async def _plan_rollback(call: Call, view: View) -> Plan:
-    from shared.rollout.plan.writes import plan_rollback
-
-    request = parse(RollbackRequest, call.body(optional=True))
-    if view.shown is None and not view.pool.revisions:
-        raise not_found(view.resource_id)
-    return await plan_rollback(call.services, call.context.kubernetes, view, request, call.accepted)
-
-
-async def _plan_shrink(call: Call, view: View) -> Plan:
-    from shared.rollout.plan.removals import plan_shrink
-
-    request, view = parse(ShrinkRequest, call.body()), _existing(view)
-    view.require_serving()
-    await require_instances(call, view, request.instances)
-    return await plan_shrink(call.services, call.context.kubernetes, view, request, call.accepted)
-
-
-async def _plan_retire(call: Call, view: View) -> Plan:
-    from shared.rollout.plan.removals import plan_retire
-
-    request, view = parse(RetireRequest, call.body(optional=True)), _existing(view)
-    if not view.open(Kind.RETIRE):  # Asking again joins that one.
-        view.require_serving()
-    return await plan_retire(
-        call.services, call.context.kubernetes, view, request.rollout, call.accepted
-    )
-
-
-async def _plan_delete(call: Call, view: View) -> Plan:
-    from shared.rollout.plan.removals import plan_delete
-
-    return await plan_delete(call.services, _existing(view))
-
-
-def _existing(view: View) -> View:
-    if view.shown is None:
-        raise not_found(view.resource_id)
-    return view
-
-
-PLANNED_ACTIONS: dict[str, Callable[[Call, View], Awaitable[Plan]]] = {
-    "shrink": _plan_shrink,
-    "retire": _plan_retire,
-    "rollback": _plan_rollback,
-}
 
 
 async def _revisions(call: Call) -> Response:
@@ -194,7 +140,7 @@ async def _shrink(call: Call) -> Response:
     request = parse(ShrinkRequest, call.body())
     if request.instances:
         view = await call.context.catalog.pool(await call.cluster(), call.pool)
-        await require_instances(call, view, request.instances)
+        await requests.require_instances(call.context.kubernetes, view, request.instances)
     accepted = await call.accept(partial(shrink, request=request), reread=True)
     return answers.started(call, accepted.operation)
 

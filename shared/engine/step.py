@@ -106,6 +106,14 @@ class Step:
         """Whether a write of this operation's has been tried, and is not yet over."""
         return any(attempt.operation == self.operation.id for attempt in self.attempts.values())
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether it may have changed anything. What a preflight sends is another's increase."""
+        operation = self.operation
+        if operation.rollout:
+            return operation.phase is not Phase.PREFLIGHT
+        return self.has_sent or bool(self.taken)
+
     def attempt_on(self, pool: str) -> Attempt | None:
         """This operation's own."""
         attempt = self.attempts.get(pool)
@@ -189,6 +197,8 @@ class Step:
         """Store the work so far, and renew the lease. False if a caller has set new controls."""
 
         holder = self._holder or self.services.new_id()
+        if self.operation.held and self.has_begun:  # From here on, its own work changes the plan.
+            self.operation.held = None
 
         def renew(now: datetime) -> None:
             self.operation.due_at = until = now + self.services.pace.lease

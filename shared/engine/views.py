@@ -9,6 +9,7 @@ from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Apply
 from shared.domain.operation.view import Standing
+from shared.domain.pool.backend import Size
 from shared.domain.pool.edits import edited, with_values
 from shared.domain.pool.records import PoolRecord, Record
 from shared.domain.posture import size_to_show
@@ -23,6 +24,7 @@ class View:
     cluster: Cluster
     record: Record
     queue: list[Operation]
+    foresees: bool = False  # For a plan: it shows a shrink beforehand, which GET never does.
 
     @property
     def resource_id(self) -> str:
@@ -68,6 +70,7 @@ class View:
             if isinstance(record, PoolRecord):
                 body = self.provider.rules.lay_over(body, operation.edits, self.cluster)
                 body = self._at_wanted_size(body, operation)
+                body = self._shrunk(body, operation) if self.foresees else body
             else:
                 body = edited(body or {}, goal.edits)
         return {"properties": {}} if body is None and self.open(Kind.DELETE) else body
@@ -78,6 +81,15 @@ class View:
         rules = self.provider.rules
         size = size_to_show(self.pool, operation, shown := rules.size_of(body))
         return body if size == shown else rules.lay_over(body, rules.resize(size), self.cluster)
+
+    def _shrunk(self, body: Json, operation: Operation) -> Json:
+        state, rules = operation.rollout, self.provider.rules
+        if not (state and state.shrink) or state.undo or operation.controls.cancel:
+            return body
+        size, count = rules.size_of(body), state.shrink.count
+        if count is None:
+            count = max(0, size.count - len({id.lower() for id in state.shrink.named}))
+        return edited(body, rules.resize(Size(count=min(count, size.count), bounds=size.bounds)))
 
     @cached_property
     def etag(self) -> str:

@@ -3,7 +3,8 @@
 Another cluster shows none of a pool's pods, which would look just like an empty pool.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from shared.domain.model import Json
@@ -12,10 +13,11 @@ from shared.domain.pool.backend import Observed, State
 from shared.domain.pool.instances import NEEDS_UPDATE_ANNOTATION, Instance, Reasons
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, Revision
-from shared.domain.problems import Problem
+from shared.domain.problems import Problem, Rejected
 from shared.engine.views import View
 from shared.kubernetes.client import Kubernetes
-from shared.kubernetes.errors import WrongCluster
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
+from shared.providers.errors import Throttled
 from shared.providers.protocol import Cluster, Machine, Provider, Surface
 from shared.workloads.objects import MACHINE_TYPE, ZONE, Node
 
@@ -27,6 +29,17 @@ NEW_POOL = 'PATCH the pool with {"rollout": {"force": true}} to replace it whole
 class Member:
     machine: Machine
     node: Node | None
+
+
+@contextmanager
+def reaching_kubernetes() -> Iterator[None]:
+    """For a request that cannot be answered without it."""
+    try:
+        yield
+    except KubernetesUnavailable as error:
+        if isinstance(error.__cause__, Throttled):  # The kubeconfig is a call to the backend too.
+            raise error.__cause__ from None
+        raise Rejected(409 if error.refused else 503, "NoKubernetesAccess", str(error)) from None
 
 
 async def members(

@@ -10,7 +10,7 @@ from shared.domain.operation.request import with_reason
 from shared.domain.pool.backend import Change, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.instances import Instance
-from shared.domain.pool.records import RevisionState
+from shared.domain.pool.records import Revision, RevisionState
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
 from shared.domain.rollout.machines import RollingUpdate, ShrinkRequest
 from shared.domain.rollout.settings import RolloutSettings
@@ -18,26 +18,31 @@ from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
 from shared.engine import controls, queues
 from shared.engine.accept import Acceptance
 from shared.engine.controls import request_cancel
+from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.views import View
 from shared.providers.protocol import Rules
+from shared.rollout.inventory import instances, reaching_kubernetes, unfit_for_rolling
 
 
 class PruneRequest(Input):
     revision: int | None = None
 
 
-async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
-    transaction, record = acceptance.transaction, acceptance.pool
-    require_pool(acceptance)
-    states = [operation.rollout for operation in acceptance.view.queue if operation.rollout]
+def revision_to_prune(view: View, request: PruneRequest) -> Revision:
+    states = [operation.rollout for operation in view.queue if operation.rollout]
     in_use = {number for state in states for number in (state.move.source, state.move.target)}
-    wanted = [r for r in record.revisions if request.revision in (None, r.number)]
+    wanted = [r for r in view.pool.revisions if request.revision in (None, r.number)]
     candidates = [r for r in wanted if r.state.is_retired and r.number not in in_use]
     if not candidates:
         which = "no revision" if request.revision is None else f"no revision {request.revision}"
         raise conflict(f"The pool has {which} that is retained and free to be pruned.")
-    revision = min(candidates, key=lambda candidate: candidate.number)
+    return min(candidates, key=lambda candidate: candidate.number)
 
+
+async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
+    transaction, record = acceptance.transaction, acceptance.pool
+    require_pool(acceptance)
+    revision = revision_to_prune(acceptance.view, request)
     if revision.prune_operation:
         operation = await transaction.get(Operation, revision.prune_operation)
         asks = f"{acceptance.request.caller.name} asks for it now."
@@ -94,6 +99,25 @@ async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Oper
     return operation
 
 
+async def require_rollable(access: KubernetesAccess, view: View, request: RollingUpdate) -> None:
+    surface = view.provider.surface
+    if not surface.remove_machines:
+        raise no_rolling_updates(surface.title)
+    # Behind other work, only the operation's own preflight can tell.
+    live = None if view.queue else view.record.observed
+    if live and (problem := unfit_for_rolling(surface, live)):
+        raise Rejected(409, problem.code, problem.message)
+    await require_instances(access, view, request.instances)
+
+
+async def require_instances(access: KubernetesAccess, view: View, named: list[str] | None) -> None:
+    """Raises a 400 for each id that is not a machine of the pool's Active revision."""
+    if named:
+        with reaching_kubernetes():
+            nodes = await (await access.of(view.cluster)).nodes()
+        check_named(named, await instances(view, nodes), view.pool.active_revision.number)
+
+
 def check_named(named: Sequence[str], instances: Sequence[Instance], active: int) -> None:
     revisions = {instance.id.lower(): instance.revision for instance in instances}
     outgoing = "is of an outgoing revision, as a new machine there would be; POST prune instead"
@@ -137,7 +161,7 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     acceptance.view.require_serving()
     acceptance.require_not_vanishing()
     acceptance.require_preconditions()
-    if first := _already_asked(acceptance.view, request):
+    if first := already_asked(acceptance.view, request):
         return acceptance.repeating(first, request.rollout)
     changes = changes_by(acceptance.view, request)
     acceptance.require_room()
@@ -148,7 +172,7 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     return operation
 
 
-def _already_asked(view: View, request: ShrinkRequest) -> Operation | None:
+def already_asked(view: View, request: ShrinkRequest) -> Operation | None:
     """A second one would outlive a cancel of the first, and so defeat it."""
     last = next((each for each in reversed(view.queue) if not each.joined), None)
     state = last and last.rollout and not last.controls.cancel and last.rollout.shrink

@@ -1,9 +1,7 @@
 """A rolling update's choices: which machines are to go, and then each batch and its surge."""
 
-from dataclasses import replace
 from typing import assert_never
 
-from shared.domain.model import Json
 from shared.domain.operation.document import Phase
 from shared.domain.operation.next_move import await_idle
 from shared.domain.operation.outcomes import GO_ON, LOST_REPLY, Finish, Outcome, failed, succeeded
@@ -25,15 +23,13 @@ from shared.engine.findings import blocked
 from shared.rollout.drain.step import await_turn
 from shared.rollout.inventory import (
     Member,
-    deallocated_blockers,
     instance_of,
-    members,
     new_machines_outdated,
     reasons_of,
     some_of,
     unfit_for_rolling,
-    unknown_instances,
 )
+from shared.rollout.plan.rolling import choose_outdated
 from shared.rollout.plan.survey import unsized
 from shared.rollout.preflight import (
     await_daemon_sets,
@@ -45,7 +41,6 @@ from shared.rollout.reconcile import reconcile_nodes
 from shared.rollout.run import POOL_GONE, Run
 from shared.workloads.marks import NodeMark, our_marks
 from shared.workloads.objects import Snapshot
-from shared.workloads.preflight.findings import Findings, preflight
 from shared.workloads.unfinished import why_unfinished
 
 MOST_LAST = 100  # They are stored with the operation.
@@ -62,11 +57,10 @@ def why_not_replaceable(run: Run, live: Observed) -> Finish | None:
 
 async def choose(run: Run, live: Observed, snapshot: Snapshot) -> Outcome | None:
     step, machines = run.step, run.machines
-    everyone = await members(step.provider, step.cluster, run.step.pool.active.name, snapshot.nodes)
-    blockers = deallocated_blockers(step.provider, live, len(everyone))
-    if blockers := blockers + unknown_instances(everyone, _request(run).instances or ()):
+    chosen = await choose_outdated(survey_of(run), live, snapshot, _request(run))
+    if blockers := chosen.findings.blockers + chosen.forecast.blockers:
         return blocked(blockers)
-    going, kubernetes = _chosen(run, live.body, everyone), await run.kubernetes()
+    everyone, going, kubernetes = chosen.everyone, chosen.going, await run.kubernetes()
     # A taint that an earlier try left behind would put its Node on this list.
     ids = {member.machine.id for member in going}
     staying = [member.node for member in everyone if member.node and member.machine.id not in ids]
@@ -77,12 +71,7 @@ async def choose(run: Run, live: Observed, snapshot: Snapshot) -> Outcome | None
             return succeeded()
         run.enter(Phase.FINISHING, "An earlier try has left marks.")
         return None
-    found = _findings(run, live.body, snapshot, going, len(everyone))
-    surge = min(len(going), _request(run).allowance(len(everyone)).surge)
-    forecast = await survey_of(run).forecasts(live.name).surge(live.body, surge)
-    if blockers := found.blockers + forecast.blockers:
-        return blocked(blockers)
-    note_findings(run, forecast.warnings + found.warnings)
+    note_findings(run, chosen.forecast.warnings + chosen.findings.warnings)
 
     await record_cluster(run)
     size = Size(count=len(everyone), bounds=run.rules.size_of(live.body).bounds)
@@ -107,34 +96,6 @@ def _wanted(run: Run) -> int:
     size = run.step.pool.active_revision.size
     assert size
     return size.count
-
-
-def _chosen(run: Run, pool: Json, everyone: list[Member]) -> list[Member]:
-    request = _request(run)
-    if request.instances:
-        named = {id.lower() for id in request.instances}
-        return [member for member in everyone if member.machine.id.lower() in named]
-    if request.force or run.settings.force:
-        return everyone
-    return [m for m in everyone if reasons_of(run.step.provider, pool, m.node) != Reasons()]
-
-
-def _findings(run: Run, pool: Json, snapshot: Snapshot, going: list[Member], size: int) -> Findings:
-    """The pods must fit while the pool is at its smallest, since a batch waits for them."""
-    allowance = _request(run).allowance(size)
-    missing = min(allowance.unavailable, max(0, len(going) - allowance.surge))
-    replacements = len(going) - missing
-    template = run.rules.node_template(run.step.cluster, run.step.pool.active.name, pool)
-    return preflight(
-        snapshot,
-        leaving=[member.node.name for member in going if member.node],
-        target=replace(template, count=replacements, max_count=replacements),
-        source=template,
-        evict_unmanaged=run.settings.evict_unmanaged_pods,
-        accept=run.settings.accept,
-        start_first=run.settings.start_first,
-        rolling=True,
-    )
 
 
 async def decide(run: Run) -> Outcome | None:

@@ -15,7 +15,7 @@ from shared.domain.gate.readings import GateState
 from shared.domain.model import Json, Model, Time, timestamp
 from shared.domain.operation.goals import Apply, Goal
 from shared.domain.operation.outcomes import GO_ON, Cause, Ending, Finish, Status, WaitCode
-from shared.domain.operation.request import AcceptedRequest
+from shared.domain.operation.request import AcceptedRequest, HeldPlan
 from shared.domain.operation.work import Work
 from shared.domain.pool.edits import Edit, Written
 from shared.domain.pool.nodes import Finding
@@ -112,6 +112,7 @@ class Operation(Work):
     fleet: FleetLink | None = None
     replaced: list[Written] = []  # By its writes, if a fleet rollout may have to undo them.
     request: AcceptedRequest | None = None  # None in one from before requests were recorded.
+    held: HeldPlan | None = None  # Until it has begun its work.
     joined: list[str] = []  # It only restates these operations, and shares their fate.
     follows: str | None = None  # The operation that started it, where no caller did.
     dropped: str | None = None  # Of a DELETE: the one that was running.
@@ -276,7 +277,7 @@ class Operation(Work):
     def finish(self, now: datetime, outcome: Finish) -> None:
         self.phase, self.percent_complete = Phase.DONE, 100
         self.due_at, self.lease, self.ending, self.controls.paused = now, None, None, False
-        self.setbacks, self.halted = 0, False
+        self.setbacks, self.halted, self.held = 0, False, None
         super().finish(now, outcome)
 
     def mark_announced(self) -> None:

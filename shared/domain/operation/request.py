@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from shared.domain.model import Json, Model
+from shared.domain.model import Json, Model, Time
 from shared.domain.pool.backend import Change
 
 MAX_REASON = 500
@@ -49,6 +49,27 @@ class AcceptedRequest(Model):
                 fitting.add(index)
         kept = [every[index] for index in sorted(fitting)]
         return self.model_copy(update={"changes": kept, "changes_omitted": len(every) - len(kept)})
+
+
+class Ask(Model):
+    """A request to a pool, as much of it as its plan rests on."""
+
+    verb: str  # PUT, PATCH, DELETE, or the name of an action.
+    body: Json = {}
+    accept: list[str] = []
+
+    @property
+    def machines(self) -> list[str]:
+        """Those that it names. Only for a body that has been found valid."""
+        return self.body.get("instances") or self.body.get("machineNames") or []
+
+
+class HeldPlan(Model):
+    """A request may do only what the plan with this digest showed."""
+
+    digest: str
+    ask: Ask
+    same_at: Time | None = None  # When a step last found it so.
 
 
 def with_reason(sentence: str, reason: str | None) -> str:

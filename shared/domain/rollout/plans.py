@@ -15,6 +15,9 @@ from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import RevisionState
 from shared.domain.rollout.settings import RolloutSettings
 
+PLAN_HEADER = "Poolwright-Plan"
+PLAN_OUTDATED = "PlanOutdated"
+
 
 class PlannedChange(Model):
     path: str
@@ -42,11 +45,42 @@ class WorkloadCounts(Model):
     down: int = Field(0, description="Its last Ready pod goes before its successor starts.")
 
 
+class RemovedRevision(Model):
+    number: int
+    name: str | None = Field(description="Null if an open operation has yet to make it.")
+
+
+class Removes(Model):
+    """What is deleted, at once or by the prune that follows."""
+
+    machines: int = Field(0, description="Of a pool that stays.")
+    revisions: list[RemovedRevision] = []
+    pool: bool = False
+
+
 class Plan(Model):
     action: Literal[
-        "None", "Create", "Update", "Upgrade", "Replace", "Rollback", "Shrink", "Retire", "Delete"
+        "None",
+        "Create",
+        "Update",
+        "Upgrade",
+        "Replace",
+        "Rollback",
+        "Shrink",
+        "RollingUpdate",
+        "Stop",
+        "Retire",
+        "Prune",
+        "Release",
+        "Delete",
     ]
+    summary: str = Field("", description="What will happen, in a sentence.")
+    question: str | None = Field(None, description="What to ask first. Null if it needs no asking.")
+    digest: str = Field("", description=f"Send it as `{PLAN_HEADER}` to hold a request to this.")
     changes: list[PlannedChange]
+    removes: Removes = Field(default_factory=Removes)
+    reversible: bool = True
+    revision: int | None = Field(None, description="The one that a rollback returns to.")
     pending: list[PendingOperation] = Field(
         [], description="The open operations whose changes the backend does not show yet."
     )
@@ -55,7 +89,7 @@ class Plan(Model):
         None, description="The fewest nodes of the new kind on which every pod was placed."
     )
     instances: list[str] | None = Field(
-        None, description="The machines that a shrink would delete."
+        None, description="The machines that would be deleted, if that can be told yet."
     )
     workloads: WorkloadCounts | None = Field(None, description="Null if no pod was looked at.")
     backend_name: str | None = Field(None, description="What a replacement leaves the pool named.")
