@@ -107,7 +107,8 @@ async def _revisions(call: Call) -> Response:
     record, warnings = reading.record, []
     if not (record.revisions or record.observed or record.queue):
         raise reading.failure or not_found(call.http.scope["path"].rpartition("/")[0])
-    if not record.queue:  # While an operation is open, the backend's read budget is its own.
+    # While an operation is open, the backend's read budget is its own.
+    if not (record.queue or call.context.catalog.takes_any_age):
         with suppress(BackendError):
             warnings = list(foreign_pools(record, await call.provider.backend.list_pools(cluster)))
         warnings += await opened_revisions(call.provider, call.context.kubernetes, cluster, record)

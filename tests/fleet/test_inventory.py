@@ -41,6 +41,7 @@ async def test_the_pools_of_both_providers_are_listed_and_selected(world):
         "version": "1.34.3",
         "count": 3,
         "provisioningState": "Succeeded",
+        "standing": "Succeeded",
         "nodeImageVersion": shop.cluster.pools["web"].image,
         "observedAt": web["observedAt"],
         "openOperations": 0,

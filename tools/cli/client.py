@@ -76,12 +76,16 @@ class Api:
             return None
 
     async def pages(
-        self, path: str, query: Strings | None = None, search: Json | None = None
+        self,
+        path: str,
+        query: Strings | None = None,
+        search: Json | None = None,
+        *,
+        headers: Strings | None = None,
     ) -> AsyncIterator[Json]:
+        method = "GET" if search is None else "POST"
         while True:
-            page = (
-                await self.send("GET" if search is None else "POST", path, search, query=query)
-            ).body
+            page = (await self.send(method, path, search, query=query, headers=headers)).body
             if not isinstance(page.get("value"), list):
                 raise self._stranger()
             yield page

@@ -34,7 +34,7 @@ async def list_all(session: Session) -> None:
             dialect.size(pool),
             dialect.get(pool, "vm_size"),
             dialect.get(pool, "version"),
-            state(at(pool, "properties.provisioningState")),
+            state(pool.get("standing") or at(pool, "properties.provisioningState")),
         )
         for pool in pools
     ]
