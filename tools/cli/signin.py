@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from shared.loopback import is_loopback
+from shared.loopback import HOST, is_loopback
 from tools.cli.failure import Misuse, SignInFailed
+from tools.local import token_file
 
 if TYPE_CHECKING:
     from azure.core.credentials import AccessToken
@@ -41,11 +42,20 @@ class Address:
             )
         if token and not re.fullmatch(r"[!-~]+", token):
             raise Misuse("POOLWRIGHT_TOKEN must be the token alone, without spaces or 'Bearer'.")
+        port = urlsplit(url).port or 80
+        if (scheme, host) == ("http", "localhost") and token_file.read(port):
+            url = f"http://{HOST}:{port}"  # Another user might be listening on that port of ::1.
         if token or is_local:
             return cls(url, is_local, token or None)
         if not audience:
             raise Misuse(f"To sign in to {host}, set POOLWRIGHT_AUDIENCE to its application id.")
         return cls(url, is_local, scope=f"api://{audience.removeprefix('api://')}/.default")
+
+    def local_token(self) -> str | None:
+        """Of a `serve` that reaches real clusters. Each start makes another, so none is kept."""
+        parts = urlsplit(self.url)
+        is_serve = (parts.scheme, parts.hostname) == ("http", HOST)
+        return token_file.read(parts.port or 80) if is_serve else None
 
 
 def _origin(url: str) -> tuple[str, str, str]:
@@ -82,6 +92,7 @@ class SignIn:
         scope = self._address.scope
         async with self._turn:
             token = await self._token_for(scope) if scope else self._address.token
+        token = token or self._address.local_token()
         return {"Authorization": f"Bearer {token}"} if token else {}
 
     async def _token_for(self, scope: str) -> str:

@@ -29,7 +29,7 @@ class Backends(StrEnum):
 
 @contextmanager
 def claimed(data: Path, backends: Backends) -> Iterator[None]:
-    data.mkdir(parents=True, exist_ok=True)
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
     note = data / "backends.txt"
     if not note.exists():
         note.write_text(f"{backends}\n", encoding="utf-8")

@@ -1,9 +1,11 @@
 """Runs the function app in this process, with its data in one folder."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from shared.app import App
 from shared.credentials import AzureIdentity
 from shared.domain.callers import Caller, Grant
 from shared.domain.model import Clock, system_clock
+from shared.domain.problems import Rejected
 from shared.names import TIMER_SECONDS
 from shared.settings import Settings
 from shared.store.sqlite import SqliteStore
@@ -38,6 +41,27 @@ class OpenDoor:
 
 
 @dataclass(frozen=True)
+class TokenDoor(OpenDoor):
+    """Whoever has the token is the operator."""
+
+    token: str = field(repr=False)
+
+    async def identify(self, authorization: str | None) -> Caller:
+        scheme, _, given = (authorization or "").partition(" ")
+        is_ours = secrets.compare_digest(
+            given.strip().encode(errors="replace"), self.token.encode()
+        )
+        if not (is_ours and scheme.lower() == "bearer"):
+            message = (
+                "This host reaches real clusters, so it needs the token in the file that it named "
+                "when it started. The command line of the same user finds that by itself, unless "
+                "POOLWRIGHT_TOKEN is set."
+            )
+            raise Rejected(401, "InvalidAuthenticationToken", message)
+        return await super().identify(authorization)
+
+
+@dataclass(frozen=True)
 class Host:
     url: str
     app: App
@@ -50,6 +74,7 @@ async def local_host(
     port: int = 0,
     *,
     identity: AzureIdentity | None = None,
+    token: str | None = None,
     clock: Clock = system_clock,
     tick_seconds: float = TIMER_SECONDS,
 ) -> AsyncIterator[Host]:
@@ -61,7 +86,7 @@ async def local_host(
         queue=queue,
         topic=FileTopic(data / "announcements.jsonl"),
         archive=FolderArchive(data / "archive"),
-        sign_in=OpenDoor,
+        sign_in=partial(TokenDoor, token) if token else OpenDoor,
         identity=identity,
         clock=clock,
     )

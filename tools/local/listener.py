@@ -1,4 +1,4 @@
-"""The HTTP trigger, on loopback. It asks for no token, so no web page may reach it."""
+"""The HTTP trigger, on loopback. It may ask for no token, so no web page may reach it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -4,13 +4,17 @@ import asyncio
 import gc
 import json
 import logging
+import secrets
 import sys
 from contextlib import AsyncExitStack
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from shared.credentials import azure_cli_identity
 from shared.engine.logs import log, logger
+from shared.loopback import is_loopback
 from shared.settings import Broken, Settings
+from tools.local import token_file
 from tools.local.data_folder import Backends, claimed, forget_pools
 from tools.local.host import local_host
 
@@ -40,7 +44,13 @@ async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None
         simulated: list[str] = []
         if backends is Backends.SIMULATOR:
             settings, simulated = await _start_simulator(stack, settings, fleet)
-        host = await stack.enter_async_context(local_host(settings, data, port, identity=identity))
+        token = secrets.token_urlsafe(32) if azure or _is_remote(settings) else None
+        host = await stack.enter_async_context(
+            local_host(settings, data, port, identity=identity, token=token)
+        )
+        if token:
+            path = stack.enter_context(token_file.published(token, urlsplit(host.url).port or 80))
+            log("token", f"Requests need the bearer token in {path}.", file=str(path))
         for cluster_id in simulated:
             await forget_pools(host.app.services, cluster_id)
         _ = host.app.api  # So that the first request does not pay for it.
@@ -65,6 +75,12 @@ def _backends(settings: Settings, *, azure: bool) -> Backends:
     if azure:
         return Backends.AZURE
     return Backends.URLS if settings.aks_url or settings.cluster_service_url else Backends.SIMULATOR
+
+
+def _is_remote(settings: Settings) -> bool:
+    """A backend that is set by its URL may be as real as Azure."""
+    urls = (url for url in (settings.aks_url, settings.cluster_service_url) if isinstance(url, str))
+    return not all(is_loopback(urlsplit(url).hostname) for url in urls)
 
 
 async def _start_simulator(
