@@ -15,7 +15,7 @@ param linkedResourceGroups string[] = []
 param extraLinkActions string[] = []
 
 @description('Allow PATCH of the tags of a cluster. Azure has no narrower action for it than writing the whole cluster.')
-param allowClusterTags bool = true
+param allowClusterTags bool = false
 
 var aks = 'Microsoft.ContainerService'
 

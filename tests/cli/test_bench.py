@@ -46,7 +46,7 @@ async def test_bench_times_every_step_and_leaves_the_cluster_as_it_was(cli, worl
     await tag(pools, {"owner": "us"})
     before = set(pools.cluster.pools)
 
-    result = (await cli.succeeds("bench --pools 4 -o json -c", pools.cluster.id)).json
+    result = (await cli.succeeds("bench --yes --pools 4 -o json -c", pools.cluster.id)).json
 
     values = {}
     for sample in result["samples"]:
@@ -69,18 +69,35 @@ async def test_bench_times_every_step_and_leaves_the_cluster_as_it_was(cli, worl
 async def test_with_no_earlier_version_the_upgrade_is_skipped_unless_one_is_named(cli, world):
     world.add_aks("old", version="1.32.9")
 
-    skipped = await cli.succeeds("bench -c old --pools 2")
-    named = await cli.succeeds("bench -c old --pools 2 --initial-version 1.32.5")
+    skipped = await cli.succeeds("bench --yes -c old --pools 2")
+    named = await cli.succeeds("bench --yes -c old --pools 2 --initial-version 1.32.5")
 
     assert "ConcurrentOps_Upgrade is skipped" in skipped.out
     assert ["CREATE", "DELETE"] in skipped.rows
     assert ["CREATE", "UPGRADE", "DELETE"] in named.rows
 
 
+@pytest.mark.parametrize("command", ["bench", "conformance"])
+async def test_a_script_makes_no_pool_without_yes(cli, world, aks, command):
+    ran = await cli.run(f"{command} -c shop")
+
+    assert (ran.code, "--yes" in ran.err, world.simulator.writes()) == (1, True, [])
+
+
+async def test_without_the_right_to_tag_the_cluster_the_rest_is_still_timed(cli, world, aks):
+    refusal = {"error": {"code": "AuthorizationFailed", "message": "No managedClusters/write."}}
+    world.simulator.inject(Fault("PATCH", "/shop$", status=403, body=refusal, times=None))
+
+    result = (await cli.succeeds("bench --yes --pools 1 -c shop -o json")).json
+
+    assert (list(result["skipped"]), bool(result["samples"])) == (["OverlappingUpdate"], True)
+    assert list(aks.cluster.pools) == ["system"]
+
+
 async def test_a_failure_ends_the_run_and_cleans_up(cli, aks):
     aks.cluster.fail_next(None, "AllocationFailed", "No room.")
 
-    ran = await cli.run("bench -c shop --pools 3")
+    ran = await cli.run("bench --yes -c shop --pools 3")
 
     assert "AllocationFailed: No room." in ran.complaint()
     assert list(aks.cluster.pools) == ["system"]
@@ -93,14 +110,14 @@ async def test_a_tag_that_came_during_the_run_is_kept(cli, world, aks):
         add = partial(lambda more: aks.cluster.tags.update(more), meanwhile)
         world.simulator.inject(Fault("GET", "managedClusters$", before=add))
 
-    await cli.succeeds("bench --pools 1 -c", aks.cluster.id)
+    await cli.succeeds("bench --yes --pools 1 -c", aks.cluster.id)
 
     assert aks.cluster.tags == {"owner": "us", "late": "too"}
 
 
 async def test_ctrl_c_cleans_up(cli, aks):
     aks.cluster.hold()
-    running = await cli.start("bench -c shop --pools 2")
+    running = await cli.start("bench --yes -c shop --pools 2")
     await eventually(lambda: len(aks.cluster.pools) == 3)
 
     running.process.send_signal(signal.SIGINT)

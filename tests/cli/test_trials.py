@@ -98,7 +98,7 @@ async def test_every_assumption_holds_on_the_simulator(cli, world, shop, bank):
     snapshot = shop.cluster.add_snapshot("old")
     shop.cluster.remove_pool(shop.cluster.pools["old"])
     world.simulator.aks.vcpu_quota, shop.cluster.network["podCidr"] = 100, "10.244.0.0/16"
-    command = f"conformance -o json --snapshot {snapshot} -c"
+    command = f"conformance --yes -o json --snapshot {snapshot} -c"
     runs = [await cli.start(f"{command} {name}") for name in ("shop", "bank")]
     on_aks, on_aro = [await run.ended() for run in runs]
 
@@ -119,7 +119,7 @@ async def test_conformance_names_what_a_wayward_backend_breaks(cli, world, shop,
     monkeypatch.setattr(properties, "stated", deaf_to_empty_sets)
     world.simulator.inject(Fault("GET", "Microsoft.Compute/skus", times=None, status=403))
 
-    ran = await cli.run("conformance -c shop -o json")
+    ran = await cli.run("conformance --yes -c shop -o json")
 
     assert ran.code == 1
     assert having(ran.json, "Broken") == ["emptied-labels-clear", "size-catalogue-answers"]
@@ -145,7 +145,7 @@ async def test_conformance_names_each_habit_that_aks_turns_out_not_to_have(
     monkeypatch.setattr(world.simulator.aks, "check_room", lambda *_, **__: None)
     monkeypatch.setattr(world.simulator.aks, "vcpus_used", lambda *_: Counter())
 
-    ran = await cli.run("conformance -c shop -o json --snapshot /no/such/snapshot")
+    ran = await cli.run("conformance --yes -c shop -o json --snapshot /no/such/snapshot")
 
     assert having(ran.json, "Broken") == [
         "start-restores-count",
@@ -162,7 +162,7 @@ async def test_conformance_names_each_habit_that_aks_turns_out_not_to_have(
 async def test_a_failed_step_ends_conformance_and_leaves_nothing(cli, aks):
     aks.cluster.fail_next(None, "AllocationFailed", "No room.")
 
-    ran = await cli.run("conformance -c shop")
+    ran = await cli.run("conformance --yes -c shop")
 
     assert ran.complaint() == "These did not hold: create-keeps-settings."
     assert "No room." in ran.out

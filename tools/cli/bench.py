@@ -17,10 +17,11 @@ from tools.cli.metrics import Timing, samples, series, summary
 from tools.cli.scratch import DEFAULT_VM_SIZE, TAINT, scratch_on
 from tools.cli.session import Session
 from tools.cli.terminal import counted, table
-from tools.cli.watch import succeed
+from tools.cli.watch import NotSucceeded, succeed
 
 MOST_AT_ONCE = 50
 UPDATE, CREATE = "OverlappingUpdate_ClusterUpdate", "OverlappingUpdate_NodePoolCreate"
+MAY_NOT_TAG = "Poolwright may not tag the cluster. allowClusterTags would let it."
 
 Request = Callable[[], Awaitable[str | None]]
 
@@ -76,7 +77,14 @@ async def bench(
             UPDATE: partial(scratch.add_tag, await scratch.cluster_tags()),
             CREATE: partial(scratch.create, f"{scratch.prefix}b", body),
         }
-        timings |= {timing.name: [timing] for timing in await _time(session, overlapping)}
+        try:
+            timings |= {timing.name: [timing] for timing in await _time(session, overlapping)}
+        except NotSucceeded as failure:
+            code = (failure.operation.get("error") or {}).get("code")
+            if (failure.operation["kind"], code) != ("UpdateCluster", "AuthorizationFailed"):
+                raise
+            skipped["OverlappingUpdate"] = MAY_NOT_TAG
+            screen.say(f"OverlappingUpdate is skipped. {MAY_NOT_TAG}")
         result = {
             "cluster": cluster.id,
             "initialVersion": initial,

@@ -5,7 +5,6 @@ Names are random, and a create never takes over an existing pool, so only our ow
 
 import asyncio
 import secrets
-import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC, datetime
@@ -33,7 +32,7 @@ class Scratch:
 
     def announce(self, text: str, *, yes: bool) -> None:
         self._session.screen.say(text)
-        self._session.screen.confirm("Go ahead?", yes=yes or not sys.stdin.isatty())
+        self._session.screen.confirm("Go ahead?", yes=yes)
 
     async def create(self, name: str, body: Json) -> str | None:
         request = self._api.start(
