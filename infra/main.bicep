@@ -138,7 +138,7 @@ var endpointEntries = map(endpoints, (endpoint, index) => {
   members: union(
     endpoint.?urlSecret == null ? { url: endpoint.?url } : { urlSetting: secretSetting(index, 'URL') },
     endpoint.?tokenSecret == null ? {} : { tokenSetting: secretSetting(index, 'TOKEN') },
-    { audience: endpoint.?audience, scope: endpoint.?scope ?? '/' }
+    { audience: endpoint.?audience, scope: endpoint.?scope }
   )
 })
 

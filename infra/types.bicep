@@ -28,7 +28,7 @@ type Endpoint = {
   @description('An Entra audience, for which the identity gets a token.')
   audience: string?
 
-  @description('The id of the subscription, resource group or cluster that alone may use it.')
+  @description('The id of the subscription, resource group or cluster that alone may use it, or / for all. Without one, it serves only policies and notifications.')
   scope: string?
 }
 

@@ -64,6 +64,7 @@ class Platform:
     endpoint_transport: Callable[[], Transport] = lambda: HttpTransport(MAX_REPLY_BYTES)
     kubernetes_transport: Callable[[Cluster], Any] = lambda cluster: None
     broken_settings: Sequence[Broken] = ()
+    has_many_users: bool = False  # They sign in, and each has rights of their own.
     only_reads: bool = False  # Every transport then refuses to send a write.
 
     def guarded(self, transport: Transport) -> Transport:
@@ -174,7 +175,8 @@ def _named_endpoints(
                 )
             resource = entry.audience.removesuffix("/.default").rstrip("/")
             token = platform.identity.token_for(f"{resource}/.default")
-        return NamedEndpoint(name, url, token, entry.scope, transport)
+        serves_callers = entry.scope is not None or not platform.has_many_users
+        return NamedEndpoint(name, url, token, entry.scope or "/", transport, serves_callers)
 
     entries = read_endpoints(settings.endpoints)
     return Endpoints({name: named(name, entry) for name, entry in entries.items()})
@@ -212,6 +214,7 @@ def on_azure() -> App:
         sign_in=sign_in,
         identity=identity,
         broken_settings=azure.broken,
+        has_many_users=True,
     )
     app = assemble(Settings(), platform)
     return app

@@ -48,6 +48,9 @@ async def _admit(context: Context, route: Route, http: Request) -> Call:
         context = replace(context, catalog=Catalog(context.services, takes_any_age=True))
     call = Call(context, http, await http.body(), caller, route.provider)
     _authorise(call, "Operator" if route.writes else "Reader")
+    if not route.writes and "clusterName" in http.path_params:
+        services = context.services.to_plan_for(caller, call.cluster_id)
+        call.context = replace(context, services=services)
     if not route.is_upstream or set(PAGING) <= set(route.query):
         _refuse_unknown_parameters(route, http)
     if route.is_upstream:

@@ -14,11 +14,12 @@ from shared.domain.operation.outcomes import Status
 from shared.domain.operation.view import OperationView, view_of
 from shared.domain.problems import not_found, parse
 from shared.engine import controls
+from shared.engine.approval import approve
 from shared.providers.arm_rules import AnyResource
 from shared.providers.protocol import Provider
 from shared.store.protocol import Skipped
 
-CONTROLS = {"cancel": controls.cancel, "pause": controls.pause}
+CONTROLS = {"cancel": controls.cancel, "pause": controls.pause, "approve": approve}
 ENDS_IN_POOL = (Kind.CREATE, Kind.UPDATE, Kind.UPGRADE, Kind.REPLACE)
 
 

@@ -33,6 +33,7 @@ class NamedEndpoint:
     token: Token | None
     scope: str
     transport: Transport
+    serves_callers: bool = True  # Or else only policies and notifications.
 
     @property
     def fingerprint(self) -> str:
@@ -130,3 +131,6 @@ class Endpoints:
     def names_for(self, cluster: str) -> list[str]:
         names = () if isinstance(self.named, Broken) else self.named
         return [name for name in names if isinstance(self.get(name, cluster), NamedEndpoint)]
+
+    def names_for_callers(self, cluster: str) -> set[str]:
+        return {name for name in self.names_for(cluster) if self.require(name).serves_callers}

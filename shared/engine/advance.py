@@ -68,7 +68,7 @@ async def advance(
         spender = Spender(Purpose.STEP, (account(operation.partition),), has_waited)
         with suppress(LeaseLost), spending_for(spender):
             await step.release(await _decide(step, procedures(operation.kind)))
-            if operation.is_paused or step.is_resumed:
+            if operation.needs_a_person or step.is_resumed:
                 await wake_target(services, operation)
 
 

@@ -12,7 +12,6 @@ from shared.domain.pool.records import PoolRecord, Record
 from shared.domain.problems import conflict, not_found
 from shared.domain.rollout.consent import MOST_ACCEPTED, Accepted
 from shared.engine import queues
-from shared.engine.policies import needs_another_approver, own_approval
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
 
@@ -111,7 +110,8 @@ async def pause(
     operation.controls.paused = True
     why = with_reason(f"Paused by {caller.name}; resume or cancel it.", reason)
     operation.say_paused(transaction.now, WaitCode.PAUSED, why)
-    _wake_if_running(transaction, operation)
+    operation.wake_if_running(transaction.now)
+    transaction.put(operation)
 
 
 async def resume(
@@ -123,29 +123,19 @@ async def resume(
 ) -> None:
     """With `accept` it also reaches an operation that only waits, so that it need wait no more."""
     if not (operation.is_paused or accept):
-        raise conflict("The operation is not paused.")
+        waits = operation.waiting_code is WaitCode.APPROVAL
+        raise conflict(
+            "It waits for approve, not resume." if waits else "The operation is not paused."
+        )
     if accept:
         add_consent(operation, accept)
     if operation.is_paused:
-        _mind_second_approver(transaction.services, operation, caller)
         operation.unpause(transaction.now)
     accepting = f", accepting {', '.join(accept)}" if accept else ""
     why = with_reason(f"Resumed by {caller.name}{accepting}.", reason)
     operation.note(transaction.now, "resumed", why)
-    _wake_if_running(transaction, operation)
-
-
-def _mind_second_approver(services: Services, operation: Operation, caller: Caller) -> None:
-    asker = operation.requested_by_id or (
-        caller.id if caller.name == operation.requested_by else ""
-    )
-    if operation.fleet and operation.fleet.requester_id == caller.id:
-        asker = caller.id
-    is_barred = needs_another_approver(services, [operation.resource_id], caller, asker)
-    if is_barred and operation.rollout and operation.rollout.drain.awaiting_resume:
-        raise own_approval(services, caller)
-    # A running step may reach the canary's end before it sees this resume.
-    operation.controls.keeps_canary_pause = is_barred
+    operation.wake_if_running(transaction.now)
+    transaction.put(operation)
 
 
 def add_consent(operation: Operation, accept: Sequence[str]) -> None:
@@ -159,9 +149,3 @@ def add_consent(operation: Operation, accept: Sequence[str]) -> None:
             f"An operation can accept {MOST_ACCEPTED} blockers; accept a code without its object."
         )
     operation.controls.accept = list(dict.fromkeys([*operation.controls.accept, *accept]))
-
-
-def _wake_if_running(transaction: Transaction, operation: Operation) -> None:
-    if operation.status is Status.IN_PROGRESS:  # A queued one must keep its place.
-        operation.wake(transaction.now)
-    transaction.put(operation)

@@ -23,9 +23,10 @@ from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Problem, Rejected
 from shared.domain.rollout.settings import RolloutSettings
 from shared.endpoints.gates import Subject, read_gate
+from shared.engine.approval import await_approval
 from shared.engine.clocks import await_window
 from shared.engine.findings import blocked
-from shared.engine.policies import UNGATED, gates_for, soak_seconds
+from shared.engine.policies import UNGATED, gates_for, judged_as, soak_seconds
 from shared.engine.services import Services
 from shared.engine.step import Step
 
@@ -54,11 +55,7 @@ class OperationGates:
         self._settings = operation.stated_rollout or RolloutSettings()
         self._unreadable: Rejected | None = None
         self.gates = list[Gate]()
-        # A replacement that turned out to need no new nodes is a plain update.
-        is_plain = operation.kind is Kind.REPLACE and not operation.rollout
-        kind = Kind.UPDATE if is_plain else operation.kind
-        if operation.is_undo:
-            kind = Kind.ROLLBACK
+        kind = judged_as(operation)
         try:
             self.gates = gates_for(step.services, kind, operation.resource_id, self._settings.gates)
         except Rejected as error:
@@ -78,7 +75,9 @@ class OperationGates:
         return soak_seconds(self.gates, self._settings, is_stated=is_stated)
 
     async def before(self) -> Outcome | None:
-        """None once all pass. Nothing has been made yet, so a failure ends the operation."""
+        """None once it is approved, and all pass. A failure ends it, as it has touched nothing."""
+        if waiting := await_approval(self._step):
+            return waiting
         if outcome := await self.judge(failed, needs_pass=True):
             if refused := [r for r in self.state.records.values() if r.is_bad_query]:
                 return blocked([_bad_query(record) for record in refused])
@@ -161,17 +160,20 @@ async def between_gates(step: Step, write: Callable[[], Awaitable[Outcome]]) -> 
         return await write()
     name = step.pool.active.name
     gates = OperationGates(step, name, name)
-    if not (gates or operation.gates.soak_until or operation.is_paused):
-        return await write()
     why = operation.controls.cancel
     if operation.is_paused and not why:
         return step.paused()
+    # Ahead of the window, which may open while people sleep.
+    if not (step.has_sent or why or operation.gates.soak_until) and (held := await_approval(step)):
+        return held
+    if not (gates or operation.gates.soak_until):
+        return await write()
     if operation.gates.soak_until:
         return canceled(why) if why else await _soak(step, gates, operation.gates.soak_until)
     if not (step.has_sent or why) and (
-        held := await_window(step, operation.window) or await gates.before()
+        stop := await_window(step, operation.window) or await gates.before()
     ):
-        return held
+        return stop
     outcome = await write()
     if outcome != succeeded() or why:
         return outcome

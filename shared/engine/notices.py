@@ -102,6 +102,8 @@ def _disruption_of(operation: Operation) -> str:
 
 
 def _next_verbs(operation: Operation, event: Happening) -> tuple[str, ...]:
+    if event == "approval":
+        return ("show", "approve", "cancel")
     if event != "paused":
         return ("wait",) if event == "started" else ("show",)
     is_chosen = operation.waiting_code in (WaitCode.CANARY, WaitCode.PAUSED)

@@ -1,10 +1,11 @@
 """All that the engine reaches outside itself. `shared.wiring` fills it in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from uuid import UUID
 
+from shared.domain.callers import Caller
 from shared.domain.gate.policies import Policy
 from shared.domain.ids import ClusterId
 from shared.domain.model import Clock
@@ -32,10 +33,14 @@ class Services:
     endpoints: Endpoints
     policies: Sequence[Policy] | Broken
     notify: Sequence[Subscription] | Broken
+    reads_own_gates: bool = True  # False in a Reader's plan: a query could read any metric.
 
     @property
     def subscriptions(self) -> Sequence[Subscription]:
         return () if isinstance(self.notify, Broken) else self.notify
+
+    def to_plan_for(self, caller: Caller, cluster: ClusterId) -> "Services":
+        return replace(self, reads_own_gates=caller.may("Operator", str(cluster)))
 
     def provider_of(self, cluster: ClusterId) -> Provider:
         return self.providers[cluster.type.lower()]

@@ -26,6 +26,7 @@ from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import ClusterRecord
 from shared.domain.problems import MAX_DETAILS, Problem, Rejected, conflict, parse, reject_fields
 from shared.domain.rollout.settings import share_of
+from shared.engine.approval import takes_approval
 from shared.engine.catalog import Catalog
 from shared.engine.policies import check_gates
 from shared.engine.services import Services
@@ -76,11 +77,11 @@ async def accept_fleet(
     order = FleetOrder(partition=partition, body=asking.body, targets_digest=digest)
     if request.from_plan:
         await _require_planned(services, asking.caller, request.from_plan, order)
-    if not request.plan_only:
-        _require_possible(services, request, order, targets)
+    kinds = {} if request.plan_only else _require_possible(services, request, order, targets)
     waves = await _waves(request, order, targets)
     fleet = _new(services, asking, request, [target.key for target in targets], waves)
     fleet.warnings = warnings
+    fleet.waves[0].approval |= any(takes_approval(services, kinds[id], id) for id in kinds)
     pages = [
         TargetPage(
             id=TargetPage.id_of(n), partition=partition, first=n, ids=ids[n : n + IDS_PER_PAGE]
@@ -252,13 +253,17 @@ async def _waves(request: FleetRequest, order: FleetOrder, targets: Sequence[Fou
 
 def _require_possible(
     services: Services, request: FleetRequest, order: FleetOrder, targets: Sequence[Found]
-) -> None:
-    """What a pool would refuse in any state is refused now, and not in the last wave."""
+) -> dict[str, Kind]:
+    """What a pool would refuse in any state is refused now, and not in the last wave.
+
+    Returns the kind of each target's operation, as far as that can be told.
+    """
     refused: list[tuple[str, Problem]] = []
+    kinds = dict[str, Kind]()
     for target in targets:
         try:
             proposal = proposal_for(target.view, order)
-            kind = proposal.kind if proposal else Kind.UPGRADE
+            kind = kinds[target.view.resource_id] = proposal.kind if proposal else Kind.UPGRADE
             check_gates(services, kind, target.view.resource_id, request.rollout)
         except Rejected as refusal:
             if refusal.status == 503:
@@ -273,6 +278,7 @@ def _require_possible(
         details = [Problem(code=p.code, message=p.message, target=id) for id, p in refused]
         path = first.target if is_own else ".".join(filter(None, (member, first.target)))
         raise Rejected(400, first.code, message, path, details[:MAX_DETAILS])
+    return kinds
 
 
 async def _require_planned(

@@ -11,7 +11,8 @@ from shared.domain.fleet.schedule import begin_undo
 from shared.domain.operation.outcomes import GO_ON, Status, WaitCode
 from shared.domain.operation.request import with_reason
 from shared.domain.problems import conflict, field_error, reject_fields
-from shared.engine.policies import needs_another_approver, own_approval
+from shared.engine.approval import own_approval
+from shared.engine.policies import policies_of
 from shared.engine.services import Services
 
 RETRIED = (*FAILURES, Stage.SKIPPED, Stage.SKIPPED_BY_CALLER, Stage.CANCELED)
@@ -65,9 +66,10 @@ def approve(fleet: FleetRollout, now: datetime, given: Given) -> None:
         raise conflict("No wave is waiting for approval.")
     if given.wave and given.wave.lower() != wave.name.lower():
         raise conflict(f"It is wave {wave.name} that waits for approval, not {given.wave}.")
-    for asker in (fleet.requester_id, fleet.actor.id):
-        if needs_another_approver(given.services, given.ids, given.caller, asker):
-            raise own_approval(given.services, given.caller)
+    if given.caller.id not in (fleet.requester_id, fleet.actor.id):
+        fleet.is_approved = True
+    elif any(each.second_approver for id in given.ids for each in policies_of(given.services, id)):
+        raise own_approval(given.caller)
     wave.approved_by = given.caller.name
     _wake_and_note(fleet, now, "approved", given.saying(f"Wave {wave.name} approved"))
 

@@ -97,6 +97,7 @@ async def start(job: Job, choose: Choose) -> TargetStart:
         target=target.number,
         requester_id=fleet.requester_id,
         is_undo=is_undo,
+        is_approved=fleet.is_approved,
         holds_prune=fleet.retain_until_end and not is_undo,
     )
 

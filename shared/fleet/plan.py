@@ -1,5 +1,7 @@
 """A target's plan, for `planOnly`."""
 
+from dataclasses import replace
+
 from shared.domain.fleet.rollout import Ending
 from shared.domain.fleet.roster import Stage
 from shared.domain.operation.document import Kind
@@ -23,7 +25,7 @@ MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
 
 async def plan_target(job: Job) -> Ending:
     try:
-        job.authorised_caller()
+        job = replace(job, services=job.services.to_plan_for(job.authorised_caller(), job.cluster))
         cluster = await running_cluster(job)
         reading = await job.catalog.read_pool(cluster, job.target.pool, force=True)
         if reading.failure:

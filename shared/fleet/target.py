@@ -169,7 +169,7 @@ async def _carry_out(job: Job) -> Result:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
     if is_stopping and not operation.controls.cancel and await _cancel(job, operation):
         return ASLEEP
-    if operation.is_paused:
+    if operation.needs_a_person:
         return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
     if operation.progress_at and job.now - operation.progress_at >= STUCK_AFTER:
         target.reminded_at = job.now  # The operation raises the alert itself.

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from shared.domain.operation.outcomes import GO_ON, Outcome, Wait, WaitCode
 from shared.domain.problems import Problem
+from shared.engine.approval import await_approval
 from shared.engine.gates import OperationGates
 from shared.rollout.run import Run
 from shared.workloads.drain.spec import DrainSpec
@@ -16,7 +17,11 @@ async def await_first_pass(
 ) -> Outcome | None:
     """Before the preflight, and within the window: a pass from days ago would say nothing."""
     source, state = run.step.pool.active.name, run.operation.gates
-    if run.is_going_back or state.batch or not OperationGates(run.step, source, source):
+    if run.is_going_back or state.batch:
+        return None
+    if waiting := await_approval(run.step):  # The window may open while people sleep.
+        return waiting
+    if not OperationGates(run.step, source, source):
         return None
     if closed := run.await_window():
         return closed

@@ -49,7 +49,7 @@ class EndpointSetting(Model):
     url: Annotated[Secret, AfterValidator(_private_url)]
     token: Secret | None = None
     audience: Annotated[str, BeforeValidator(_word)] | None = None
-    scope: Scope = "/"
+    scope: Scope | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -4,13 +4,11 @@ import asyncio
 
 import pytest
 
-from shared.domain.callers import Caller, Grant
 from tests.gates.conftest import endpoints
 from tests.gates.endpoints import metric, vector, webhook
 from tests.support.client import eventually
 from tests.support.fleets import OLD, ONE_WAVE, WEB
 from tests.support.timing import HOUR, MINUTE
-from tools.local.host import OpenDoor
 
 __all__ = ["endpoints"]
 
@@ -81,29 +79,6 @@ async def test_no_policy_holds_a_rollback_that_writes_values_back(
 
     await fleet.ends("Canceled")
     assert estate.sizes_in_use() == [OLD]
-
-
-async def test_anothers_retry_does_not_free_the_asker_to_resume(world, estate, monkeypatch):
-    async def identify(self, authorization):
-        name = authorization or "local"
-        return Caller(name, name, "User", (Grant("Operator", ""),))
-
-    async def order(name):
-        await fleet.waits_for("TargetPaused")
-        return await world.client.send(
-            "POST", f"{(await fleet.targets())['c0']['operation']}/{name}"
-        )
-
-    monkeypatch.setattr(OpenDoor, "identify", identify)
-    await estate.add(1, with_pods=True)
-    await world.start(policies=[{"secondApprover": True}])
-    fleet = await estate.start(estate.replacing({"pauseAfterCanary": True}))
-    await order("cancel")
-    await fleet.waits_for("Failure")
-
-    await world.client.send("POST", f"{fleet.path}/retry", headers={"Authorization": "other"})
-
-    assert (await order("resume")).error["code"] == "SecondApproverRequired"
 
 
 async def test_paused_targets_are_told_of_one_at_a_time(world, estate, endpoints):

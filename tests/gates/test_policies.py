@@ -1,15 +1,11 @@
 """What a deployment demands, whatever a caller asks."""
 
-import asyncio
 import json
 
 import pytest
 
-from shared.domain.callers import Caller, Grant
 from tests.gates.endpoints import paused, placement, webhook
 from tests.gates.test_in_place import NEW, OLD
-from tests.simulation.links import StoreLink
-from tools.local.host import OpenDoor
 
 pytestmark = pytest.mark.virtual_time
 NO_GATES = {"rollout": {"gates": [], "accept": ["GateFailed"], "batchSoakSeconds": 0}}
@@ -27,17 +23,6 @@ MOVES = {
 async def shop(small_shop):
     await small_shop.add_pool("old", orchestratorVersion=OLD)
     return small_shop
-
-
-@pytest.fixture
-def as_ada(monkeypatch):
-    """She has the usual caller's name, so that only an id can tell them apart."""
-
-    async def identify(self, authorization):
-        return Caller(authorization or "local", "local", "User", (Grant("Operator", ""),))
-
-    monkeypatch.setattr(OpenDoor, "identify", identify)
-    return {"Authorization": "ada"}
 
 
 @pytest.mark.parametrize("move", MOVES)
@@ -82,7 +67,8 @@ async def test_while_policies_are_broken_nothing_moves_but_all_else_works(world,
 
     assert {(reply.status, reply.error["code"]) for reply in refusals} == {(503, "InvalidSetting")}
     assert "POOLWRIGHT_POLICIES: 0.scope" in json.dumps(checks)
-    assert (await running.order("resume")).status == 403
+    await running.order("resume")
+    await running.waits_for("Gate")
     assert await placement(shop) == held
     await (await shop.pools.scale("old", 4)).succeeds()
     await running.order("cancel")
@@ -101,37 +87,3 @@ async def test_policies_that_break_under_a_rollout_pause_it(world, small_shop):
     await world.start(policies=[])
     await rollout.order("resume")
     await rollout.succeeds()
-
-
-async def test_nobody_approves_their_own_canary(world, shop, as_ada):
-    await world.start(policies=[{"secondApprover": True}])
-    rollout = await shop.pause_at_canary()
-
-    own = await rollout.order("resume")
-    accepting = await world.client.send("POST", f"{rollout.url}/resume", {"accept": ["TightFit"]})
-    await asyncio.sleep(60)
-
-    assert (own.status, own.error["code"], accepting.status) == (403, "SecondApproverRequired", 403)
-    assert (await rollout.operation())["waitingCode"] == "Canary"
-    await world.client.send("POST", f"{rollout.url}/resume", headers=as_ada)
-    await rollout.succeeds()
-
-
-async def test_ones_own_resume_does_not_count_if_it_meets_the_canarys_end(
-    world, small_shop, monkeypatch
-):
-    await world.start(policies=[{"secondApprover": True}])
-    commit, statuses = StoreLink.commit, []
-
-    async def resumed_just_before(self, puts, removes=()):
-        if not statuses and any('"awaitingResume": true' in json.dumps(p.stored()) for p in puts):
-            statuses.append(None)
-            statuses[:] = [(await rollout.order(order)).status for order in ("pause", "resume")]
-        await commit(self, puts, removes)
-
-    monkeypatch.setattr(StoreLink, "commit", resumed_just_before)
-    rollout = await small_shop.replace(pauseAfterCanary=True)
-    await asyncio.sleep(120)
-
-    assert statuses == [200, 200]
-    assert (await rollout.operation())["waitingCode"] == "Canary"

@@ -109,6 +109,8 @@ def test_every_kind_of_document_opens_and_loses_nothing(folder):
         if stored["type"] == "operation" and stored["schemaVersion"] < 3:
             kept = moved(kept, MOVED_IN_FORMAT_2) if folder is FORMAT_1 else kept
             kept = without_handed_over(moved(kept, MOVED_IN_FORMAT_3), opened)
+        # It only settled a race that `approve` does not have, and no fixture has it set.
+        assert not kept.get("controls", {}).pop("keepsCanaryPause", False)
         for revision in kept.get("revisions", ()) if stored["type"] == "pool" else ():
             if revision.pop("removalSentAt", None):
                 assert opened["attempts"][revision["name"]]["do"] == "remove"

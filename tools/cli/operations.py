@@ -199,6 +199,15 @@ async def resume(
     await follow(session, id, no_wait=no_wait)
 
 
+@app.command()
+@command
+async def approve(session: Session, name: Name, no_wait: NoWait = False) -> None:
+    """Let another Operator's operation start, where a policy has secondApprover."""
+    id = await _find(session, name)
+    await session.api.send("POST", f"{id}/approve")
+    await follow(session, id, no_wait=no_wait)
+
+
 async def _path(session: Session, collection: str = "operations") -> str:
     return f"{(await session.cluster()).id if session.named else ''}/{collection}"
 
@@ -243,6 +252,7 @@ def _described(operation: Json) -> list[RenderableType]:
         "Resource": _subject(operation),
         "State": _state(operation),
         "Requested by": operation["requestedBy"],
+        "Approved by": operation.get("approvedBy"),
         "Reason": request.get("reason"),
         "Rollout": None if request.get("rollout") is None else json.dumps(request["rollout"]),
         "Joined": ", ".join(operation.get("joined", ())) or None,

@@ -115,7 +115,15 @@ async def follow(
     screen.result(operation, *details(operation), *disruption(operation))
     if operation["paused"]:
         _suggest(session, operation["name"], {"Go on": "resume", "Undo it": "cancel"})
+    elif _awaits_approval(operation):
+        _suggest(
+            session, operation["name"], {"Another Operator runs": "approve", "Watch it": "wait"}
+        )
     raise _failure(operation)
+
+
+def _awaits_approval(operation: Json) -> bool:
+    return operation.get("waitingCode") == "Approval"
 
 
 def title(operation: Json) -> str:
@@ -171,6 +179,9 @@ def _failure(operation: Json) -> Failure:
     if operation["paused"]:
         message = f"{title(operation)} is paused. {operation['waitingFor']}"
         return NotSucceeded(operation, message, Exit.BLOCKED)
+    if _awaits_approval(operation):
+        message = f"{title(operation)} has not started. {operation['waitingFor']}"
+        return NotSucceeded(operation, message, Exit.BLOCKED)
     message = f"{title(operation)}: {operation['status']}."
     if operation["status"] == "Succeeded":
         message += " It was too late to cancel."
@@ -207,6 +218,8 @@ async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:
             before, gates = gates, [gate_line(gate) for gate in operation.get("gates", ())]
             if not live:
                 screen.show(*(line for line in gates if line not in before))
+            if _awaits_approval(operation):
+                break
     return operation
 
 

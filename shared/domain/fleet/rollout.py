@@ -98,6 +98,7 @@ class FleetRollout(Work):
     scope: str  # The longest id that holds every target.
     warnings: list[Finding] = []  # Of its selectors, for those who may read them.
 
+    is_approved: bool = False  # By someone who did not ask for it, and so for every target.
     latest_trouble: str | None = None  # It names a target, so only notifications show it.
     paused_by_caller: str | None = None  # Why.
     failures_tolerated: int = 0  # As many as there were at the last `resume`.

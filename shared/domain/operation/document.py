@@ -82,7 +82,7 @@ class Controls(Model):
     hurry: bool = False  # A scheduled prune is wanted now, whatever its window.
     resumed_at: Time | None = None
     accept: list[str] = []  # What each `resume` has added to the rollout's own.
-    keeps_canary_pause: bool = False  # The latest `resume` was by someone who may not approve.
+    approved_by: str | None = None
     serial: int = 0  # Rises with every change, so that a step can tell that one came.
 
 
@@ -98,6 +98,7 @@ class FleetLink(Model):
     target: int
     requester_id: str  # Of the fleet rollout. Its operation is asked for by whoever last retried.
     is_undo: bool = False  # So no gate or forecast holds it, as none holds a rollback.
+    is_approved: bool = False  # The fleet rollout is, so it needs no approval of its own.
     holds_prune: bool = False  # The fleet rollout schedules it, when it ends.
 
 
@@ -160,6 +161,10 @@ class Operation(Work):
     def is_paused(self) -> bool:
         is_halted = self.halted and self.controls.resumed_at == self.resume_seen
         return self.controls.paused or is_halted
+
+    @property
+    def needs_a_person(self) -> bool:
+        return self.is_paused or self.waiting_code is WaitCode.APPROVAL
 
     @property
     def edits(self) -> list[Edit]:
@@ -251,9 +256,7 @@ class Operation(Work):
         self.resume_seen, self.halted, self.waiting_since = self.controls.resumed_at, False, None
         self.gates.resume()
         if self.rollout:
-            stays = self.controls.keeps_canary_pause and self.rollout.drain.awaiting_resume
             self.rollout.drain = self.rollout.drain.resumed(now)
-            self.rollout.drain.awaiting_resume = stays
         return True
 
     def enter(self, now: datetime, phase: Phase, message: str) -> None:
@@ -268,6 +271,10 @@ class Operation(Work):
         self.polling_since = None
         if self.lease is None:
             self.due_at = now
+
+    def wake_if_running(self, now: datetime) -> None:
+        if self.status is Status.IN_PROGRESS:  # A queued one must keep its place.
+            self.wake(now)
 
     def start_afresh(self, due_at: datetime | None) -> None:
         """Only if it has sent nothing. A running step loses its lease, and so saves nothing."""

@@ -58,6 +58,7 @@ class OperationView(Model):
     kind: Kind
     resource_id: str
     requested_by: str
+    approved_by: str | None = Field(None, description="Under a policy's `secondApprover`.")
     request: AcceptedRequest | None = Field(None, description="As accepted; never rewritten.")
     joined: list[str] | None = Field(None, description="The operations whose fate it shares.")
     fleet_rollout: str | None = Field(None, description="The name of the one that started it.")
@@ -91,6 +92,7 @@ def view_of(operation: Operation) -> Json:
         kind=operation.kind,
         resource_id=operation.resource_id,
         requested_by=operation.requested_by,
+        approved_by=operation.controls.approved_by,
         request=operation.request,
         joined=operation.joined or None,
         fleet_rollout=operation.fleet.name if operation.fleet else None,

@@ -1,0 +1,76 @@
+"""`secondApprover`: an operation that policies hold touches nothing until someone else agrees."""
+
+from shared.domain.callers import Caller
+from shared.domain.operation.document import Kind, Operation
+from shared.domain.operation.outcomes import Wait, WaitClock, WaitCode
+from shared.domain.operation.request import with_reason
+from shared.domain.pace import REMIND_EVERY
+from shared.domain.problems import Rejected, conflict
+from shared.engine.policies import judged_as, policies_holding
+from shared.engine.services import Services
+from shared.engine.step import Step
+from shared.engine.transaction import Transaction
+from shared.settings import Broken
+
+WAITS = "A policy has secondApprover, so it waits for another Operator to approve it."
+
+
+def takes_approval(services: Services, kind: Kind, resource_id: str) -> bool:
+    """While the policies cannot be read, it is the gates that stop the operation, and say why."""
+    if isinstance(services.policies, Broken):
+        return False
+    return any(each.second_approver for each in policies_holding(services, kind, resource_id))
+
+
+def lacks_approval(services: Services, operation: Operation) -> bool:
+    is_approved = operation.controls.approved_by or (
+        operation.fleet and operation.fleet.is_approved
+    )
+    # The one only restates another, and the other cleans up after one.
+    if is_approved or operation.joined or operation.follows:
+        return False
+    return takes_approval(services, judged_as(operation), operation.resource_id)
+
+
+def await_approval(step: Step) -> Wait | None:
+    operation = step.operation
+    if not lacks_approval(step.services, operation):
+        return None
+    if operation.waiting_code is not WaitCode.APPROVAL:
+        operation.reminded_at = step.now
+        operation.tell("approval", WAITS)
+    operation.remind(step.now, "stuck", WAITS)
+    seconds = REMIND_EVERY.total_seconds()
+    return Wait(WAITS, seconds=seconds, code=WaitCode.APPROVAL, clock=WaitClock.CHOSEN)
+
+
+async def approve(
+    transaction: Transaction, operation: Operation, caller: Caller, reason: str | None = None
+) -> None:
+    """Also one that is still queued, so that nobody need stay up for its turn."""
+    is_waiting = operation.waiting_code is WaitCode.APPROVAL
+    if not (is_waiting or lacks_approval(transaction.services, operation)):
+        raise conflict("The operation needs no approval, or has it already.")
+    if _has_asked(caller, operation):
+        raise own_approval(caller)
+    operation.controls.approved_by = caller.name
+    operation.note(transaction.now, "approved", with_reason(f"Approved by {caller.name}.", reason))
+    if is_waiting:
+        operation.unpause(transaction.now)
+    operation.wake_if_running(transaction.now)
+    transaction.put(operation)
+
+
+def _has_asked(caller: Caller, operation: Operation) -> bool:
+    if operation.requested_by_id is None:  # An older format has only the name.
+        return caller.name == operation.requested_by
+    fleet = operation.fleet
+    return caller.id in (operation.requested_by_id, fleet and fleet.requester_id)
+
+
+def own_approval(caller: Caller) -> Rejected:
+    message = (
+        f"{caller.name} asked for this change, so under a policy's secondApprover another "
+        "Operator must approve it."
+    )
+    return Rejected(403, "SecondApproverRequired", message)
