@@ -34,7 +34,7 @@ class Posture:
     marked: bool | None  # Whether the backend pool bears our tags. None is either.
     nodes: Nodes
     increase: Operation | None = None  # The open request that `size` includes.
-    lowers_maximum: bool = False  # It was we who raised it. Never to below the count.
+    lowers_maximum: bool = False  # We raised it, or an increase states it. Never below the count.
 
     def size_for(self, has: Size) -> Size:
         """For a pool that has this size. It keeps every machine, as none of them is drained."""
@@ -47,7 +47,7 @@ class Posture:
         if self.lowers_maximum:
             has_high = count
         if self.nodes is Nodes.RECEIVING:  # A new pool may have a raised minimum until the end.
-            low = max(low, has_low)
+            low = max(low, min(has_low, count))
         return Size(count=count, bounds=(low, max(high, has_high)))
 
 
@@ -81,8 +81,9 @@ def posture(
             move = head.rollout.move
             if size and move.defers_autoscaler and not move.is_source_stopped:
                 size = Size(count=size.count)
-            return Posture(size, None, Nodes.RECEIVING, increase)
-    return Posture(size, _mark_of(record, revision), Nodes.SERVING, increase)
+            return Posture(size, None, Nodes.RECEIVING, increase, lowers_maximum=bool(increase))
+    marked = _mark_of(record, revision)
+    return Posture(size, marked, Nodes.SERVING, increase, lowers_maximum=bool(increase))
 
 
 def _mark_of(record: PoolRecord, serving: Revision) -> bool | None:
@@ -133,4 +134,4 @@ def _losing_machines(
     nodes = Nodes.OPEN if is_between_batches else Nodes.DRAINING
     if size and machines.update and head.phase is not Phase.PREFLIGHT:
         size = Size(count=size.count + machines.surge)  # An autoscaler would fight the surge.
-    return Posture(size, None, nodes, increase)
+    return Posture(size, None, nodes, increase, lowers_maximum=bool(increase))

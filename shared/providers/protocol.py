@@ -75,6 +75,7 @@ class Surface:
     # Where it keeps what AKS's pools show under these names, so that one selector finds both.
     aliases: Mapping[str, Path] = field(default_factory=dict)
     can_abort: bool = False
+    has_etag: bool = True  # It refuses a write to a pool that has changed since it was read.
     remove_machines: Callable[[list[str]], Goal] | None = None  # Exactly these, by their ids.
 
 

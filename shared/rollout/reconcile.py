@@ -4,17 +4,28 @@ A procedure changes the record, or its own state, and then calls `reconcile`. So
 It runs only within operations, so a pool at rest stays as anyone leaves it.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 
-from shared.domain.operation.document import Operation
+from shared.domain.operation.document import Operation, Phase
 from shared.domain.operation.goals import Apply
-from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, Wait, WaitCode, succeeded
+from shared.domain.operation.outcomes import (
+    GO_ON,
+    Finish,
+    Outcome,
+    Wait,
+    WaitCode,
+    failed,
+    succeeded,
+)
 from shared.domain.pool.backend import BackendPool, Observed, Size, State
 from shared.domain.pool.records import PoolRecord, Record, Revision, RevisionState
 from shared.domain.posture import Nodes, Posture, posture, size_asked_by
+from shared.domain.problems import Problem
 from shared.engine import queues
-from shared.engine.converge import converge, size_now
+from shared.engine.converge import converge, setback, size_now
 from shared.engine.transaction import Transaction
+from shared.providers.errors import BackendError
 from shared.providers.protocol import size_edits
 from shared.rollout.inventory import members, require_recorded_cluster
 from shared.rollout.run import Run
@@ -42,7 +53,7 @@ async def reconcile(run: Run, revision: Revision, *, settle: bool = False) -> Ou
     if wanted.increase:  # It needs no Kubernetes, and fails alone.
         if isinstance(outcome, Wait):
             return outcome
-        return await _end_increase(run, revision, wanted.increase.id, outcome)
+        return await _end_increase(run, revision, wanted, outcome)
     if is_not_ours(outcome):
         return outcome
     return await reconcile_nodes(run, revision) or (None if outcome == succeeded() else outcome)
@@ -70,9 +81,13 @@ def is_not_ours(outcome: Outcome | None) -> bool:
 
 
 async def stop_source(run: Run) -> Wait | None:
-    """Once for each move. A drain goes on beside it, and so must not pester a backend at rest."""
+    """A drain goes on beside it, and so must not pester a backend at rest.
+
+    So it is done once for each move, and again at the end where the stop awaits an empty pool.
+    """
     move, source, now = run.move, run.source, run.step.now
-    if move.is_source_stopped:
+    had_to_wait = source.size and source.size.bounds and not run.step.provider.surface.has_etag
+    if move.is_source_stopped and not (had_to_wait and run.operation.phase is Phase.FINISHING):
         return None
     if move.stop_after and now < move.stop_after:
         reason = f"Waiting to mark {source.name}, and to stop its autoscaler."
@@ -93,6 +108,11 @@ async def _reconcile_pool(run: Run, revision: Revision, wanted: Posture, settle:
         # Saved before the mark goes, and only now that the pool has been seen to be ours.
         run.edit_revision(revision.number, is_marked=False)
         pool = BackendPool(pool.name, pool.mark)
+    if not run.step.provider.surface.has_etag:
+        try:
+            wanted = await _safe_without_etag(run, revision, wanted)
+        except BackendError as error:
+            return setback(run.step, error)
 
     async def refine(live: Observed) -> Apply:
         nonlocal settle
@@ -114,6 +134,29 @@ async def _reconcile_pool(run: Run, revision: Revision, wanted: Posture, settle:
     return outcome
 
 
+async def _safe_without_etag(run: Run, revision: Revision, wanted: Posture) -> Posture:
+    """An autoscaler may add a machine while our write is on its way, and nothing would refuse it.
+
+    Any count or maximum below the present maximum could then cost a machine, and the backend
+    chooses which. So until the pool is closed and empty, we only keep it from shrinking.
+    """
+    wanted = replace(wanted, lowers_maximum=False)
+    if wanted.size is None or wanted.size.bounds:
+        return wanted
+    live = await run.read(run.backend_pool(revision))
+    if live is None or (has := await _size_to_keep(run, live, wanted)).bounds is None:
+        return wanted
+    count, most = max(has.count, wanted.size.count), has.bounds[1]
+    if count >= most:
+        return replace(wanted, size=Size(count=count))
+    if wanted.nodes is Nodes.CLOSED:
+        await reconcile_nodes(run, revision)
+        names = [node.name for node in await run.nodes_of(revision.name)]
+        if len(names) >= count and not await (await run.kubernetes()).what_remains(names):
+            return wanted
+    return replace(wanted, size=Size(count=count, bounds=(count, most)))
+
+
 async def _size_to_keep(run: Run, live: Observed, wanted: Posture) -> Size:
     has = await size_now(run.step, live)
     if has.bounds and wanted.size and not wanted.size.bounds and live.machines is not None:
@@ -123,10 +166,16 @@ async def _size_to_keep(run: Run, live: Observed, wanted: Posture) -> Size:
     return has
 
 
-async def _end_increase(run: Run, revision: Revision, id: str, outcome: Finish) -> Wait:
-    """From here on its size is the wanted size, unless it has failed."""
+async def _end_increase(run: Run, revision: Revision, wanted: Posture, outcome: Finish) -> Wait:
+    """From here on the size that it has reached is the wanted size."""
+    assert wanted.increase
     step, head = run.step, run.operation
     goal, keeps_size, live = head.goal, run.state.keeps_size, step.seen.get(revision.name)
+    id, edits = wanted.increase.id, wanted.increase.edits
+    reached = None if outcome.error else size_asked_by(wanted.increase, run.rules.size_of)
+    if reached and live and (larger := _overshoot(run, wanted, reached, live)):
+        # GET shows it from now on, so that the same request is then a decrease, and waits its turn.
+        reached, edits, outcome = larger, run.rules.resize(larger), _already_larger(larger)
 
     async def end(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
@@ -134,10 +183,10 @@ async def _end_increase(run: Run, revision: Revision, id: str, outcome: Finish) 
         increase = await transaction.get(Operation, id)
         if not increase.is_open:  # It was canceled, with nothing sent.
             return
-        if outcome.error is None:
-            record.raise_size(size_asked_by(increase, run.rules.size_of))
+        if reached:
+            record.raise_size(reached)
             if isinstance(goal, Apply) and size_edits(run.rules, goal.edits):
-                head.goal = goal.model_copy(update={"edits": [*goal.edits, *increase.edits]})
+                head.goal = goal.model_copy(update={"edits": [*goal.edits, *edits]})
             if live and revision.state is RevisionState.ACTIVE:
                 record.observe(live, transaction.now)
         await queues.end(transaction, record, increase, outcome)
@@ -145,6 +194,27 @@ async def _end_increase(run: Run, revision: Revision, id: str, outcome: Finish) 
     step.amend(end)
     await step.save()
     return GO_ON
+
+
+def _overshoot(run: Run, wanted: Posture, asked: Size, live: Observed) -> Size | None:
+    """What the pool has, if that is more than anyone wants: say, after an increase that failed."""
+    if wanted.size is None or (run.state.machines and run.state.machines.update):
+        return None  # A rolling update drains whatever is above the wanted size.
+    has = run.rules.size_of(live.body)
+    if asked.bounds and has.bounds and wanted.size.bounds:
+        larger = Size(count=asked.count, bounds=(asked.bounds[0], has.bounds[1]))
+        return larger if has.bounds[1] > wanted.size.bounds[1] else None
+    is_fixed = not (asked.bounds or has.bounds or wanted.size.bounds)
+    return has if is_fixed and has.count > wanted.size.count else None
+
+
+def _already_larger(size: Size) -> Finish:
+    has = f"a maximum of {size.bounds[1]}" if size.bounds else f"{size.count} machines"
+    message = (
+        f"The pool already has {has}, so this would be a decrease, which cannot go ahead of a "
+        "rollout. Send it again, and it will wait its turn."
+    )
+    return failed(Problem(code="ChangeNotApplied", message=message))
 
 
 async def open_nodes(run: Run, revision: Revision, *marks: NodeMark) -> Wait | None:

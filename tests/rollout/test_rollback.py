@@ -84,7 +84,8 @@ async def test_the_old_pool_autoscales_again_while_it_receives_the_pods(either_s
 
     await stuck_rollback(either_small_shop)
 
-    assert (either_small_shop.bounds("web"), either_small_shop.bounds("webr2")) == ((1, 5), None)
+    held = None if either_small_shop.pools.provider == "aks" else (2, 5)
+    assert (either_small_shop.bounds("web"), either_small_shop.bounds("webr2")) == ((1, 5), held)
 
 
 async def test_an_old_pool_that_has_to_grow_first_still_loses_our_mark(either_small_shop):

@@ -22,7 +22,8 @@ async def test_an_autoscaled_pool_is_replaced_at_its_live_count(either_small_sho
     shop.cluster.add_machine("web")
 
     rollout = await shop.pause_at_canary()
-    assert (machines(shop, "web"), shop.bounds("web")) == (3, None)
+    held = None if shop.pools.provider == "aks" else (3, 5)  # ARO HCP's stops once it is empty.
+    assert (machines(shop, "web"), shop.bounds("web")) == (3, held)
     assert (machines(shop, "webr2"), shop.bounds("webr2")[1]) == (3, 5)
     assert all("scale-down-disabled" in str(node) for node in await shop.nodes_of("webr2"))
 
@@ -230,7 +231,7 @@ async def test_a_stop_of_the_autoscaler_that_takes_minutes_to_show_is_still_undo
     assert shop.bounds("web") == (1, 4)
 
 
-async def test_stopping_an_autoscaler_keeps_a_machine_that_has_lost_its_node(world, small_kube):
+async def test_holding_an_autoscaler_keeps_a_machine_that_has_lost_its_node(world, small_kube):
     shop = await open_racing_shop(world, small_kube, "aro")
     shop.autoscale(1, 4)
     rollout = await shop.replace(pauseAfterCanary=True)
@@ -240,7 +241,7 @@ async def test_stopping_an_autoscaler_keeps_a_machine_that_has_lost_its_node(wor
     await rollout.pauses()
     await asyncio.sleep(MINUTE)
 
-    assert (machines(shop, "web"), shop.bounds("web")) == (2, None)
+    assert (machines(shop, "web"), shop.bounds("web")) == (2, (2, 4))
 
 
 async def test_a_machine_that_has_lost_its_node_is_replaced_too(world, small_kube):

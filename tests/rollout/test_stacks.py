@@ -148,6 +148,80 @@ async def test_an_increase_beside_a_shrink_of_named_machines_ends_at_its_count(a
     assert set(named).isdisjoint(aks.machines()) == (fate == "Succeeded")
 
 
+# An increase after a larger one, which the backend took and then failed.
+
+
+async def a_failed_increase(shop, **size):
+    rollout = await shop.pause_at_canary(**KEEP)
+    await asyncio.sleep(MINUTE)
+    shop.cluster.fail_next("webr2", "InternalOperationError", "A machine is stuck.")
+    await (await shop.pools.patch("web", **size)).fails()
+    await asyncio.sleep(5 * MINUTE)  # ARO HCP then recovers, at the size that it took.
+    return rollout
+
+
+async def test_a_smaller_increase_takes_the_place_of_bounds_that_failed(aks):
+    aks.autoscale(1, 5)
+    rollout = await a_failed_increase(aks, **aks.autoscaling(1, 9))
+
+    await (await aks.pools.patch("web", **aks.autoscaling(1, 7))).succeeds()
+    await rollout.order("resume")
+    await rollout.succeeds()
+
+    await assert_serves_with(aks, 4, (1, 7))
+
+
+@pytest.mark.parametrize("autoscales", [False, True])
+async def test_an_increase_to_less_than_the_pool_has_fails_and_then_waits_its_turn(
+    world, small_kube, autoscales
+):
+    shop = await running_shop(world, small_kube, "aro", size=4)
+    if autoscales:
+        shop.autoscale(1, 5)
+    larger, smaller = (shop.autoscaling(1, n) if autoscales else {"replicas": n} for n in (9, 7))
+    rollout = await a_failed_increase(shop, **larger)
+
+    error = await (await shop.pools.patch("web", **smaller)).fails()
+    again = await shop.pools.patch("web", **smaller)
+    assert (error["code"], (await again.operation())["phase"]) == ("ChangeNotApplied", "Queued")
+    await rollout.order("resume")
+    await again.succeeds(60 * MINUTE)
+
+    await assert_serves_with(shop, *((4, (1, 7)) if autoscales else (7,)))
+
+
+# An autoscaler that no etag guards against.
+
+
+@pytest.mark.parametrize("procedure", ["replacement", "retirement"])
+@pytest.mark.parametrize("write", [1, 2])
+async def test_a_node_that_is_added_under_our_write_costs_no_machine_with_a_pod(
+    world, small_kube, procedure, write
+):
+    shop = await running_shop(world, small_kube, "aro", size=4)
+    shop.autoscale(1, 8)
+    await shop.add_pool("spare", 2)
+    old, writes = shop.machines(), []
+
+    def autoscaler_adds_a_node():
+        pods = [p for p in small_kube.nodes.objects("Pod") if p["spec"].get("nodeName") in old]
+        if len(writes) + 1 == write:
+            shop.cluster.add_machine("web")
+        writes.append((bool(pods), len(shop.machines()), shop.sent("PATCH")[-1].body))
+
+    world.simulator.inject(Fault("PATCH", "/web$", before=autoscaler_adds_a_node, times=None))
+    moving = shop.replace(**KEEP) if procedure == "replacement" else shop.post("retire", KEEP)
+    await (await moving).succeeds()
+
+    assert len(writes) >= write
+    for has_pods, machines, body in writes:
+        most = body.get("replicas") or body.get("autoscaling", {}).get("max_replica", machines)
+        assert most >= machines or not has_pods
+    assert shop.bounds("web") is None
+    await (await shop.pools.post("web", "rollback")).succeeds()
+    assert shop.bounds("web") == (1, 8)
+
+
 # A rollout that is dropped.
 
 

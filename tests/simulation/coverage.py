@@ -17,7 +17,7 @@ FAULTS = {
     *("a new node is not Ready", "a machine loses its Node", "a bare pod comes back"),
     *("a pod returns to its node", "a retired pool becomes the last System pool"),
     *("requests are stacked", "a delete is refused", "a delete fails"),
-    "an autoscaler is slow to stop",
+    *("an autoscaler is slow to stop", "autoscaler adds a node under our write"),
     *("a single replica", "a pod that cannot start first", "a StatefulSet", "a load balancer"),
     *("a deploy in mid-move", "a scale in mid-move", "a deletion in mid-move"),
     "successors are refused",

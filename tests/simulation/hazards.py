@@ -8,6 +8,7 @@ from tools.simulator import Fault
 from tools.simulator.kubernetes import Kubernetes, manifests
 
 SHARE_SLOW_TO_STOP = 0.5
+SHARE_GROWN_UNDER_A_WRITE = 0.2
 
 
 class Hazards:
@@ -36,6 +37,9 @@ class Hazards:
         if live and request.method == "DELETE":
             deletes = (op for op in world.open(public_name(pool)) if op["kind"] == "Delete")
             return any(self._spoil_delete(operation, pool) for operation in deletes)
+        is_unguarded = live and self._site.provider == "aro" and self._site.bounds_of(pool)
+        if is_unguarded and self._random.random() < SHARE_GROWN_UNDER_A_WRITE:
+            world.outsiders.add_machine(pool, "autoscaler adds a node under our write")
         is_stop = live and self._site.bounds_of(pool) and self._site.count_in(request) is not None
         can_lag = self._site.provider == "aro" and is_stop and not live.busy
         if can_lag and self._random.random() < SHARE_SLOW_TO_STOP:

@@ -21,6 +21,11 @@ class Size(NamedTuple):
     def at_least(self, other):
         return Size(max(self.count, other.count), self.bounds and max(self.bounds, other.bounds))
 
+    def grown_by(self, surge):
+        """No maximum can be below the count."""
+        count = self.count + surge
+        return Size(count, self.bounds and (self.bounds[0], max(self.bounds[1], count)))
+
 
 @dataclass(eq=False)
 class Entry:
@@ -207,7 +212,7 @@ class Ledger:
     def _after(self, entry, sizes):
         applied = {entry.applied_to(size) for size in sizes}
         if entry.operation["follows"] and not entry.succeeded:  # It was to take a surge back.
-            return {size._replace(count=size.count + n) for size in sizes for n in range(3)}
+            return {size.grown_by(n) for size in sizes for n in range(3)}
         if not entry.succeeded:
             keeps_name = entry.kind == "Replace" and entry.wish.keeps_name and entry.has_begun
             return sizes | applied if entry.was_sent or entry.moved or keeps_name else sizes

@@ -68,10 +68,13 @@ class Outsiders:
         self.did("backend operation fails", "the next")
 
     async def _autoscale(self, pool):
+        self.add_machine(pool, "autoscaler adds a node")
+
+    def add_machine(self, pool, deed):
         bounds, live = self._world.site.bounds_of(pool), self._cluster.pools[pool]
         if bounds and len(live.machines) < bounds[1] and not live.busy:
             self.machines_added[public_name(pool)] += 1
-            self.did("autoscaler adds a node", self._cluster.add_machine(pool))
+            self.did(deed, self._cluster.add_machine(pool))
 
     async def _cordon(self, pool):
         nodes = self._world.site.nodes_of(pool)

@@ -110,9 +110,9 @@ class Referee(logging.Handler):
             is_spare = site.provider == "aks" or others or is_recent
             self.require(is_spare and pool != "system", "a pool stays", f"{pool} was the last")
         live = site.cluster.pools.get(pool)
-        machines = len(live.machines) if live else 0
         if self._world.hazards.before_write(pool, request):
             self._delete_refused(pool, running)
+        machines = len(live.machines) if live and not self._is_empty_and_unguarded(pool) else 0
         response = await simulator.handle(request)
         self._deployment.note(
             f"backend {request.method} {request.path.rpartition('/')[2]} "
@@ -120,12 +120,19 @@ class Referee(logging.Handler):
         )
         if response.status < 300:
             self._write_taken(pool, request, running)
-            count = site.count_in(request)
+            count = site.most_in(request)
             is_lowered = count is not None and count < machines and not self._may_lose_pods[pool]
             self.require(not is_lowered, "never lowered", f"{pool} from {machines} to {count}")
         else:
             self._may_lose_pods[pool] = before
         return response
+
+    def _is_empty_and_unguarded(self, pool):
+        """With no etag, a stop of the autoscaler may take back what that has only just added."""
+        site = self._site
+        if site.provider != "aro" or not (site.kubernetes and site.bounds_of(pool)):
+            return False
+        return not any(map(site.kubernetes.pods_on, site.cluster.pools[pool].machines))
 
     def _is_callers_own(self, request, running):
         if request.method == "DELETE":
@@ -150,7 +157,7 @@ class Referee(logging.Handler):
         self.require(is_fair, "nothing twice", f"the refused DELETE of {pool} was sent again")
 
     def _write_taken(self, pool, request, running):
-        started = [(op["id"], op["phase"]) for op in running if op["status"] == "InProgress"]
+        started = [_stage_of(op) for op in running if op["status"] == "InProgress"]
         write = (started, request.method, request.path, request.body)
         # A stated limit: ARO HCP has no etag to refuse a resend whose look was just too early.
         since_shown = seconds() - self.shows_late_at.get(pool, float("inf"))
@@ -277,3 +284,9 @@ class Referee(logging.Handler):
         held = any(a["spec"]["nodeName"] == node and a["status"]["attached"] for a in attachments)
         allowed = not held or self._may_lose_pods.get(pool)
         self.require(allowed, "no pod lost", f"{node} was removed with a volume attached")
+
+
+def _stage_of(operation):
+    """Going back takes the same phases again, with other goals."""
+    rollout = operation["rollout"]
+    return operation["id"], operation["phase"], bool(rollout and rollout["undo"])

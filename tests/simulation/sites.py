@@ -142,6 +142,8 @@ class AksSite(Site):
     def count_in(self, request):
         return (request.json() or {}).get("properties", {}).get("count")
 
+    most_in = count_in
+
 
 class AroSite(Site):
     provider, collection = "aro", "nodePools"
@@ -187,6 +189,11 @@ class AroSite(Site):
 
     def count_in(self, request):
         return (request.json() or {}).get("replicas")
+
+    def most_in(self, request):
+        """The machines that the write lets the pool keep."""
+        scaling = (request.json() or {}).get("autoscaling")
+        return scaling["max_replica"] if scaling else self.count_in(request)
 
 
 def public_name(pool):

@@ -94,6 +94,7 @@ SURFACE = Surface(
         Lookup("location", "hcpOpenShiftVersions", "List versions", HcpOpenShiftVersion, item=True)
     ],
     kept=frozenset([TAGS]),
+    has_etag=False,
     aliases={
         "vmSize": ("properties", "platform", "vmSize"),
         "orchestratorVersion": ("properties", "version", "id"),
