@@ -18,6 +18,7 @@ ROWS = (
     "large_cluster",
     "placement",
     "fleet",
+    "advice",
     "cold_start",
 )
 

@@ -27,7 +27,7 @@ from shared.engine.services import Services
 from shared.engine.transaction import Transaction, read_latest, transact
 from shared.engine.views import View
 from shared.fleet import listing
-from shared.fleet.advise import Visit, digest_of, small_enough, views_of
+from shared.fleet.advise import Visit, digests_of, small_enough, views_of
 from shared.fleet.inventory import REQUEST_SECONDS, narrowed, pools_of, selected
 from shared.providers.errors import BackendError
 from shared.providers.pacer import spending_for
@@ -65,25 +65,35 @@ async def advice_for(
     ours = narrowed(listed, caller, selector)
     warnings, by_cluster = list(ours.unlisted), defaultdict[str, list[View]](list)
     pools = await pools_of(services, catalog, ours.clusters, warnings)
-    for pool in pools:
+    for pool in selected(pools, selector, warnings) if selector else pools:
         by_cluster[pool.cluster.partition].append(pool.view)
-    wanted = {pool.key for pool in (selected(pools, selector, warnings) if selector else pools)}
     stored = {each.partition: each for each in await services.store.all(ClusterAdvice, None, [])}
     entries, unread = list[Advice](), list[str]()
     for key in (record.partition for record in ours.clusters):
         found = stored.get(key)
-        is_new = found and not afresh and found.read_at >= refresh.waiting.get(key, since)
-        if found and is_new and found.pools_digest == digest_of(by_cluster[key]):
-            entries += [entry for entry in found.entries if entry.id.lower() in wanted]
-            warnings += found.warnings
-        else:
+        if found is None or afresh or found.read_at < refresh.waiting.get(key, since):
             unread.append(key)
+            continue
+        same = {id for id, _ in digests_of(by_cluster[key]).items() & found.pools.items()}
+        changed = [view for view in by_cluster[key] if view.resource_id.lower() not in same]
+        # Once in each refresh, or that of a busy fleet would never end.
+        if changed and not (is_running and found.read_at >= refresh.began_at):
+            unread.append(key)
+            continue
+        entries += [entry for entry in found.entries if entry.id.lower() in same]
+        warnings += [*found.warnings, *map(_changed, changed)]
     lacks_list = afresh or not refresh.listed_at or refresh.listed_at < since
     missing = [key for key in unread if afresh or key not in refresh.waiting]
     if (lacks_list and not refresh.wants_list) or (missing and len(refresh.waiting) < MOST_WAITING):
         await transact(services, refresh.partition, partial(_ask, missing, lacks_list))
     is_complete = not (unread or lacks_list or refresh.wants_list)
     return Advised(entries, warnings, len(ours.clusters), len(unread), is_complete)
+
+
+def _changed(view: View) -> Finding:
+    cluster = view.cluster.id
+    message = f"In {cluster.name}: {view.record.name} has changed since it was read. Ask again."
+    return Finding(code="PoolChanged", object=str(cluster), message=message)
 
 
 async def _ask(clusters: list[str], wants_list: bool, transaction: Transaction) -> None:
@@ -201,7 +211,7 @@ async def _read(
     except Exception as error:
         visit.warn("Fault", fault_reason(error, resource=record.cluster_id))
     found = small_enough(visit.found)
-    found.pools_digest = found.pools_digest or digest_of(await views_of(services, catalog, record))
+    found.pools = found.pools or digests_of(await views_of(services, catalog, record))
     await transact(services, key, partial(_keep, found))
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pydantic_core import to_json
 
 from shared.domain.fleet.advice import Advice, ClusterAdvice, Suggestion
+from shared.domain.operation.document import Kind
 from shared.domain.pool.nodes import Finding, first_few
 from shared.domain.pool.records import ClusterRecord, PoolRecord
 from shared.domain.problems import Rejected
@@ -31,16 +32,21 @@ MOST_BYTES = 2**20
 MOST_FINDINGS = (1000, 100, 10, 1)  # Of an entry: the first with which the cluster can be stored.
 
 
-def digest_of(views: Iterable[View]) -> str:
-    """It changes with whatever a pool's advice rests on, but not with an autoscaler's count."""
-    facts = []
-    for view in sorted(views, key=lambda view: view.resource_id.lower()):
+def digests_of(views: Iterable[View]) -> dict[str, str]:
+    """Each changes with whatever its pool's advice rests on, but not with an autoscaler's count."""
+
+    def digest(view: View) -> str:
         rules, shown = view.provider.rules, view.shown or {}
-        machines = rules.node_template(view.cluster, view.record.name, shown).machine_type
-        image = shown["properties"].get("nodeImageVersion")
-        state = view.record.name, view.record.generation, bool(view.queue)
-        facts.append((*state, machines, rules.version_of(shown), image))
-    return hashlib.sha256(to_json(facts)).hexdigest()[:32]
+        facts = (
+            view.record.generation,
+            bool(view.queue),
+            rules.node_template(view.cluster, view.record.name, shown).machine_type,
+            rules.version_of(shown),
+            shown["properties"].get("nodeImageVersion"),
+        )
+        return hashlib.sha256(to_json(facts)).hexdigest()[:16]
+
+    return {view.resource_id.lower(): digest(view) for view in views}
 
 
 async def views_of(services: Services, catalog: Catalog, record: ClusterRecord) -> list[View]:
@@ -69,7 +75,7 @@ class Visit:
         if await listing.read_pools(self.services, self.catalog, [self.record], seconds):
             raise TimeoutError
         views = await views_of(self.services, self.catalog, self.record)
-        self.found.pools_digest = digest_of(views)
+        self.found.pools = digests_of(views)
         if silence := listing.silence_of(self.record):
             self.found.warnings = [silence]
             return
@@ -107,9 +113,11 @@ class Visit:
             message = "A drain that evicts, as the cloud's own upgrades do, would stall or do harm."
             self._add(view, Suggestion("DrainWouldHurt", message)).blockers = blockers
         assert view.record.observed
-        suggest = view.provider.checks.advice  # type: ignore[attr-defined]
-        for suggestion in await suggest(view.cluster, view.record.observed):
-            await self._plan(view, self._add(view, suggestion), snapshot)
+        for each in await view.provider.checks.advice(view.cluster, view.record.observed):
+            if isinstance(each, Finding):
+                self.warn(each.code, each.message)
+            else:
+                await self._plan(view, self._add(view, each), snapshot)
 
     def _hurt_by_a_drain(self, view: View, snapshot: Snapshot) -> list[Finding]:
         """Each node gives way to one just like it, and no pod starts first."""
@@ -139,19 +147,22 @@ class Visit:
         change, entry.change = entry.change, None
         if change is None:
             return
-        body = {"rollout": {"force": True}} if "action" in change else change | {"rollout": {}}
+        is_action, rollout = "action" in change, dict[str, bool]()
         survey = Survey(self.services, view.cluster, view.pool, RolloutSettings(), is_plan=True)
         try:
-            after = writes.propose(view, body, merge=True).after
+            body = ({} if is_action else change) | {"rollout": rollout}
+            proposal = writes.propose(view, body, merge=True)
         except Rejected as refusal:
             entry.blockers = [survey.finding(refusal.problem.code, refusal.problem.message)]
         else:
-            planned = await survey.replacement(view.shown or {}, after, snapshot)
+            if proposal.kind is not Kind.REPLACE and not is_action:
+                rollout["force"] = True  # The pool states it already, and its nodes lack it.
+            planned = await survey.replacement(view.shown or {}, proposal.after, snapshot)
             entry.blockers, entry.cost = planned.findings.blockers, planned.forecast.cost
             for each in planned.forecast.warnings:
                 if each.code == "CapacityUnknown":
                     self.warn(each.code, each.message)
-        entry.change = change | {"rollout": {}}
+        entry.change = change | {"rollout": rollout}
 
 
 def small_enough(found: ClusterAdvice) -> ClusterAdvice:

@@ -10,6 +10,7 @@ from typing import Literal, Protocol
 
 from pydantic import BaseModel
 
+from shared.domain.fleet.advice import Suggestion
 from shared.domain.ids import ClusterId
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
@@ -254,6 +255,10 @@ class Checks:
 
     async def sources(self, cluster: Cluster) -> list[Source]:
         """Read afresh all that `forecast` would."""
+        return []
+
+    async def advice(self, cluster: Cluster, pool: Observed) -> Sequence[Suggestion | Finding]:
+        """Which of its settings are retiring or behind, and what could not be checked."""
         return []
 
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:

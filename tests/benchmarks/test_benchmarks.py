@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks import (
+    advice,
     cold_start,
     contenders,
     drain,
@@ -72,6 +73,12 @@ async def test_both_fleets_are_changed():
     figures = await fleet.measure(fleet.Size(clusters=20, per_subscription=10, rounds=1))
 
     assert samples(figures)["Backend calls per target, of 20"][0] >= 1
+
+
+async def test_both_fleets_are_advised():
+    figures = await advice.measure(advice.Size(clusters=10, rounds=1))
+
+    assert samples(figures)["Backend calls per cluster, of 10"][0] >= 1
 
 
 async def test_both_histories_are_filled_and_read():

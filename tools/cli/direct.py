@@ -3,13 +3,14 @@
 import json
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 
 import azure.functions as func
 from yarl import URL
 
 from shared.app import App
 from shared.credentials import ARM_SCOPE, AzureIdentity, azure_cli_identity
+from shared.engine.logs import logger
 from shared.providers.errors import BackendError
 from shared.settings import Settings
 from tools.cli.client import Answer, Api, Strings
@@ -38,13 +39,20 @@ class DirectApi(Api):
 async def direct_api(warn: Callable[[str], None]) -> AsyncIterator[Api]:
     settings = Settings()
     identity = _identity(settings)
-    async with read_only_app(settings, identity) as app:
+    async with AsyncExitStack() as stack:
+        logger.addFilter(_is_fault)
+        stack.callback(logger.removeFilter, _is_fault)
+        app = await stack.enter_async_context(read_only_app(settings, identity))
         if app.broken_settings:
             raise Misuse(str(app.broken_settings[0]))
         if identity:
             await _sign_in(identity)
-        async with aclosing(DirectApi(app, warn)) as api:
-            yield api
+        yield await stack.enter_async_context(aclosing(DirectApi(app, warn)))
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """All else that the log would say is in the command's own output."""
+    return bool(json.loads(record.getMessage())["event"] == "fault")
 
 
 def _identity(settings: Settings) -> AzureIdentity | None:

@@ -77,7 +77,7 @@ class ClusterAdvice(Document):
     id: str = ID
     ttl: int = KEPT_SECONDS
     read_at: Time  # When the reading began.
-    pools_digest: str = ""
+    pools: dict[str, str] = {}  # By id, a digest of what each one's advice rests on.
     entries: list[Advice] = []
     warnings: list[Finding] = []
 

@@ -20,7 +20,7 @@ class AroChecks(Checks):
     def __init__(self, backend: AroBackend) -> None:
         self._backend = backend
 
-    async def advice(self, cluster: Cluster, pool: Observed) -> list[Suggestion]:
+    async def advice(self, cluster: Cluster, pool: Observed) -> Sequence[Suggestion | Finding]:
         control_plane = RULES.control_plane_version(cluster)
         upgrade = {"properties": {"version": {"id": control_plane}}}
         found = version_behind(RULES.version_of(pool.body), control_plane, upgrade)
