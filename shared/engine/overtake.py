@@ -1,4 +1,4 @@
-"""A size increase waits for no rollout, no window and no gate.
+"""A size increase waits for no rollout, no window, no gate and no approval.
 
 Behind a running rollout it goes next, and the rollout applies it. Otherwise it goes ahead of the
 first operation that would hold it up.
@@ -17,6 +17,7 @@ from shared.domain.pool.records import Record
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine import queues
 from shared.engine.accept import Acceptance
+from shared.engine.approval import lacks_approval
 from shared.engine.controls import request_cancel
 from shared.engine.views import View
 from shared.providers.protocol import size_edits
@@ -36,12 +37,10 @@ def is_increase(
     return bool(size.exceeds(before) or holds_size)
 
 
-def would_hold_up(record: Record, operation: Operation) -> bool:
+def would_hold_up(record: Record, operation: Operation, *, unapproved: bool = False) -> bool:
     awaits_window = operation.window and operation.kind is not Kind.CREATE
-    is_waiting = (awaits_window or operation.gates.records) and not record.attempts_for(
-        operation.id
-    )
-    return bool(operation.rollout or is_waiting)
+    is_held = awaits_window or operation.gates.records or operation.needs_a_person or unapproved
+    return bool(operation.rollout or (is_held and not record.attempts_for(operation.id)))
 
 
 async def overtake(
@@ -57,7 +56,11 @@ async def overtake(
         acceptance.transaction,
         acceptance.view.provider.rules,
     )
-    holding = (n for n, each in enumerate(view.queue) if would_hold_up(view.record, each))
+    holding = (
+        place
+        for place, each in enumerate(view.queue)
+        if would_hold_up(view.record, each, unapproved=lacks_approval(transaction.services, each))
+    )
     if (place := next(holding, None)) is None:
         return None
     size, head = rules.size_of(after), view.queue[0]

@@ -189,6 +189,9 @@ class Moving:
         for service in self._services.get(pod.namespace, ()):
             if matches(service.selector or (), labels):
                 return f"Service {pod.namespace}/{service.name} selects it by {TEMPLATE_HASH}"
+        for key, options in pod.argo_options:  # We may add such an annotation, but not edit one.
+            if key.endswith("/sync-options") and "Prune=false" not in options:
+                return f"its annotation {key} lacks Prune=false, so Argo CD might prune it"
         budgets = self.budgets.covering(pod)
         if budgets[1:]:
             return "it has more than one PodDisruptionBudget"

@@ -53,7 +53,7 @@ async def test_nothing_is_touched_until_another_operator_approves(world, shop, a
     await operation.succeeds(HOUR)
 
 
-@pytest.mark.parametrize("move", ["replace"])
+@pytest.mark.parametrize("move", ["replace", "upgrade"])
 async def test_an_increase_overtakes_it_and_a_cancel_ends_it(world, shop, approve, move):  # noqa: F811
     await world.start(policies=TWO)
     pool = "web" if move == "replace" else "old"

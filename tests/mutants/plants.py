@@ -193,9 +193,9 @@ EDITS = {
         ("for policy in policies", "for policy in ()"),
     ),
     "own-approval": (
-        "gates/test_policies.py",
-        "shared.engine.policies:needs_another_approver",
-        ("caller.id != asker_id", "True"),
+        "gates/test_approval.py",
+        "shared.engine.approval:_has_asked",
+        ("caller.id in", "caller in"),
     ),
     "grant-reaches-a-longer-name": (
         "signin/test_grants.py",

@@ -66,7 +66,9 @@ def surging(amount, replicas=1):
 
 WITH_CLAIM = web(spec={"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "files"}}]})
 HASHED = {"app": "web", "pod-template-hash": "5f7"}
+SYNC = "argocd.argoproj.io/sync-options"
 STARTS_FIRST = {
+    "Argo CD would not prune it": (web(annotations={SYNC: "Replace=true,Prune=false"}), {}),
     "the default strategy": (web(), {}),
     "paused, as its ReplicaSet still works": (web(), {"scales": [scale(paused=True)]}),
     "a claim that nodes share": (WITH_CLAIM, {"claims": [claim("ReadWriteMany")]}),
@@ -84,6 +86,7 @@ STARTS_FIRST = {
     ),
 }
 EVICTED_FIRST = {
+    "Argo CD would prune it": (web(annotations={SYNC: "Replace=true"}), {}),
     "Recreate": (web(), {"scales": [scale(strategy={"type": "Recreate"})]}),
     "no surge": (web(), {"scales": [surging("0%")]}),
     "turned off": (web(), {"start_first": False}),
