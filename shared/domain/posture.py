@@ -25,6 +25,7 @@ class Nodes(Enum):
     RECEIVING = auto()  # Open, and kept from the autoscaler while they are still empty.
     OPEN = auto()  # Not cordoned, but still marked as outdated if they are.
     DRAINING = auto()  # As the drain has them.
+    OUTDATED = auto()  # The same, but it takes only a batch. Pods avoid the rest if they can.
     CLOSED = auto()
 
 
@@ -58,8 +59,7 @@ def posture(
     if head and head.kind is Kind.RELEASE:
         return Posture(revision.size, False, Nodes.SERVING)
     if head and _is_being_left(revision, head):
-        nodes = Nodes.CLOSED if head.phase is Phase.FINISHING else Nodes.DRAINING
-        return Posture(AS_MANY_AS_IT_HAS, True, nodes)
+        return Posture(AS_MANY_AS_IT_HAS, True, _while_it_is_left(head))
     is_target = bool(head and head.rollout and head.rollout.move.target == revision.number)
     if revision.state is not RevisionState.ACTIVE and not is_target:
         return Posture(AS_MANY_AS_IT_HAS, True, Nodes.CLOSED)
@@ -79,7 +79,9 @@ def posture(
             return _losing_machines(head, head.rollout.machines, size, increase)
         if is_target and head.rollout.move.source not in (None, revision.number):
             move = head.rollout.move
-            if size and move.defers_autoscaler and not move.is_source_stopped:
+            if size and (surge := move.surge):  # An autoscaler would own the count.
+                size = Size(count=surge.count_for(size.count))
+            elif size and move.defers_autoscaler and not move.is_source_stopped:
                 size = Size(count=size.count)
             return Posture(size, None, Nodes.RECEIVING, increase, lowers_maximum=bool(increase))
     marked = _mark_of(record, revision)
@@ -94,8 +96,8 @@ def _mark_of(record: PoolRecord, serving: Revision) -> bool | None:
 def receiving(record: PoolRecord, head: Operation | None) -> Revision:
     """The revision on which a new pod would land."""
     move = head.rollout.move if head and head.rollout else None
-    has_moved = move and (move.has_cordoned or move.is_returning)
-    return (record.revision(move.target) if move and has_moved else None) or record.active_revision
+    target = record.revision(move.target) if move and move.has_left else None
+    return target or record.active_revision
 
 
 def pending_increase(queue: Sequence[Operation]) -> Operation | None:
@@ -123,7 +125,13 @@ def _is_being_left(revision: Revision, head: Operation) -> bool:
     move = head.rollout.move
     if move.target is None:  # A retirement, which goes back by serving again.
         return move.has_cordoned and not head.rollout.undo
-    return (move.has_cordoned or move.is_returning) and not move.ends_retirement
+    return move.has_left and not move.ends_retirement
+
+
+def _while_it_is_left(head: Operation) -> Nodes:
+    if head.phase is Phase.FINISHING:
+        return Nodes.CLOSED
+    return Nodes.OUTDATED if head.rollout and head.rollout.move.open_surge else Nodes.DRAINING
 
 
 def _losing_machines(

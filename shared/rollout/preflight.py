@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from shared.domain.operation.outcomes import Wait
+from shared.domain.pool.backend import Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.pool.records import PoolRecord, Revision
@@ -80,10 +81,11 @@ async def blockers_now(run: Run, source: str, target: str) -> list[Finding]:
     live = await step.provider.backend.read_pool(step.cluster, target)
     pool = live and live.body
     if pool and run.move.defers_autoscaler and (size := run.target.size):
-        pool = edited(pool, run.rules.resize(size))
+        pool = edited(pool, run.rules.resize(Size(count=size.count) if run.move.surge else size))
+    rolling = run.move.open_surge is not None
     growth = run.rules.node_template(step.cluster, target, pool) if pool else None
     real = [node for node in survey.nodes_of(snapshot.nodes, target) if node.ready]
-    blockers = survey.fit(snapshot, source, None, real, growth).blockers
+    blockers = survey.fit(snapshot, source, None, real, growth, rolling=rolling).blockers
     # By now that may be one pod's restart, which the drain waits for by itself.
     return [blocker for blocker in blockers if blocker.code != ALREADY_DEGRADED]
 

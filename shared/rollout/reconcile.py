@@ -35,9 +35,10 @@ CLOSING = (NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
 # The marks of ours to take off, and those to put on.
 MARKS: dict[Nodes, tuple[tuple[NodeMark, ...], tuple[NodeMark, ...]]] = {
     Nodes.SERVING: (tuple(NodeMark), ()),
-    Nodes.RECEIVING: (CLOSING, (NodeMark.NO_SCALE_DOWN,)),
+    Nodes.RECEIVING: ((*CLOSING, NodeMark.AVOID), (NodeMark.NO_SCALE_DOWN,)),
     Nodes.OPEN: (CLOSING, ()),
     Nodes.DRAINING: ((), ()),
+    Nodes.OUTDATED: ((), (NodeMark.AVOID,)),
     Nodes.CLOSED: ((), (NodeMark.CORDON,)),
 }
 NOT_OURS = ("ResourceNotFound", "ForeignPool")

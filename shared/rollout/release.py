@@ -11,7 +11,7 @@ from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.next_move import Attempt, await_idle
 from shared.domain.operation.outcomes import GO_ON, Outcome, Wait, succeeded
 from shared.domain.pace import FRESH_FOR
-from shared.domain.pool.backend import Size
+from shared.domain.pool.backend import Observed, Size
 from shared.domain.pool.records import (
     CLUSTER_RECORD,
     ClusterRecord,
@@ -22,6 +22,7 @@ from shared.domain.pool.records import (
 )
 from shared.domain.rollout.state import MachinesState, RolloutState
 from shared.engine import queues
+from shared.engine.converge import size_now
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.procedures import forget_pool, forget_revision
 from shared.engine.step import Step
@@ -67,6 +68,8 @@ async def _restore(run: Run) -> Outcome:
     for revision in [*([record.active_revision] if record.is_mid_move else []), *incoming]:
         # No revision is closed to pods that have no other to go to.
         is_to_try = is_staying and revision.name not in run.operation.not_put_back
+        if is_to_try and live and revision.state is RevisionState.INCOMING:
+            is_to_try = not await _stays_short(run, live)
         if is_to_try and (waiting := await _put_back(run, revision)):
             return waiting
         if revision.state is RevisionState.INCOMING:
@@ -77,6 +80,14 @@ async def _restore(run: Run) -> Outcome:
         if revision.is_unowned:  # It gets its prune as this operation leaves the queue.
             run.edit_revision(revision.number, prune_at=run.step.now)
     return succeeded()
+
+
+async def _stays_short(run: Run, active: Observed) -> bool:
+    """It has given up machines under `maxSurge`, and could not have them again."""
+    wanted = run.step.pool.active_revision.size
+    if wanted is None or active.name not in run.operation.not_put_back:
+        return False
+    return (await size_now(run.step, active)).count < wanted.count
 
 
 async def _put_back(run: Run, revision: Revision) -> Wait | None:

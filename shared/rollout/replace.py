@@ -3,7 +3,8 @@
     Preflight -> Provisioning -> AwaitingNodes -> Draining -> Finishing -> Removing
 
 A rollback, and a replacement that turns back, join at AwaitingNodes with the two revisions
-exchanged. Removing is only for a revision that is not retained. Preflight is in revisions.py.
+exchanged. Removing is only for a revision that is not retained. Preflight is in revisions.py, and
+what `maxSurge` adds is in max_surge.py.
 """
 
 from datetime import timedelta
@@ -28,7 +29,7 @@ from shared.domain.rollout.state import MoveState
 from shared.engine.converge import converge
 from shared.engine.findings import blocked
 from shared.engine.procedures import forget_revision, keep_fields
-from shared.rollout import revisions
+from shared.rollout import max_surge, revisions
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.preflight import await_daemon_sets, blockers_now, survey_of, what_has_left
 from shared.rollout.proof import await_empty, is_empty, remove
@@ -48,6 +49,10 @@ async def _begin(run: Run) -> Outcome | None:
 
 def _makes_target(run: Run) -> bool:
     return run.operation.kind is Kind.REPLACE and not run.state.reuses_revision
+
+
+def _keeps_name(run: Run) -> bool:
+    return _makes_target(run) and run.settings.keep_name
 
 
 async def _provision(run: Run) -> Outcome | None:
@@ -71,7 +76,11 @@ async def _provision(run: Run) -> Outcome | None:
 
 
 async def _await_nodes(run: Run) -> Outcome | None:
-    outcome = await (_await_old_nodes(run) if run.move.is_returning else _await_new_nodes(run))
+    move, surge = run.move, run.move.surge
+    if surge and (waiting := await max_surge.count_source(run, surge)):
+        return waiting
+    is_whole = move.is_returning and not (move.open_surge or (surge and surge.has_removed))
+    outcome = await (_await_old_nodes(run) if is_whole else _await_new_nodes(run))
     if outcome is None:
         run.enter(Phase.DRAINING, f"Moving pods from {run.source.name} to {run.target.name}.")
     return outcome
@@ -84,9 +93,11 @@ async def _await_new_nodes(run: Run) -> Outcome | None:
     nodes = await run.nodes_of(target.name)
     if waiting := _await_ready(run, nodes, _wanted_nodes(run)):
         return waiting
-    if waiting := await await_daemon_sets(run, await run.nodes_of(source.name), nodes):
+    old = [] if run.is_going_back else await run.nodes_of(source.name)
+    if waiting := await await_daemon_sets(run, old, nodes):
         return waiting
-    if blockers := await blockers_now(run, source.name, target.name):
+    # From the first cordon on, the drain judges each batch's fit.
+    if not run.move.has_left and (blockers := await blockers_now(run, source.name, target.name)):
         patience = run.step.services.pace.poll_seconds * FIT_PATIENCE_POLLS
         limit = Limit(min(patience, run.settings.health_timeout_seconds), blocked(blockers))
         return Wait(blockers[0].message, code=WaitCode.NO_ROOM, clock=limit)
@@ -115,7 +126,8 @@ def _is_untouched(run: Run) -> bool:
 
 
 def _wanted_nodes(run: Run) -> int:
-    return run.target.size.count if run.target.size else 0
+    wanted, surge = run.target.size.count if run.target.size else 0, run.move.surge
+    return surge.count_for(wanted) if surge else wanted
 
 
 async def _running(run: Run, nodes: list[Node]) -> int:
@@ -160,7 +172,13 @@ async def _drain(run: Run) -> Outcome | None:
     # Between batches nothing else would notice that the pods have nowhere left to go.
     if _wanted_nodes(run) and not any(node.ready for node in nodes):
         return _await_ready(run, nodes, 1)
+    surge = move.open_surge
+    # A batch is chosen only once the nodes that take its place are there.
+    if surge and not surge.batch and (waiting := _await_ready(run, nodes, _wanted_nodes(run))):
+        return waiting
     run.operation.waiting_since = None
+    if surge:
+        return await max_surge.drain(run, surge)
     spec = spec_for(run, run.in_pool(source.name), run.in_pool(target.name))
     if outcome := await drain_nodes(run, spec):
         return outcome
@@ -182,7 +200,10 @@ async def _hand_over(run: Run) -> Outcome | None:
 
 
 async def _finish(run: Run) -> Outcome | None:
-    is_discarded = _makes_target(run) and (run.state.undo or run.settings.keep_name)
+    if run.state.undo:
+        is_discarded = _makes_target(run) or not run.source.has_served
+    else:
+        is_discarded = _keeps_name(run) or run.move.surge is not None
     return await (_discard_source(run) if is_discarded else _retain_source(run))
 
 
@@ -214,7 +235,7 @@ async def _discard_source(run: Run) -> Outcome | None:
     elif outcome := await reconcile(run, run.target):
         return outcome
     revisions.swap(run, RevisionState.PRUNING)
-    state.move.original_removed |= not state.undo
+    state.move.original_removed |= _keeps_name(run) and not state.undo
     run.enter(Phase.REMOVING, f"Removing {source.name}.")
     return None
 
@@ -227,7 +248,9 @@ async def _await_source_stop(run: Run) -> Wait | None:
 
 
 async def _remove_source(run: Run) -> Outcome | None:
-    """For a target that never served, and for `keepName`, which retains nothing."""
+    """For a target that never served, and for `keepName` and `maxSurge`, which retain nothing."""
+    if surge := run.move.open_surge:
+        return await max_surge.remove(run, surge)
     state, source, why = run.state, run.source, run.operation.controls.cancel
     is_stopping = state.undo or why
     if is_stopping and not run.is_removing(source.name) and not await is_empty(run, source):
@@ -239,7 +262,7 @@ async def _remove_source(run: Run) -> Outcome | None:
     else:
         return outcome
 
-    if state.undo or run.target.name == run.step.pool.name.lower():
+    if state.undo or not _keeps_name(run) or run.target.name == run.step.pool.name.lower():
         return _conclude(run)
     if why:
         return _conclude(run, canceled(why))
@@ -265,12 +288,13 @@ def _conclude(run: Run, ending: Finish | None = None) -> Finish:
 
 def _turn_back(run: Run) -> Phase:
     """The same move, with source and target exchanged."""
-    move = run.move
+    move, surge = run.move, run.move.surge if run.move.has_left else None
     run.state.move = MoveState(
         source=move.target,
         target=move.source,
         is_returning=True,
-        has_cordoned=move.has_cordoned or move.is_returning,
+        has_cordoned=move.has_left,
+        surge=surge and surge.reversed(left=_wanted_nodes(run)),
         original_removed=move.original_removed,
     )
     run.state.drain = DrainState()
@@ -279,7 +303,7 @@ def _turn_back(run: Run) -> Phase:
 
 def _pauses_on(run: Run, failure: Finish) -> bool:
     """Before the first cordon any failure is undone. After it, a person decides on most."""
-    return run.move.has_cordoned or run.move.is_returning
+    return run.move.has_left
 
 
 async def _planned_target(run: Run) -> str:
@@ -304,5 +328,6 @@ REPLACEMENT = Phases(
     turn_back=_turn_back,
     pauses_on=_pauses_on,
     past_cancel=Phase.REMOVING,
+    is_writing=max_surge.is_deleting,
     planned_target=_planned_target,
 )

@@ -76,7 +76,7 @@ async def release(acceptance: Acceptance) -> Operation:
     operation = acceptance.operation(Kind.RELEASE)
     why = f"The pool is being released by operation {operation.id}."
     for earlier in reversed(view.queue):
-        if earlier.kind is Kind.ROLLING_UPDATE:  # Only a drain can take its surge back.
+        if _has_surge(earlier):  # Only a drain can take that back.
             await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
             await queues.drop(transaction, record, earlier, why)
@@ -85,6 +85,13 @@ async def release(acceptance: Acceptance) -> Operation:
             await queues.cancel_prune(transaction, record, revision, why)
     await queues.join(transaction, record, operation)
     return operation
+
+
+def _has_surge(operation: Operation) -> bool:
+    state = operation.rollout
+    is_move = operation.kind in (Kind.REPLACE, Kind.ROLLBACK)
+    is_limited = is_move and state and (state.settings.max_surge or state.move.surge)
+    return bool(is_limited) or operation.kind is Kind.ROLLING_UPDATE
 
 
 async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Operation:

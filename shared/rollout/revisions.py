@@ -4,18 +4,19 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, succeeded
-from shared.domain.pool.backend import Effect, Size
+from shared.domain.pool.backend import Effect, Observed, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
-from shared.domain.pool.records import PoolRecord, Record, Revision, RevisionState
+from shared.domain.pool.records import PoolRecord, Record, RemovedRevision, Revision, RevisionState
 from shared.domain.problems import Problem
+from shared.domain.rollout.surge import SurgeState
 from shared.engine import queues
 from shared.engine.converge import size_now
 from shared.engine.findings import blocked
 from shared.engine.fleet_link import note_replaced
 from shared.engine.step import StartOver
 from shared.engine.transaction import Transaction
-from shared.rollout.plan.rollback import raised_since
+from shared.rollout.plan.rollback import raised_since, remaking
 from shared.rollout.plan.survey import Replacement
 from shared.rollout.preflight import (
     note_findings,
@@ -49,7 +50,7 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
     note_findings(run, replacement.findings.warnings)
     await record_cluster(run)
     note_replaced(run.operation, rules, live.body, after)
-    _add_revision(run, replacement, await size_now(run.step, live))
+    _add_revision(run, replacement, await size_now(run.step, live), run.step.pool.last_revision + 1)
     return None
 
 
@@ -59,9 +60,9 @@ def _in_place(run: Run, why: str) -> Outcome:
     return GO_ON
 
 
-def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None:
+def _add_revision(run: Run, replacement: Replacement, source_size: Size, number: int) -> None:
     record, move = run.step.pool, run.move
-    public_name, number = record.name.lower(), record.last_revision + 1
+    public_name = record.name.lower()
     source = record.active_revision.model_copy(update={"size": source_size})
     target = Revision(
         name=replacement.name,
@@ -75,7 +76,8 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
     async def add(transaction: Transaction, record: Record) -> None:
         assert isinstance(record, PoolRecord)
         others = [r for r in record.revisions if r.number not in (source.number, number)]
-        record.revisions, record.last_revision = [*others, source, target], number
+        record.revisions = [*others, source, target]
+        record.last_revision = max(record.last_revision, number)
         transaction.put(record)
         if target.name != public_name:
             reserved = await transaction.find(PoolRecord, PoolRecord.id_of(target.name))
@@ -87,7 +89,7 @@ def _add_revision(run: Run, replacement: Replacement, source_size: Size) -> None
 
     run.step.amend(add)
     move.source, move.target, move.new_pool = source.number, number, replacement.new_pool
-    move.defers_autoscaler = replacement.forecast.defers_autoscaler
+    move.defers_autoscaler, move.surge = replacement.forecast.defers_autoscaler, replacement.surge
     run.enter(Phase.PROVISIONING, f"Creating revision {number} as {target.name}.")
 
 
@@ -103,6 +105,8 @@ async def choose_retained(run: Run) -> Outcome | None:
     if move.target in (None, source.number):
         # What this canceled has brought the pods back itself, if they had a pool to go to.
         return succeeded() if await run.read_active() else _gone(f"{source.name} has been deleted.")
+    if removed := record.to_remake(move.target):
+        return await _remake(run, removed)
     if target is None or not await can_return_to(run, target):
         return _gone(f"Revision {move.target} is gone from the backend, or is being pruned.")
 
@@ -125,10 +129,26 @@ async def choose_retained(run: Run) -> Outcome | None:
     if size and (retained := await run.read(run.backend_pool(target))):
         forecast = await survey.forecasts(target.name).way_back(retained.body, size)
         note_findings(run, forecast.warnings)
+    if (removed := record.removed) and removed.number == target.number and size and has:
+        # Its last machines were left to a prune, so it has to grow back like one that has gone.
+        move.surge = SurgeState.at_start(removed.surge, has.count, size.count)
+        move.surge.has_removed = True
     take_from_prune(run, target, state=RevisionState.INCOMING, size=size)
     run.edit_revision(source.number, size=has)
     move.source, move.is_returning = source.number, not is_forward
     run.enter(Phase.AWAITING_NODES, f"Returning to revision {target.number} ({target.name}).")
+    return None
+
+
+async def _remake(run: Run, removed: RemovedRevision) -> Outcome | None:
+    live, snapshot = await run.read_active(), await (await run.kubernetes()).snapshot()
+    replacement = await remaking(survey_of(run), removed, live.body if live else None, snapshot)
+    note_findings(run, replacement.findings.warnings)
+    await record_cluster(run)
+    has = await size_now(run.step, live) if live else Size(count=0)
+    _add_revision(run, replacement, has, removed.number)
+    assert run.move.surge
+    run.move.is_returning = run.move.surge.has_removed = True
     return None
 
 
@@ -176,14 +196,35 @@ def swap(run: Run, fate: RevisionState) -> None:
         differences=[change.as_edit() for change in changes] or source.differences,
         retired_at=retired_at if fate is RevisionState.RETAINED else None,
     )
+    removed = _to_remake(run, was)
 
     def remember(record: PoolRecord) -> None:
         if live:
             record.observe(live, now)
         if run.operation.kind is Kind.REPLACE and not state.undo:
             record.last_rollout = state.settings
+        if not state.undo:
+            record.removed = removed
 
     run.edit_record(remember)
+
+
+def _to_remake(run: Run, was: Observed | None) -> RemovedRevision | None:
+    """What a rollback needs of a source that `maxSurge` removes. `keepName` has no rollback."""
+    source, surge = run.source, run.move.surge
+    is_change = run.operation.kind is Kind.REPLACE and not run.settings.keep_name
+    if not (is_change and surge and was and source.size):
+        return None
+    return RemovedRevision(
+        name=source.name,
+        number=source.number,
+        state=RevisionState.RETAINED,
+        size=source.size,
+        differences=source.differences,
+        retired_at=run.step.now,
+        settings=run.rules.settings_of(edited(was.body, run.rules.resize(source.size))),
+        surge=surge.reversed(left=0).most,
+    )
 
 
 def prune_after(run: Run, source: Revision, wait: timedelta, *, hurry: bool = False) -> None:

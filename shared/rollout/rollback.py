@@ -36,9 +36,9 @@ async def rollback(
         operation = await _nothing(acceptance, course.needless)
     else:
         operation = _move(acceptance, request, course, retained)
-        if course.target:
+        if kept := course.target and record.revision(course.target.number):
             why = f"Operation {operation.id} rolls back to it."
-            await queues.cancel_prune(transaction, record, course.target, why)
+            await queues.cancel_prune(transaction, record, kept, why)
         place = None if course.is_forward else min(1, len(view.queue))
         await queues.join(transaction, record, operation, place)
     for each in reversed(course.cancels):

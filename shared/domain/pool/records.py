@@ -134,12 +134,20 @@ class Revision(Model):
         return self.state is RevisionState.PRUNING and self.prune_at is None
 
 
+class RemovedRevision(Revision):
+    """One that a replacement with `maxSurge` has deleted, and that a rollback makes again."""
+
+    settings: Json
+    surge: int  # For the way back: as many of its machines as fit in the room that the move took.
+
+
 class PoolRecord(Record):
     TYPE = "pool"
 
     revisions: list[Revision] = []  # Empty for a pool that has only ever had its own name.
     last_revision: int = 1
     last_rollout: RolloutSettings | None = None
+    removed: RemovedRevision | None = None  # By the move that made the Active revision serve.
     has_gone_back: bool = False  # Its last change is undone, so a rollback has nothing to do.
     revision_of: str | None = None  # This name is reserved for a hidden revision of that pool.
     kubernetes_uid: str | None = None  # Of kube-system, where its latest rollout began.
@@ -165,6 +173,13 @@ class PoolRecord(Record):
     def revision(self, number: int | None) -> Revision | None:
         return next((revision for revision in self.revisions if revision.number == number), None)
 
+    def to_remake(self, number: int | None) -> RemovedRevision | None:
+        """That revision, if only its settings are left."""
+        removed = self.removed
+        return (
+            removed if removed and removed.number == number and not self.revision(number) else None
+        )
+
     def edit_revision(self, number: int, **values: object) -> None:
         self.revisions = [
             revision.model_copy(update=values) if revision.number == number else revision
@@ -179,7 +194,7 @@ class PoolRecord(Record):
 
     def forget_history(self) -> None:
         """A later pool of this name inherits nothing."""
-        self.kept, self.system_data, self.last_rollout = {}, None, None
+        self.kept, self.system_data, self.last_rollout, self.removed = {}, None, None, None
         self.last_revision, self.kubernetes_uid, self.has_gone_back = 1, None, False
 
     def target_of(self, revision: Revision) -> BackendPool:

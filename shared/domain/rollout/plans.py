@@ -131,7 +131,7 @@ OF_A_DRAIN = {
     "on_failure",
     "evict_unmanaged_pods",
 }
-OF_A_REVISION = {"retain_seconds", "keep_name"}
+OF_A_REVISION = {"retain_seconds", "keep_name", "max_surge"}
 OF_GATES = {"batch_soak_seconds", "health_timeout_seconds", "on_failure"}
 IN_PLACE = ("the backend makes this change in place", OF_A_DRAIN | OF_A_REVISION)
 UNUSED = {
@@ -148,7 +148,10 @@ UNUSED = {
         {"batch_size", "strategy"} | OF_A_REVISION,
     ),
     Kind.SHRINK: ("a shrink only deletes machines", {"force", "strategy"} | OF_A_REVISION),
-    Kind.RETIRE: ("a retirement makes no new pool", {"force", "strategy", "keep_name"}),
+    Kind.RETIRE: (
+        "a retirement makes no new pool",
+        {"force", "strategy", "keep_name", "max_surge"},
+    ),
 }
 
 
@@ -166,8 +169,9 @@ def unused_members(
         reasons = [(why, members - OF_GATES) for why, members in reasons]
     if is_increase:
         reasons.append(("a size increase never waits", {"window", "gates"}))
-    if kind is Kind.REPLACE and rollout.keep_name:
-        reasons.append(("keepName retains nothing", {"retain_seconds"}))
+    if kind is Kind.REPLACE and not rollout.retains:
+        which = "keepName" if rollout.keep_name else "maxSurge"
+        reasons.append((f"{which} retains nothing", {"retain_seconds"}))
     defaults = RolloutSettings()
     for why, members in reasons:
         stated = sorted(members & rollout.model_fields_set)

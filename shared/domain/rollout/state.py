@@ -13,6 +13,7 @@ from shared.domain.operation.outcomes import Ending
 from shared.domain.rollout.drain import DrainState
 from shared.domain.rollout.machines import RollingUpdate
 from shared.domain.rollout.settings import RolloutSettings
+from shared.domain.rollout.surge import SurgeState
 
 
 class MoveState(Model):
@@ -33,6 +34,17 @@ class MoveState(Model):
     defers_autoscaler: bool = False  # Of the target, for which there is room only after that.
     is_target_ready: bool = False  # Its size and autoscaler are as wanted; or that was refused.
     stop_after: Time | None = None  # The backend asked for a rest, which the drain does not take.
+    surge: SurgeState | None = None  # With `maxSurge`.
+
+    @property
+    def has_left(self) -> bool:
+        """New pods belong on the target. In a rollback they do as soon as it exists."""
+        return self.has_cordoned or (self.is_returning and self.new_pool is None)
+
+    @property
+    def open_surge(self) -> SurgeState | None:
+        """While that keeps the target below its size."""
+        return self.surge if self.surge and not self.surge.is_last else None
 
 
 class MachinesState(Model):
@@ -77,7 +89,10 @@ class RolloutState(Model):
 
     def progress(self) -> Progress:
         drain, rolling = self.drain, self.machines
-        if rolling is None or rolling.update is None:
+        if surge := self.move.surge:
+            total = max(surge.old, surge.left)
+            done, earlier = min(total, total - surge.left + drain.nodes_done), 0
+        elif rolling is None or rolling.update is None:
             done, total, earlier = drain.nodes_done, drain.nodes_total, 0
         else:
             done, total, earlier = rolling.replaced, rolling.to_replace, rolling.pods_moved

@@ -201,7 +201,7 @@ def _automatic_upgrades(change: PoolChange) -> Iterator[Finding]:
         for name, idle in CHANNELS.items()
         if profile.get(name, "none").lower() not in idle
     ]
-    if active and settings and not settings.keep_name and settings.retain_seconds != 0:
+    if active and settings and settings.retains and settings.retain_seconds != 0:
         message = (
             f"The cluster's {' and '.join(active)}, so AKS may reimage the retained revision: its "
             "nodes would take pods again, and a rollback would not return to today's image. Keep "

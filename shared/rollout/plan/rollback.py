@@ -7,14 +7,15 @@ from shared.domain.operation.document import Kind, Operation
 from shared.domain.pool.backend import Change, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
-from shared.domain.pool.records import PoolRecord, Revision, RevisionState
+from shared.domain.pool.records import PoolRecord, RemovedRevision, Revision, RevisionState
 from shared.domain.problems import conflict
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.views import View
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import Cluster, Provider, Rules
 from shared.rollout.inventory import require_recorded_cluster
-from shared.rollout.plan.survey import no_access
+from shared.rollout.plan.survey import Replacement, Survey, no_access
+from shared.workloads.objects import Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +52,7 @@ def course_of(view: View, number: int | None = None) -> Course:
     if not _has_gone_back(view) and (previous := previous_revision(record)).number < active.number:
         return Course(target=previous)
     needless = "Nothing to do: the last change has already gone back, or never began."
-    if kept := ", ".join(str(r.number) for r in record.revisions if _can_serve_again(r)):
+    if kept := ", ".join(str(r.number) for r in _known(record) if _can_serve_again(r)):
         needless += f" To go to a retained revision ({kept}), name it: revision, or --to-revision."
     return Course(needless=needless)
 
@@ -69,7 +70,7 @@ def _to_named(view: View, number: int) -> Course:
         is_wanted = state and state.reuses_revision and not (state.undo or each.controls.cancel)
         if state and is_wanted and state.move.target == number and not each.ending:
             return Course(repeats=each)
-    target = view.pool.revision(number)
+    target = next((r for r in _known(view.pool) if r.number == number), None)
     if target is None or not _can_serve_again(target):
         raise conflict(f"The pool has no revision {number} that has served, and is retained.")
     if number > view.pool.active_revision.number:
@@ -77,12 +78,20 @@ def _to_named(view: View, number: int) -> Course:
     return Course(target=target, cancels=open_changes(view))
 
 
+def _known(record: PoolRecord) -> list[Revision]:
+    """With the one that `maxSurge` has removed, which counts as retained: it can be made again."""
+    removed = None if record.is_retired else record.removed
+    if removed is None:
+        return record.revisions
+    return [*(r for r in record.revisions if r.number != removed.number), removed]
+
+
 def _can_serve_again(revision: Revision) -> bool:
     return revision.state is RevisionState.RETAINED and revision.retired_at is not None
 
 
 def previous_revision(record: PoolRecord) -> Revision:
-    served = [r for r in record.revisions if r.retired_at and r.state.is_retired]
+    served = [r for r in _known(record) if r.retired_at and r.state.is_retired]
     if not served:
         raise conflict("There is no retained revision to roll back to.")
     latest = max(served, key=lambda revision: (revision.retired_at, revision.number))
@@ -104,10 +113,30 @@ def raised_since(rules: Rules, revision: Revision, active: Json) -> Size | None:
 
 
 async def read_retained(view: View, revision: Revision) -> Json | None:
-    """As its backend has it now."""
+    """As its backend has it now, or as it would be made again."""
+    if removed := view.pool.to_remake(revision.number):
+        return removed.settings
     pool = view.pool.target_of(revision)
     live = await view.provider.backend.read_pool(view.cluster, pool.name)
     return live.body if live and not pool.disowns(live) else None
+
+
+async def remaking(
+    survey: Survey, removed: RemovedRevision, active: Json | None, snapshot: Snapshot | Finding
+) -> Replacement:
+    """The replacement that brings a removed revision back. Nothing blocks a way back."""
+    assert removed.size
+    rules, settings, last = survey.provider.rules, survey.settings, survey.record.last_rollout
+    is_own = settings.max_surge not in (None, last and last.max_surge)
+    surge = settings.max_surge if is_own else removed.surge
+    settings = settings.model_copy(update={"max_surge": surge, "keep_name": False})
+    size = removed.size.at_least(raised_since(rules, removed, active) if active else None)
+    after = edited(removed.settings, rules.resize(size))
+    found = await replace(survey, settings=settings, is_undo=True).replacement(
+        active or after, after, snapshot, name=removed.name
+    )
+    warnings = found.findings.blockers + found.findings.warnings
+    return replace(found, findings=replace(found.findings, blockers=[], warnings=warnings))
 
 
 def undone_by_rollback(view: View, course: Course, retained: Json | None = None) -> list[Change]:
@@ -122,6 +151,8 @@ def undone_by_rollback(view: View, course: Course, retained: Json | None = None)
     if retained is None or target.size is None:
         return rules.compare(now, rules.lay_over(now, target.differences, view.cluster))
     size = target.size.at_least(raised_since(rules, target, now))
+    if view.pool.to_remake(target.number):  # Nothing else of it is known beforehand.
+        now = rules.settings_of(now)
     return rules.compare(
         now, rules.lay_over(retained, rules.resize(size), view.cluster) | view.pool.kept
     )

@@ -17,6 +17,7 @@ from shared.domain.pool.records import PoolRecord, foreign_pools
 from shared.domain.pool.versions import satisfies
 from shared.domain.rollout.consent import split_accepted
 from shared.domain.rollout.settings import RolloutSettings
+from shared.domain.rollout.surge import SurgeState
 from shared.engine.forecast import Forecasts
 from shared.engine.services import Services
 from shared.kubernetes.client import Kubernetes
@@ -25,6 +26,7 @@ from shared.kubernetes.rights import APPLY_ROLE, BIND_ROLE, CHECKS, EVERY_CHECK
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster, PoolChange, Provider
 from shared.rollout.inventory import require_backends_cluster
+from shared.rollout.plan.max_surge import surge_blockers, tight_surge
 from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Node, Snapshot
 from shared.workloads.preflight.findings import Findings, preflight
@@ -37,10 +39,12 @@ MAX_REVISIONS = 6
 class Replacement:
     name: str
     new_pool: Json
-    size: Size  # It starts with this count, and ends with these bounds.
+    size: Size  # It comes to this count, and ends with these bounds.
     findings: Findings  # With the forecast's.
     notes: list[str]
     forecast: Forecast
+    surge: SurgeState | None  # With `maxSurge`.
+    extra_nodes: int  # At the peak.
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,15 @@ class Survey:
         )
 
     async def replacement(
-        self, before: Json, after: Json, snapshot: Snapshot | Finding
+        self, before: Json, after: Json, snapshot: Snapshot | Finding, *, name: str = ""
     ) -> Replacement:
-        """In place of the snapshot comes the blocker that says why there is none."""
+        """In place of the snapshot comes the blocker that says why there is none.
+
+        The new pool gets `name`, if that is given and free.
+        """
         rules, checks, source = self.provider.rules, self.provider.checks, self.record.active.name
         pools = await self.provider.backend.list_pools(self.cluster)
-        name = await self.name_for(after, pools)
+        name = await self.name_for(after, pools, name)
         old = [] if isinstance(snapshot, Finding) else self.nodes_of(snapshot.nodes, source)
         original = next((pool for pool in pools if pool.name.lower() == source), None)
         size = rules.size_of(after)
@@ -84,12 +91,17 @@ class Survey:
 
         # keepName goes to a temporary pool, and from there to one of the first name.
         copies = 2 if self.settings.keep_name and name != self.record.name.lower() else 1
+        had = max(len(old), rules.size_of(before).count)
+        surge = SurgeState.at_start(self.settings.surge_for(size.count), had, size.count)
         forecast = await self.forecasts(source).replacement(
-            before, after, size, surge=size.count, copies=copies
+            before, after, size, surge=surge.most, copies=copies
         )
         serving = new_pool
+        if self.settings.max_surge:  # Its autoscaler starts only once the pods have moved.
+            forecast.defers_autoscaler = True
+            serving = edited(new_pool, rules.resize(Size(count=size.count)))
         if forecast.defers_autoscaler:
-            new_pool = edited(new_pool, rules.resize(Size(count=size.count)))
+            new_pool = edited(new_pool, rules.resize(Size(count=surge.count_for(size.count))))
         change = PoolChange(
             self.cluster, self.record.name, before, after, (), self.settings, original
         )
@@ -97,6 +109,10 @@ class Survey:
         if all(each.code != "InvalidValue" for each in forecast.blockers + forecast.warnings):
             blockers += await self._version_blockers(after)
         blockers += unsized(rules.node_template(self.cluster, source, before), self.record)
+        if self.settings.max_surge:
+            blockers += await surge_blockers(
+                self.provider, self.cluster, self.record.name, original
+            )
         blockers += self._lost_upgrades(rules.compare(before, after), new_pool)
         blockers, accepted = split_accepted(self.settings.accept, blockers)
         blockers, accepted = blockers + forecast.blockers, accepted + forecast.warnings
@@ -104,12 +120,16 @@ class Survey:
             found = Findings([snapshot], [])
         else:
             template = await self.template(name, serving, snapshot.nodes)
-            found = self.fit(snapshot, source, before, template)
+            found = self.fit(snapshot, source, before, template, rolling=not surge.is_last)
+            if not (surge.is_last or found.blockers):
+                closed = self._closed(snapshot)
+                accepted += tight_surge(snapshot, old, template, surge, self.settings, closed)
         warnings = accepted + await checks.warnings(change) + found.warnings
         warnings += foreign_pools(self.record, pools)
         found = replace(found, blockers=blockers + found.blockers, warnings=warnings)
-        notes = list(self._notes(name, size.count))
-        return Replacement(name, new_pool, size, found, notes, forecast)
+        extra, limited = surge.most_extra(), surge if self.settings.max_surge else None
+        notes = list(self._notes(name, extra, size))
+        return Replacement(name, new_pool, size, found, notes, forecast, limited, extra)
 
     def fit(
         self,
@@ -118,20 +138,23 @@ class Survey:
         source_pool: Json | None,
         target: NodeTemplate | Sequence[Node],
         growth: NodeTemplate | None = None,
+        *,
+        rolling: bool = False,
     ) -> Findings:
+        """In a `rolling` move the source's nodes are deleted batch by batch."""
         rules = self.provider.rules
-        going = {r.name for r in self.record.revisions if r.state.is_retired}
         return preflight(
             snapshot,
             leaving=[node.name for node in self.nodes_of(snapshot.nodes, source)],
             target=target,
-            closed=[node.name for name in going for node in self.nodes_of(snapshot.nodes, name)],
+            closed=self._closed(snapshot),
             source=rules.node_template(self.cluster, source, source_pool) if source_pool else None,
             evict_unmanaged=self.settings.evict_unmanaged_pods,
             accept=self.settings.accept,
             start_first=self.settings.start_first,
             growth=growth,
-            retained=not self.settings.keep_name and self.settings.retain_seconds != 0,
+            retained=self.settings.retains and self.settings.retain_seconds != 0,
+            rolling=rolling,
         )
 
     def fit_elsewhere(
@@ -144,17 +167,21 @@ class Survey:
         retained: bool = False,
     ) -> Findings:
         """A move off these nodes with no new pool to go to. The `closed` pools take no pod."""
-        going = {*closed, *(r.name for r in self.record.revisions if r.state.is_retired)}
         return preflight(
             snapshot,
             leaving=leaving,
-            closed=[node.name for name in going for node in self.nodes_of(snapshot.nodes, name)],
+            closed=self._closed(snapshot, closed),
             evict_unmanaged=self.settings.evict_unmanaged_pods,
             accept=self.settings.accept,
             start_first=self.settings.start_first,
             autoscaled=autoscaled,
             retained=retained,
         )
+
+    def _closed(self, snapshot: Snapshot, pools: Collection[str] = ()) -> list[str]:
+        """The nodes of these backend pools, and of retained revisions."""
+        going = {*pools, *(r.name for r in self.record.revisions if r.state.is_retired)}
+        return [node.name for name in going for node in self.nodes_of(snapshot.nodes, name)]
 
     def finding(self, code: str, message: str) -> Finding:
         return Finding(code=code, object=f"Pool {self.record.name}", message=message)
@@ -174,13 +201,15 @@ class Survey:
         label, value = self.provider.rules.node_selector(self.cluster, pool)
         return [node for node in nodes if node.labels.get(label) == value]
 
-    async def name_for(self, pool: Json, pools: Sequence[Observed]) -> str:
+    async def name_for(self, pool: Json, pools: Sequence[Observed], wanted: str = "") -> str:
         public_name = self.record.name.lower()
         if self.settings.keep_name and self.record.active.name != public_name:
             return public_name
         records = await self.services.store.all(PoolRecord, self.record.partition)
         taken = {live.name.lower() for live in pools}
-        taken |= {record.name.lower() for record in records if record.is_in_use}
+        taken |= {r.name.lower() for r in records if r.is_in_use and r.id != self.record.id}
+        if wanted and wanted not in taken | {r.name for r in self.record.revisions}:
+            return wanted
         limit = self.provider.rules.name_limit(pool)
         return free_name(public_name, self.record.last_revision + 1, limit, taken)
 
@@ -227,9 +256,9 @@ class Survey:
         )
         return [Finding(code="VersionUnavailable", object=f"Version {wanted}", message=message)]
 
-    def _notes(self, name: str, nodes: int) -> Iterator[str]:
+    def _notes(self, name: str, nodes: int, size: Size) -> Iterator[str]:
         settings = self.settings
-        if settings.keep_name:
+        if not settings.retains:
             until = "the pods have moved"
         elif settings.retain_seconds is None:
             until = "you prune the old revision"
@@ -237,7 +266,14 @@ class Survey:
             until = f"{settings.retain_seconds:g} s after the pods have moved"
         if nodes:
             yield f"You pay for {nodes} more node{'s' if nodes > 1 else ''} until {until}."
-        if not settings.keep_name:
+        if settings.max_surge and size.bounds:
+            yield f"The pool does not autoscale until the pods have moved, to {size.count} nodes."
+        if settings.max_surge and not (settings.keep_name or self.is_undo):
+            yield (
+                "Old machines are deleted batch by batch, and none is retained. A rollback makes "
+                "them again in the same way, with today's settings and the newest node image."
+            )
+        if not settings.keep_name and name != self.record.name.lower():
             yield (
                 f"In the backend it will be {name}, and azurerm or Bicep will recreate "
                 f"{self.record.active.name} once that has gone; set rollout.keepName if either "

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from shared.domain.gate.definition import Gate, reads_metrics
@@ -29,8 +30,14 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError
 from shared.providers.protocol import PoolChange
 from shared.rollout.inventory import require_recorded_cluster
-from shared.rollout.plan.rollback import course_of, raised_since, read_retained, undone_by_rollback
-from shared.rollout.plan.survey import Survey, no_access, read_cluster
+from shared.rollout.plan.rollback import (
+    course_of,
+    raised_since,
+    read_retained,
+    remaking,
+    undone_by_rollback,
+)
+from shared.rollout.plan.survey import Replacement, Survey, no_access, read_cluster
 from shared.rollout.plan.unguarded import unguarded_scale_down
 from shared.rollout.rollback import RollbackRequest, settings_for
 from shared.workloads.objects import Snapshot
@@ -111,6 +118,10 @@ async def plan_rollback(
         planned.blockers = [Finding(code="RevisionGone", object=about, message=message)]
     settings = settings_for(record, course, request.rollout).accepting(accept)
     survey = Survey(services, view.cluster, record, settings)
+    if removed := record.to_remake(target.number):
+        snapshot = await snapshot_to_plan(access, view)
+        remade = await remaking(replace(survey, is_plan=True), removed, view.shown, snapshot)
+        return with_pending(_with_replacement(planned, remade), view)
     if retained and target.size and view.shown:
         size = target.size.at_least(raised_since(view.provider.rules, target, view.shown))
         forecasts = Forecasts(view.provider, view.cluster, target.name, is_plan=True)
@@ -162,20 +173,21 @@ async def _change(
     snapshot = await snapshot_to_plan(access, view)
     survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
     replacement = await survey.replacement(view.shown, proposal.after, snapshot)
-    planned = Plan(
-        action="Replace",
-        capacity=replacement.forecast.capacity,
-        cost=replacement.forecast.cost,
-        changes=shown_changes(proposal.changes),
-        extra_nodes=replacement.size.count,
-        nodes_needed=replacement.findings.nodes_needed,
-        workloads=replacement.findings.workloads,
-        backend_name=view.pool.name.lower() if settings.keep_name else replacement.name,
-        notes=replacement.notes,
-        blockers=replacement.findings.blockers,
-        warnings=replacement.findings.warnings,
-    )
+    planned = Plan(action="Replace", changes=shown_changes(proposal.changes))
+    planned = _with_replacement(planned, replacement)
+    if settings.keep_name:
+        planned.backend_name = view.pool.name.lower()
     return await with_gates(planned, services, view, Kind.REPLACE, settings, replacement.name)
+
+
+def _with_replacement(planned: Plan, replacement: Replacement) -> Plan:
+    found, forecast = replacement.findings, replacement.forecast
+    planned.capacity, planned.cost = forecast.capacity, forecast.cost
+    planned.extra_nodes, planned.nodes_needed = replacement.extra_nodes, found.nodes_needed
+    planned.backend_name, planned.notes = replacement.name, replacement.notes
+    planned.workloads, planned.blockers = found.workloads, found.blockers
+    planned.warnings = [*planned.warnings, *found.warnings]
+    return planned
 
 
 async def _checked(planned: Plan, view: View, proposal: Proposal, accept: Sequence[str]) -> Plan:

@@ -138,7 +138,7 @@ def preflight(
         cautions.about_size(template, snapshot.nodes, returning) if template and planned else (),
         cautions.about_hand_edits(old, source, new) if source else (),
     )
-    needed = fit.nodes_needed(longest) if template is target and not rolling else None
+    needed = fit.nodes_needed(longest) if template is target else None
     return Findings(
         [finding for kind in _by_code(standing) for finding in kind],
         [finding for kind in _by_code(warnings) for finding in first_few(kind, MOST_OF_A_KIND)],
