@@ -4,14 +4,15 @@ QUICK = "-c shop --soak 0 --batch-size 100%"
 async def test_a_shrink_names_its_machines_and_asks(cli, shop):
     planned = await cli.succeeds(f"pools shrink web --count 2 {QUICK} --dry-run -o json")
     (going,) = planned.json["instances"]
-    declined = await cli.run(f"pools shrink web --count 2 {QUICK}", typed=b"n\n")
+    declined = await cli.on_terminal(f"pools shrink web --count 2 {QUICK}", typed=b"n\n")
     assert (declined.code, going in declined.out, shop.backend_size("web")) == (1, True, 3)
 
     await cli.succeeds(f"pools shrink web --instance {going} {QUICK} --yes")
 
     assert going not in shop.cluster.pools["web"].machines
     assert "--count" in (await cli.run("pools shrink web -c shop")).complaint(2)
-    assert "pools shrink" in (await cli.succeeds("pools scale web -c shop --count 1")).out
+    unasked = await cli.run("pools scale web -c shop --count 1")
+    assert ("--yes" in unasked.complaint(), shop.backend_size("web")) == (True, 2)
 
 
 async def test_a_retirement_is_blocked_until_the_pods_have_somewhere_to_go(cli, shop):

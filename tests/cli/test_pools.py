@@ -16,7 +16,7 @@ async def test_a_pool_lives_its_life_on_either_provider(cli, pools):
     )
     scaled = await cli.succeeds("pools scale web --count 5 -o json")
     await cli.succeeds("pools update web --label b=2 --label a-")
-    await cli.succeeds("pools upgrade web")
+    await cli.succeeds("pools upgrade web --yes")
     listed = await cli.succeeds("pools list")
 
     assert (scaled.json["status"], pools.backend_size("web")) == ("Succeeded", 5)
@@ -39,7 +39,8 @@ async def test_delete_asks_first(cli, aks):
     assert (unanswered.code, "web" in aks.cluster.pools) == (1, True)
     assert "Pass --yes" in unanswered.err
 
-    await cli.succeeds("pools delete web -c shop", typed=b"y\n")
+    assert (await cli.run("pools delete web -c shop", typed=b"y\n")).code == 1  # No terminal.
+    await cli.on_terminal("pools delete web -c shop --accept Undrained", typed=b"y\n")
     assert "web" not in aks.cluster.pools
 
 
@@ -129,7 +130,7 @@ async def test_a_queued_operation_says_what_it_waits_for_and_can_be_canceled(cli
     first = await (await aks.scale("web", 3)).operation()
     await eventually(lambda: aks.backend_size("web") == 3)
 
-    second = (await cli.succeeds("pools scale web --count 1 -c shop --no-wait -o json")).json
+    second = (await cli.succeeds("pools scale web --count 4 -c shop --no-wait -o json")).json
     listed = await cli.succeeds("operations list --open")
     impatient = await cli.run("operations wait --timeout 0.3", second["name"][:8])
     await cli.succeeds("operations cancel -c shop", second["name"])

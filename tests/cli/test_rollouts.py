@@ -6,7 +6,7 @@ QUICK = "--soak 0 --batch-size 100%"
 
 
 async def test_a_replacement_is_planned_agreed_to_rolled_back_and_pruned(cli, shop):
-    declined = await cli.run(f"pools update {BIGGER}", typed=b"n\n")
+    declined = await cli.on_terminal(f"pools update {BIGGER}", typed=b"n\n")
     assert 'vmSize = "Standard_D4s_v5" -> "Standard_D8s_v5"  # needs new nodes' in declined.out
     assert (declined.code, shop.cluster.created) == (1, [])
 
@@ -96,7 +96,7 @@ async def test_an_outdated_instance_is_listed_and_replaced(cli, shop):
     shop.cluster.edit_machine("web", old, version="1.33.5")
 
     listed = await cli.succeeds("instances list web -c shop")
-    await cli.succeeds("instances update web -c shop --soak 0")
+    await cli.succeeds("instances update web -c shop --soak 0 --yes")
 
     assert [row[0] for row in listed.rows if "NeedsUpdate" in row] == [old]
     machines = shop.cluster.pools["web"].machines

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
-from tools.cli.failure import Exit, Failure, Misuse
-from tools.cli.plans import ONLY_IF_NEW, Change, described
+from tools.cli.failure import Failure, Misuse, Refusal
+from tools.cli.plans import Change
 from tools.cli.session import Session
 
 SUFFIXES = (".json", ".yaml", ".yml")
@@ -53,42 +53,59 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
         yield from sorted(inside)
 
 
-def save(path: Path, changes: Sequence[Change], plans: Sequence[Json]) -> None:
+def save(
+    path: Path, changes: Sequence[Change], plans: Sequence[Json], accept: Sequence[str]
+) -> None:
     saved = [
         {"cluster": c.cluster.id, "name": c.name, "method": c.method, "body": c.body, "plan": plan}
         for c, plan in zip(changes, plans, strict=True)
     ]
     try:
-        path.write_text(json.dumps({SAVED_PLAN: saved}, indent=2) + "\n")
+        path.write_text(json.dumps({SAVED_PLAN: saved, "accept": accept}, indent=2) + "\n")
     except OSError as error:
         raise Failure(f"{path}: {error.strerror}.") from None
 
 
 async def as_reviewed(session: Session, path: Path) -> list[Change]:
-    """Each may be sent only to the pool as it is now. One that is done already is no obstacle."""
+    """Each held to its saved plan, once all of those stand. One that is done is no obstacle."""
     held = []
-    for change, reviewed in _load(path):
-        live = await session.api.find(change.path)  # Before the plan, which its ETag then covers.
-        plan = await change.plan(session)
-        is_done = plan["action"] == "None"
-        if not is_done and any(plan[key] != reviewed.get(key) for key in ("action", "changes")):
-            session.screen.show(*described(change.name, plan))
-            message = f"That is not the plan in {path}, so nothing was changed. Plan again."
-            raise Failure(message, Exit.DRIFT)
-        held.append(replace(change, headers={"If-Match": live["etag"]} if live else ONLY_IF_NEW))
+    saved, session.api.accept = _load(path)
+    for change, digest in saved:
+        try:
+            plan = await change.held_to(digest).plan(session)
+        except Refusal as refusal:
+            if refusal.code != "PlanOutdated":
+                raise
+            plan = {}
+            with suppress(Refusal):
+                plan = await change.plan(session)
+            if plan.get("action") != "None":
+                raise Failure(f"{path}, {change.name}: {refusal}", refusal.exit) from None
+        held.append(change.held_to(plan["digest"]))
     return held
 
 
-def _load(path: Path) -> list[tuple[Change, Json]]:
+def _load(path: Path) -> tuple[list[tuple[Change, str]], list[str]]:
     try:
-        return [
+        saved = json.loads(path.read_bytes())
+        changes = [
             (
-                Change(Cluster.parse(e["cluster"]), e["name"], e["body"], e["method"]),
-                dict(e["plan"]),
+                Change(Cluster.parse(e["cluster"]), e["name"], dict(e["body"]), _text(e["method"])),
+                _text(e["plan"]["digest"]),
             )
-            for e in json.loads(path.read_bytes())[SAVED_PLAN]
+            for e in saved[SAVED_PLAN]
         ]
+        return changes, list(map(_text, saved["accept"]))
     except OSError as error:
         raise Failure(f"{path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
-        raise Failure(f"{path} is not a plan that `pools plan --out` wrote.") from None
+        raise Failure(
+            f"{path} is not a plan that this version's `pools plan --out` wrote."
+        ) from None
+
+
+def _text(value: object) -> str:
+    """For a header or a URL."""
+    if not (isinstance(value, str) and value.isascii() and value.isprintable()):
+        raise ValueError
+    return value

@@ -12,7 +12,7 @@ from tools.cli.documents import Json, merged
 from tools.cli.failure import Exit, Failure, Misuse, Refusal
 from tools.cli.plans import ONLY_IF_NEW, Change, carry_out_all, require_no_blockers, show_plans
 from tools.cli.pool_options import PoolOptions, SizeOptions
-from tools.cli.rollout_options import RolloutOptions
+from tools.cli.rollout_options import Accept, RolloutOptions
 from tools.cli.session import Session
 from tools.cli.watch import follow
 
@@ -39,6 +39,7 @@ async def create(
     name: PoolName,
     sizing: SizeOptions,
     pool: PoolOptions,
+    accept: Accept = None,
     no_wait: NoWait = False,
 ) -> None:
     """Create a pool, of 3 nodes at the control plane's version unless you say otherwise."""
@@ -80,9 +81,14 @@ async def update(
 @app.command()
 @command
 async def scale(
-    session: Session, name: PoolName, sizing: SizeOptions, no_wait: NoWait = False
+    session: Session,
+    name: PoolName,
+    sizing: SizeOptions,
+    accept: Accept = None,
+    yes: Yes = False,
+    no_wait: NoWait = False,
 ) -> None:
-    """Set a pool's node count, or its autoscaling range."""
+    """Set a pool's node count, or its autoscaling range. If machines go, show which and ask."""
     cluster = await session.cluster()
     path, dialect = cluster.pool(name), cluster.dialect
     now = dialect.size(await session.api.get(path))
@@ -96,11 +102,8 @@ async def scale(
     size = sizing.size(now)
     if size is None:
         raise Misuse("Give --count, or --min-count and --max-count.")
-    if dialect is AKS and not size.bounds and (size.count or 0) < (now.count or 0):
-        safe = session.command("pools", "shrink", name, "--count", str(size.count))
-        session.screen.suggest("AKS picks the machines, unchecked. To drain them first", safe)
-    await follow(
-        session, await session.api.start("PATCH", path, dialect.body(size=size)), no_wait=no_wait
+    await Change(cluster, name, dialect.body(size=size)).carry_out(
+        session, yes=yes, no_wait=no_wait
     )
 
 
@@ -123,14 +126,14 @@ async def upgrade(
     """Upgrade a pool in place, or with --replace in a way that can be rolled back."""
     cluster = await session.cluster()
     if node_image_only:
-        if cluster.dialect is not AKS or version or replace or rollout.member():
-            raise Misuse("--node-image-only is for AKS, and takes no version or rollout option.")
-        id = await session.api.start("POST", f"{cluster.pool(name)}/upgradeNodeImageVersion")
-        await follow(session, id, no_wait=no_wait)
-        return
-    await session.api.get(cluster.pool(name))  # A plan would offer to create a missing pool.
-    body = cluster.dialect.body(version=version or await newest_version(session.api, cluster))
-    change = Change(cluster, name, with_rollout(body, rollout, replace))
+        if version or cluster.dialect is not AKS:
+            raise Misuse("--node-image-only is for AKS, and takes no --version.")
+        body = {"rollout": rollout.member()} if replace or rollout.member() else None
+        change = Change(cluster, name, body, "upgradeNodeImageVersion")
+    else:
+        await session.api.get(cluster.pool(name))  # A plan would offer to create a missing pool.
+        body = cluster.dialect.body(version=version or await newest_version(session.api, cluster))
+        change = Change(cluster, name, with_rollout(body, rollout, replace))
     await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
@@ -166,14 +169,16 @@ async def plan(
         else:
             body = await _new_pool(session, cluster, sizing, pool)
         changes = [Change(cluster, name, body)]
-    changes = [change.with_body(with_rollout(change.body, rollout, replace)) for change in changes]
+    changes = [
+        change.with_body(with_rollout(change.body or {}, rollout, replace)) for change in changes
+    ]
     plans = [await change.plan(session) for change in changes]
     show_plans(
         session, changes, plans, as_list=len(changes) > 1 or not change_sets.is_one(file or ())
     )
     require_no_blockers(*plans)
     if out:
-        change_sets.save(out, changes, plans)
+        change_sets.save(out, changes, plans, session.api.accept)
     pairs = zip(changes, plans, strict=True)
     differing = [c.name for c, p in pairs if p["action"] != "None" or p.get("pending")]
     if exit_code and differing:
@@ -197,12 +202,14 @@ async def apply(
 ) -> None:
     """Create or change pools from ARM bodies, or from `az aks nodepool show`'s output."""
     if reviewed:
-        if file or name or replace or rollout.member():
+        if file or name or replace or rollout != RolloutOptions():
             raise Misuse("--plan holds the whole request, so give no pool, file or rollout option.")
         changes = await change_sets.as_reviewed(session, reviewed)
     elif file:
         found = await change_sets.from_files(session, await session.cluster(), name, file)
-        changes = [each.with_body(with_rollout(each.body, rollout, replace)) for each in found]
+        changes = [
+            each.with_body(with_rollout(each.body or {}, rollout, replace)) for each in found
+        ]
     else:
         raise Misuse("Give --file, or --plan.")
     yes = yes or reviewed is not None

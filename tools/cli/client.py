@@ -6,7 +6,7 @@ the configured host and nowhere else.
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from http.client import responses
 from random import uniform
@@ -54,6 +54,7 @@ class Api:
     ) -> None:
         self.address = address
         self.reason: str | None = None
+        self.accept: Sequence[str] = ()  # Consent, for every write and plan.
         self.throttled_seconds: float = 0  # For how long one request waits out 429s.
         self.throttled_code: str | None = None  # Only those with this code, if it is set.
         self._sign_in = sign_in
@@ -178,6 +179,7 @@ class Api:
         headers = {**(headers or {}), **await self._sign_in.headers()}
         if method != "GET":
             headers |= reason_header(self.reason)
+            headers |= {"Poolwright-Accept": ",".join(self.accept)} if self.accept else {}
         return self._read(await self._exchange(method, url, body, headers))
 
     async def _exchange(self, method: str, url: URL, body: Json | None, headers: Strings) -> Answer:

@@ -3,7 +3,7 @@
 The function's first parameter is the `Session`, which brings `--cluster` and `--output`. Any
 parameter whose type is a dataclass stands for all of that dataclass's options. A command with
 `--no-wait` starts or steers an operation, so it gets `--reason` too. One with `--direct`
-only reads, and can do so with no deployment.
+only reads, and can do so with no deployment. `--accept` goes with each request, as a header.
 """
 
 import asyncio
@@ -106,10 +106,15 @@ def command(function: Function, shared: type[Shared] = Common) -> Callable[..., 
         def collect(kind: Any) -> Any:
             return kind(**{field.name: values.pop(field.name) for field in fields(kind)})
 
+        async def work(session: Session) -> None:
+            session.api.accept = accept
+            await function(session, **values, **collected)
+
+        accept = values.get("accept") or ()
         common, why = collect(shared), collect(Why) if writes else Why()
         collected = {name: collect(kind) for name, kind in groups.items()}
         is_direct = values.get("direct", False)
-        _run(common, why, lambda session: function(session, **values, **collected), is_direct)
+        _run(common, why, work, is_direct)
 
     by_keyword = [option.replace(kind=inspect.Parameter.KEYWORD_ONLY) for option in options]
     vars(invoke)["__signature__"] = inspect.Signature(by_keyword)

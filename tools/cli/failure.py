@@ -1,5 +1,7 @@
 """How a command ends when it did not do what was asked."""
 
+import shlex
+from collections.abc import Sequence
 from enum import IntEnum
 
 
@@ -9,6 +11,14 @@ class Exit(IntEnum):
     BLOCKED = 3
     DRIFT = 4
     INTERRUPTED = 130
+
+
+EXITS = {"RolloutBlocked": Exit.BLOCKED, "PlanOutdated": Exit.DRIFT}  # By the API's error code.
+
+
+def as_flags(consent: Sequence[str]) -> str:
+    flags = shlex.join(word for entry in dict.fromkeys(consent) for word in ("--accept", entry))
+    return f" To go ahead all the same, add {flags}" if flags else ""
 
 
 class Failure(Exception):
@@ -35,7 +45,7 @@ class Refusal(Failure):
         retry_after: float | None,
         target: str | None = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(message, EXITS.get(code or "", Exit.FAILED))
         self.status = status
         self.code = code
         self.retry_after = retry_after

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from tools.cli.commands import NoWait, PoolName, command, group
+from tools.cli.commands import NoWait, PoolName, Yes, command, group
 from tools.cli.documents import Json
+from tools.cli.plans import Change
 from tools.cli.rollout_options import RolloutOptions
 from tools.cli.session import Session
 from tools.cli.terminal import plain, state, table
-from tools.cli.watch import follow
 
 app = group("See a pool's machines, and replace those that are out of date.")
 
@@ -55,6 +55,7 @@ async def update(
         list[str] | None, typer.Option(metavar="ID", help="Only this one; repeatable.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Up-to-date ones too.")] = False,
+    yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
     """Drain and replace the instances that need an update, inside the pool."""
@@ -67,8 +68,8 @@ async def update(
         "rollout": settings,
     }
     body = {member: value for member, value in stated.items() if value}
-    path = f"{(await session.cluster()).pool(name)}/rollingUpdate"
-    await follow(session, await session.api.start("POST", path, body), no_wait=no_wait)
+    change = Change(await session.cluster(), name, body, "rollingUpdate")
+    await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
 def _node(instance: Json) -> Text:

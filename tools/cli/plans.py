@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from rich.console import RenderableType
@@ -10,22 +11,12 @@ from rich.text import Text
 
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
-from tools.cli.failure import Exit, Failure, Refusal
+from tools.cli.failure import Exit, Failure, Refusal, as_flags
 from tools.cli.session import Session
 from tools.cli.terminal import Screen, counted, hanging, plain
 from tools.cli.watch import finding, follow
 
 ONLY_IF_NEW = {"If-None-Match": "*"}
-HEADLINES = {
-    "None": "has all of this already.",
-    "Create": "will be created.",
-    "Update": "will be updated in place.",
-    "Upgrade": "will be upgraded in place.",
-    "Replace": "will be replaced: its pods move to new nodes.",
-    "Rollback": "will be rolled back: its pods return to the nodes that they left.",
-    "Shrink": "will be shrunk: the machines that go are drained first.",
-    "Retire": "will be retired: its pods move to the other pools, and a prune deletes it.",
-}
 MOVES = {
     "startFirst": "will start first",
     "evicted": "will be evicted first",
@@ -33,16 +24,16 @@ MOVES = {
 }
 MOST_SHOWN = 4  # Of quotas and subnets.
 UNITS = {"Quota": "vCPUs", "Addresses": "addresses"}
-AWAITED = "does not have this yet, but an open operation will bring it. This shares its fate."
 
 
 @dataclass(frozen=True)
 class Change:
     cluster: Cluster
     name: str
-    body: Json
-    method: str = "PATCH"
-    headers: dict[str, str] = field(default_factory=dict)
+    body: Json | None
+    method: str = "PATCH"  # Or the name of an action.
+    headers: dict[str, str] = field(default_factory=dict)  # Its plan is asked for with these too.
+    query: dict[str, str] = field(default_factory=dict)
     source: str = ""  # The file that states it.
 
     @property
@@ -50,35 +41,53 @@ class Change:
         return self.cluster.pool(self.name)
 
     async def plan(self, session: Session) -> Json:
-        query = {"method": self.method}
+        query = self.query | {"method" if self.method.isupper() else "action": self.method}
+        send = partial(session.api.send, query=query, headers=self.headers)
         try:
-            reply = await session.api.send("POST", f"{self.path}/plan", self.body, query=query)
+            return (await send("POST", f"{self.path}/plan", self.body)).body
         except Refusal as refusal:
             if refusal.status != 400 or not self.source:
                 raise
             raise Failure(f"{self.source}: {refusal}") from None
-        return reply.body
 
     def with_body(self, body: Json) -> "Change":
         return replace(self, body=body)
 
-    async def carry_out(self, session: Session, *, yes: bool, no_wait: bool) -> None:
-        """Consent to new nodes is sent only after the plan was shown and agreed to."""
-        plan, screen, body = await self.plan(session), session.screen, self.body
-        if plan["blockers"]:
-            screen.result(plan, *described(self.name, plan))
+    def held_to(self, digest: str) -> "Change":
+        return replace(self, headers=self.headers | {"Poolwright-Plan": digest})
+
+    async def carry_out(
+        self, session: Session, *, yes: bool, no_wait: bool, dry_run: bool = False
+    ) -> None:
+        plan = await self.plan(session)
+        if dry_run:
+            session.screen.result(plan, *described(plan))
             require_no_blockers(plan)
-        screen.show(*described(self.name, plan), Text())
-        if plan["action"] == "Replace":
-            screen.confirm(f"Replace the nodes of {self.name}?", yes=yes)
-            body = {"rollout": {}} | body
-        id = await session.api.start(self.method, self.path, body, headers=self.headers)
+        else:
+            await self.as_planned(session, plan, yes=yes, no_wait=no_wait)
+
+    async def as_planned(self, session: Session, plan: Json, *, yes: bool, no_wait: bool) -> None:
+        """Show the plan, ask its question, and send the request, held to that plan."""
+        screen, change = session.screen, self
+        if plan["blockers"]:
+            screen.result(plan, *described(plan))
+            require_no_blockers(plan)
+        screen.show(*described(plan), Text())
+        screen.confirm(plan["question"], yes=yes or not plan["question"])
+        if plan["action"] == "Replace" and self.method.isupper():  # The consent to new nodes.
+            change = self.with_body({"rollout": {}} | (self.body or {}))
         warned = tuple(warning["message"] for warning in plan["warnings"])
-        ended = await follow(session, id, no_wait=no_wait, known=warned)
-        if ended and ended["kind"] == "Replace":
-            revisions = await session.api.all(f"{self.path}/revisions")
-            if any(revision["state"] == "Retained" for revision in revisions):
-                screen.suggest("Undo it", session.command("pools", "rollback", self.name))
+        ended = await change.held_to(plan["digest"]).send(session, no_wait=no_wait, known=warned)
+        if ended and plan["action"] in ("Replace", "Retire") and plan["reversible"]:
+            screen.suggest("Undo it", session.command("pools", "rollback", self.name))
+
+    async def send(
+        self, session: Session, *, no_wait: bool, known: tuple[str, ...] = ()
+    ) -> Json | None:
+        to = (self.method, self.path)
+        to = to if self.method.isupper() else ("POST", f"{self.path}/{self.method}")
+        id = await session.api.start(*to, self.body, query=self.query, headers=self.headers)
+        return await follow(session, id, no_wait=no_wait, known=known)
 
 
 async def carry_out_all(
@@ -114,31 +123,28 @@ def show_plans(
     session: Session, changes: Sequence[Change], plans: Sequence[Json], *, as_list: bool
 ) -> None:
     named = [{"name": change.name} | plan for change, plan in zip(changes, plans, strict=True)]
-    views = [view for plan in named for view in (Text(), *described(plan["name"], plan))]
+    views = [view for plan in named for view in (Text(), *described(plan))]
     session.screen.result(named if as_list else plans[0], *views[1:])
 
 
 def require_no_blockers(*plans: Json) -> None:
     if blockers := [blocker for plan in plans for blocker in plan["blockers"]]:
-        raise Failure(f"Blocked by {counted(len(blockers), 'finding')}.", Exit.BLOCKED)
+        consent = [plan.get("consent") or [] for plan in plans if plan["blockers"]]
+        way = as_flags([each for of in consent for each in of]) if all(consent) else ""
+        raise Failure(f"Blocked by {counted(len(blockers), 'finding')}.{way}", Exit.BLOCKED)
 
 
 def headline_of(plan: Json) -> str:
-    is_down = any(warning["code"] == "Downgrade" for warning in plan["warnings"])
-    return HEADLINES[plan["action"]].replace("upgraded", "downgraded" if is_down else "upgraded")
+    return str(plan["summary"].partition(" ")[2])
 
 
-def described(name: str, plan: Json) -> Iterator[RenderableType]:
-    pending = plan.get("pending") or ()
-    is_awaited = any(operation["joins"] for operation in pending)
-    headline = AWAITED if is_awaited else headline_of(plan)
-    yield Text.assemble(plain(name, "bold"), f" {headline}")
+def described(plan: Json) -> Iterator[RenderableType]:
+    pending = plan["pending"]
+    yield plain(plan["summary"], "bold")
     if plan["changes"]:
         yield Text()
         yield from (change_line(change, plan["action"]) for change in plan["changes"])
-    if plan.get("instances"):
-        yield Text("\nMachines to delete")
-        yield from (hanging(plain("  -", "red"), id) for id in plan["instances"])
+    yield from _going(plan)
     if pending:
         yield Text("\nPending", "cyan")
     for operation in pending:
@@ -165,6 +171,20 @@ def described(name: str, plan: Json) -> Iterator[RenderableType]:
         yield Text.assemble(("\nPlan: ", "bold"), f"{', '.join(tally)}.")
     if plan.get("nextOpening"):
         yield plain(f"It waits for the window, which opens at {plan['nextOpening']}.")
+
+
+def _going(plan: Json) -> Iterator[RenderableType]:
+    going = {"Machines": plan["instances"] or []}
+    if plan["action"] != "Replace":  # Its notes say how long the old one is kept.
+        going["Revisions"] = [
+            f"{r['number']} {r['name'] or ''}" for r in plan["removes"]["revisions"]
+        ]
+    for kind, names in going.items():
+        if names:
+            yield Text(f"\n{kind} to delete")
+            yield from (hanging(plain("  -", "red"), name) for name in names)
+    if plan["instances"] is None and (number := plan["removes"]["machines"]):
+        yield Text(f"\n{counted(number, 'machine')} will go. Which, is decided at its turn.")
 
 
 def remarks(plan: Json) -> list[str]:

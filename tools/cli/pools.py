@@ -9,12 +9,12 @@ from tools.cli import capacity, changes
 from tools.cli.commands import NoWait, PoolName, Yes, command, group
 from tools.cli.documents import Json, at, leaves
 from tools.cli.export import export
-from tools.cli.failure import Failure, Refusal
-from tools.cli.plans import described
-from tools.cli.rollout_options import RolloutOptions
+from tools.cli.failure import Refusal
+from tools.cli.plans import Change
+from tools.cli.rollout_options import Accept, RolloutOptions
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, state, table
-from tools.cli.watch import finding, follow
+from tools.cli.watch import finding
 
 app = group("See and change a cluster's node pools.")
 app.add_typer(changes.app)
@@ -81,27 +81,23 @@ async def rollback(
     no_wait: NoWait = False,
 ) -> None:
     """Undo the last rollout, unless it has gone back already. On a terminal, ask first."""
-    path, member = (await session.cluster()).pool(name), rollout.member()
+    member = rollout.member()
     body: Json = {"rollout": member} if member else {}
     if to_revision is not None:
         body["revision"] = to_revision
+    change = Change(await session.cluster(), name, body, "rollback")
     if sys.stdin.isatty() and not yes:  # Scripts are not asked.
-        await _show_rollback(session, name, path, body)
-        session.screen.confirm(f"Roll back {name}?", yes=False)
-    await follow(
-        session, await session.api.start("POST", f"{path}/rollback", body), no_wait=no_wait
-    )
-
-
-async def _show_rollback(session: Session, name: str, path: str, body: Json) -> None:
-    try:
-        reply = await session.api.send("POST", f"{path}/plan", body, query={"action": "rollback"})
-    except Refusal as refusal:
-        if refusal.status < 429:
-            raise
-        session.screen.say(f"What it would change cannot be read now. {refusal}", "yellow")
-    else:
-        session.screen.show(*described(name, reply.body), plain(""))
+        try:
+            plan = await change.plan(session)
+        except Refusal as refusal:
+            if refusal.status < 429:
+                raise
+            session.screen.say(f"What it would change cannot be read now. {refusal}", "yellow")
+            session.screen.confirm(f"Roll {name} back all the same?", yes=False)
+        else:
+            await change.as_planned(session, plan, yes=False, no_wait=no_wait)
+            return
+    await change.send(session, no_wait=no_wait)
 
 
 @app.command()
@@ -112,37 +108,27 @@ async def prune(
     revision: Annotated[
         int | None, typer.Option(metavar="N", help="Else the oldest retained one.")
     ] = None,
+    accept: Accept = None,
     yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
     """Delete a retained revision now, and with it the way back."""
-    path = (await session.cluster()).pool(name)
-    retained = {
-        found["number"]: found["name"]
-        for found in await session.api.all(f"{path}/revisions")
-        if found["state"] == "Retained" and revision in (None, found["number"])
-    }
-    if not retained:
-        raise Failure(
-            f"{name} has no retained revision{'' if revision is None else f' {revision}'}."
-        )
-    number = min(retained)
-    question = f"Delete revision {number} of {name} ({retained[number]}), with no way back to it?"
-    session.screen.confirm(question, yes=yes)
-    id = await session.api.start("POST", f"{path}/prune", {"revision": number})
-    await follow(session, id, no_wait=no_wait)
+    change = Change(await session.cluster(), name, {"revision": revision}, "prune")
+    await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
 @app.command()
 @command
 async def release(
-    session: Session, name: PoolName, yes: Yes = False, no_wait: NoWait = False
+    session: Session,
+    name: PoolName,
+    accept: Accept = None,
+    yes: Yes = False,
+    no_wait: NoWait = False,
 ) -> None:
     """Turn every revision into an ordinary pool, under its backend name."""
-    path = (await session.cluster()).pool(name)
-    names = " and ".join(found["name"] for found in await session.api.all(f"{path}/revisions"))
-    session.screen.confirm(f"Release {name}, leaving {names} to you?", yes=yes)
-    await follow(session, await session.api.start("POST", f"{path}/release"), no_wait=no_wait)
+    change = Change(await session.cluster(), name, None, "release")
+    await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 
 @app.command()
@@ -151,23 +137,25 @@ async def delete(
     session: Session,
     name: PoolName,
     ignore_budgets: Annotated[
-        bool, typer.Option("--ignore-budgets", help="Let no disruption budget stop it.")
+        bool, typer.Option("--ignore-budgets", help="The same as --accept Undrained.")
     ] = False,
+    accept: Accept = None,
     yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
-    """Delete a pool with all its revisions, and cancel its open operations."""
+    """Drain a pool, delete it with all its revisions, and cancel its open operations."""
     cluster = await session.cluster()
-    path = cluster.pool(name)
-    await session.api.get(cluster.id)  # Under a mistyped cluster, DELETE would report success.
-    if not yes:
-        session.screen.suggest("To drain it first", session.command("pools", "retire", name))
-    session.screen.confirm(f"Delete the pool {name} of {cluster.name}, with its nodes?", yes=yes)
-    query = {"ignore-pod-disruption-budget": "true"} if ignore_budgets else None
-    if id := await session.api.start("DELETE", path, query=query):
-        await follow(session, id, no_wait=no_wait)
-    else:
+    await session.api.get(cluster.id)  # Under a mistyped cluster, any pool would be missing.
+    query = {"ignore-pod-disruption-budget": "true"} if ignore_budgets else {}
+    change = Change(cluster, name, None, "DELETE", query=query)
+    try:
+        plan = await change.plan(session)
+    except Refusal as refusal:
+        if refusal.status != 404:
+            raise
         session.screen.result(None, plain(f"{cluster.name} has no pool {name} to delete."))
+    else:
+        await change.as_planned(session, plan, yes=yes, no_wait=no_wait)
 
 
 def _cell(value: object) -> object:

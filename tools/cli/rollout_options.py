@@ -36,9 +36,17 @@ def _time(help: str) -> Any:
     return _option(help, parser=duration, metavar="TIME")
 
 
+def _consent(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        raise typer.BadParameter("give a blocker's code, or its code and object.")
+    return text
+
+
 Accept = Annotated[
     list[str] | None,
-    _option("Go on despite this blocker. Repeat for more.", metavar="CODE[:OBJECT]"),
+    _option(
+        "Go on despite this blocker. Repeat for more.", metavar="CODE[:OBJECT]", parser=_consent
+    ),
 ]
 
 
@@ -60,7 +68,7 @@ class RolloutOptions:
     load_balancer_seconds: Annotated[
         float | None, _time("Keep a machine this long after it left the load balancer.")
     ] = None
-    accept: Accept = None
+    accept: Accept = None  # Not of the member: a header carries it, as on any write.
     gates: Annotated[
         Path | None, _option("Judge it by the gates in this file.", metavar="FILE")
     ] = None
@@ -97,7 +105,6 @@ class RolloutOptions:
             "finishSeconds": self.finish,
             "startFirst": False if self.no_start_first else None,
             "loadBalancerSeconds": self.load_balancer_seconds,
-            "accept": self.accept or None,
             "gates": self._gates,
             "strategy": "inPlace" if self.in_place else None,
             "pauseAfterCanary": self.pause_after_canary or None,

@@ -134,6 +134,8 @@ class Screen:
     def confirm(self, question: str, *, yes: bool) -> None:
         if yes:
             return
+        if not sys.stdin.isatty():
+            raise Failure(f"{question} Nothing was changed. Pass --yes to go ahead.")
         console(stderr=True).print(plain(f"{question} [y/N] "), end="")
         # asyncio's handler would only note a Ctrl-C, and the read would go on.
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -141,10 +143,10 @@ class Screen:
             answer = sys.stdin.readline()
         finally:
             signal.signal(signal.SIGINT, handler)
-        if not (answer and sys.stdin.isatty()):
+        if not answer:
             print(file=sys.stderr)
         if answer.strip().lower() not in ("y", "yes"):
-            raise Failure("Nothing was changed." + ("" if answer else " Pass --yes to go ahead."))
+            raise Failure("Nothing was changed.")
 
 
 class Progress:

@@ -46,7 +46,7 @@ def question_of(plan: Plan, name: str) -> str | None:
         case "Shrink" | "RollingUpdate" if goes:
             verb = "delete" if plan.action == "Shrink" else "replace"
             question = f"Drain and {verb} {goes} of {name}?"
-        case "Shrink":  # An autoscaler may yet add some.
+        case "Shrink" if not plan.reversible:  # An autoscaler may yet add some.
             question = f"Shrink {name} by any machines that are above that size at its turn?"
         case "Stop":
             question = f"Drain and stop {name}?"

@@ -36,7 +36,10 @@ def complete(planned: Plan, view: View, ask: Ask) -> Plan:
     match planned.action:
         case "Shrink" | "Update" | "Upgrade" | "RollingUpdate":
             _count_machines(planned, view, ask, settings)
-            planned.reversible = not (planned.removes.machines or _is_upgraded(planned, view))
+            # An autoscaler may add machines that then have to go.
+            autoscales = view.shown and view.provider.rules.size_of(view.shown).bounds
+            removes = planned.removes.machines or (autoscales and planned.action == "Shrink")
+            planned.reversible = not (removes or _is_upgraded(planned, view))
         case "Replace":
             if settings.keep_name or settings.retain_seconds is not None:
                 planned.removes = Removes(revisions=[serving])
