@@ -83,7 +83,7 @@ async def request_cancel(
         await queues.end(transaction, record, operation, canceled(why))
         return
     operation.controls.cancel = why
-    if operation.is_paused:
+    if operation.needs_a_person:
         operation.unpause(transaction.now)
     operation.note(transaction.now, "cancel", why)
     operation.wake(transaction.now)

@@ -63,8 +63,9 @@ async def test_an_increase_overtakes_it_and_a_cancel_ends_it(world, shop, approv
     await operation.waits_for("Approval")
     await (await shop.pools.scale(pool, 5)).succeeds()
     await operation.waits_for("Approval")
-    await operation.order("cancel")
+    canceling = await operation.order("cancel")
 
+    assert canceling.body["standing"] in ("Canceling", "Canceled")
     assert (await operation.ending(), shop.pools.backend_size(pool)) == ("Canceled", 5)
 
 
