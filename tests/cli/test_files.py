@@ -105,6 +105,15 @@ def test_a_bare_word_is_text_where_only_text_can_stand(read):
     }
 
 
+def test_a_number_in_quotes_or_with_a_point_is_that_number_where_only_one_can_stand(read):
+    stated = {"count": "3", "maxPods": 30.0, "tags": {"count": "3"}, "minCount": "010"}
+
+    found = read("a.json", json.dumps(stated | {"rollout": {"batchSoakSeconds": "1.5"}}))
+
+    assert json.dumps(found.body["properties"]) == json.dumps(stated | {"count": 3, "maxPods": 30})
+    assert found.body["rollout"] == {"batchSoakSeconds": 1.5}
+
+
 BLANKS = """
   properties:
     count: 2
@@ -153,6 +162,7 @@ async def test_a_file_may_hold_several_pools(cli, aks, tmp_path):
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9))
 BAD = {
     "not JSON at line 2": ("a.json", '{"count": 2,\nx}'),
+    "no comma after a last member": ("a.json", '{"count": 2,\n}'),
     "not YAML at line 2": ("a.yaml", "count: 2\n\tmode: User"),
     "no-break space": ("a.yaml", "count:\xa02\nmode: User"),
     "must hold pools": ("a.json", "[{}]"),

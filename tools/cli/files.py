@@ -24,7 +24,12 @@ ONLY_TEXT = re.compile(
     |\.(tags|nodeLabels|clusterTags|poolTags)\.""",
     re.VERBOSE | re.IGNORECASE,
 )
-GATES_BOUND = re.compile(r"\.prometheus\.(min|max)$")
+ONLY_NUMBER = re.compile(
+    r"""\.(\w*(seconds|minutes|count|GiB|GB|MB)|maxPods|replicas|maxConcurrent|failures|min|max
+    |size|batchSize|maxFailures)$""",
+    re.VERBOSE | re.IGNORECASE,
+)
+NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 CHOOSES_POOLS = re.compile(r"^(\.waves)?\.select(\.|$)|^\.waves\.size$")
 
 T = TypeVar("T")
@@ -44,6 +49,8 @@ def read_file(path: Path, convert: Callable[[list[Any]], T]) -> T:
         cause = f"{error.strerror}."
     except json.JSONDecodeError as error:
         cause = f"not JSON at line {error.lineno}, column {error.colno}: {error.msg}."
+        if re.match(r"\s*(//|/\*|#|[]}]|,\s*[]}])", error.doc[error.pos :]):
+            cause += " JSON has no comments, and no comma after a last member. YAML has both."
     except yaml.MarkedYAMLError as error:
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = f"not YAML{line}: {', '.join(filter(None, (error.context, error.problem)))}."
@@ -132,13 +139,20 @@ def _plain(value: Any, path: str, seen: Iterator[int]) -> Any:
     if isinstance(value, list):
         members = [_plain(member, path, seen) for member in value]
         return [each for each in members if each is not _BLANK] or (_BLANK if value else [])
-    if isinstance(value, str) and GATES_BOUND.search(path):  # YAML reads 1e-2 as text.
-        value = float(value) if re.fullmatch(r"[-+]?[0-9.]+[eE][-+]?[0-9]+", value) else value
+    if ONLY_NUMBER.search(path) and not ONLY_TEXT.search(path):
+        value = _as_number(value)
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"{path[1:]} is not a finite number.")
     if not isinstance(value, str | int | float | None):
         raise ValueError(f"{path[1:]} reads as a {type(value).__name__}. Put it in quotes.")
     return value
+
+
+def _as_number(value: Any) -> Any:
+    """Templates put numbers in quotes, some tools write 3 as 3.0, and YAML reads 1e-2 as text."""
+    if isinstance(value, str) and NUMBER.fullmatch(value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _object(stated: dict[Any, Any], path: str, seen: Iterator[int]) -> Any:
