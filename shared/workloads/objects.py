@@ -272,7 +272,7 @@ class Snapshot:
     attach_limits: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     namespaces: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # Their labels.
     spare_failures: Mapping[str, SpareFailures] = field(default_factory=dict)  # By Job.
-    unseen: Sequence[Finding] = ()  # A warning for each mark that admission control denies us.
+    unseen: Sequence[Finding] = ()  # A warning for each mark or list that we are denied.
 
 
 Watched = Node | Pod | Budget | Scale

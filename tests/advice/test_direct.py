@@ -170,6 +170,7 @@ async def test_a_missing_read_is_a_warning_that_names_it(world, small_kube, cli,
     (warning,) = [each for each in ran.json["warnings"] if each["code"] == "MissingRight"]
     assert f"list {resource}," in warning["message"]
     assert "patch" not in warning["message"]
+    assert (ran.json["workloads"] is None) == (resource == "nodes")
 
 
 async def test_the_sample_fleet_earns_each_code_and_troubled_clusters_are_named(world, cli):

@@ -46,7 +46,8 @@ async def advise(
         screen.show(hanging(plain("?", "yellow"), finding(each["code"], None, each["message"])))
     pools, clusters = len({entry["id"] for entry in entries}), pages[0]["clusters"]
     said = f"Advice for {counted(pools, 'pool')}" if pools else "No advice"
-    screen.say(f"{said}, from {counted(clusters, 'cluster')}; {counted(len(warnings), 'warning')}.")
+    said = f"{said}, from {counted(clusters, 'cluster')}" if clusters else "No cluster was found"
+    screen.say(f"{said}; {counted(len(warnings), 'warning')}.")
     for path in _write(out, entries) if out else ():
         words = ("fleet", "plan", "-f", str(path), *["--direct"] * direct)
         screen.suggest("Wrote a fleet file", session.command(*words))

@@ -155,9 +155,12 @@ class Progress:
     def __init__(self) -> None:
         self._said, self._said_at, self._pause = "", time.monotonic(), 0.05
 
+    def say(self, standing: str) -> None:
+        console(stderr=True).print(plain(standing, "dim"))
+        self._said, self._said_at = standing, time.monotonic()
+
     async def wait(self, standing: str) -> None:
         if standing != self._said and time.monotonic() - self._said_at > 2:
-            console(stderr=True).print(plain(standing, "dim"))
-            self._said, self._said_at = standing, time.monotonic()
+            self.say(standing)
         await asyncio.sleep(self._pause)
         self._pause = min(1.3 * self._pause, 2)

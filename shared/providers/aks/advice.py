@@ -12,6 +12,7 @@ from shared.domain.model import Json
 from shared.domain.pool.backend import Observed
 from shared.domain.pool.capacity import Demand, Share, capacity_for
 from shared.domain.pool.edits import value_at
+from shared.domain.pool.nodes import Finding
 from shared.domain.pool.versions import numbers
 from shared.providers.aks import offer
 from shared.providers.aks.catalogue import VmSize, location_of, region_of
@@ -46,7 +47,7 @@ class Adviser:
             RULES.version_of(self.pool.body) or ""
         )
 
-    async def suggestions(self) -> list[Suggestion]:
+    async def suggestions(self) -> list[Suggestion | Finding]:
         control_plane = RULES.control_plane_version(self.cluster)
         upgrade = _setting(orchestratorVersion=control_plane)
         return [
@@ -148,16 +149,20 @@ class Adviser:
             change = _setting(osSKU=system.successor)
         return [Suggestion("OsRetiring", f"{system.title} retires. {why}", system.due, change)]
 
-    async def _image(self) -> list[Suggestion]:
+    async def _image(self) -> list[Suggestion | Finding]:
         if not (running := self.properties.get("nodeImageVersion")):
             return []
         # Pools that are alike share one call, which ARM's budget would otherwise count for each.
         key = ("image", region_of(self.cluster), running, self.version)
         read = partial(newest_image, self.sources.backend, self.cluster, self.pool)
-        try:
+        newest = None
+        with suppress(BackendError):  # Which may have been another cluster's.
             newest = await self.sources.catalogue.readings.get(self.look, key, read)
-        except BackendError:  # Which may have been another cluster's.
-            newest = await read()
+        try:
+            newest = newest or await read()
+        except BackendError as error:
+            message = f"The newest node image could not be read ({error.problem})"
+            return [Finding(code="ImageUnknown", object=f"Pool {self.pool.name}", message=message)]
         if newest in (None, running):
             return []
         message = f"Its node image is {running}, and the newest is {newest}."

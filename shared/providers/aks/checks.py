@@ -44,7 +44,7 @@ class AksChecks(Checks):
     async def sources(self, cluster: Cluster) -> list[Source]:
         return await self._forecaster.sources(cluster)
 
-    async def advice(self, cluster: Cluster, pool: Observed) -> list[Suggestion]:
+    async def advice(self, cluster: Cluster, pool: Observed) -> Sequence[Suggestion | Finding]:
         look = self._forecaster.catalogue.readings.look(is_plan=True)
         return await Adviser(self._forecaster, look, cluster, pool).suggestions()
 

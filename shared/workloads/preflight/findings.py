@@ -58,6 +58,8 @@ def preflight(
     its present `count`. The emptied nodes stay for a while if `retained`, and go one by one in a
     `rolling` update. The blockers in `accept` become warnings.
     """
+    if snapshot.unseen and not snapshot.nodes:  # Nothing was seen, so nothing is counted.
+        return Findings([], list(snapshot.unseen))
     leaving = frozenset(leaving)
     old = [node for node in snapshot.nodes if node.name in leaving]
     live = [pod for pod in snapshot.pods if not pod.finished and pod.ends_at is None]

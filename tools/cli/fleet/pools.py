@@ -77,6 +77,7 @@ async def pools(
 async def _until_all_are_read(session: Session, path: str, selector: Json | None) -> None:
     """A deployment would go on reading after this command has ended."""
     progress, method = Progress(), "GET" if selector is None else "POST"
+    progress.say("Reading every cluster's pools.")
     while True:
         page = (await session.api.send(method, path, selector, query={"$top": "1"})).body
         if not (left := sum(each["code"] == "NotReadYet" for each in page["warnings"])):
