@@ -1,12 +1,16 @@
 import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from shared.domain.callers import Grant
+from tests.console.conftest import console_for
 from tests.gates.endpoints import Endpoints, metric, vector
+from tests.support.client import eventually
 from tests.support.fleets import Rollout
 from tests.support.shop import BIGGER, Shop
+from tools.console import page as pages
 from tools.local import host
 
 MARKUP = "<img src=x onerror=alert(1)></td>"
@@ -88,6 +92,83 @@ async def test_an_outage_is_shown_and_takes_neither_focus_nor_typing(world, aks,
     await expect(screen.page.locator("#properties dl")).to_be_visible()
 
 
+async def test_a_page_says_that_the_api_hangs_and_is_current_again_after(
+    small_shop, line, screen, monkeypatch
+):
+    monkeypatch.setattr(pages, "PATIENCE_SECONDS", 1)
+    rollout = await small_shop.pause_at_canary()
+    async with console_for(line.url) as console:
+        await screen.open(console, await path_of(rollout))
+        await screen.stands("Paused")
+
+        line.hang()
+        await screen.shows("is slow to answer", "#trouble")
+        await rollout.order("resume")
+        await rollout.succeeds()
+        await screen.page.reload()
+        assert "Not up to date" in await screen.page.inner_text("#trouble")
+        line.flow()
+
+        await screen.stands("Succeeded")
+        await screen.shows("2 pods", "#revision-2")
+        await expect(screen.page.locator("#trouble p")).to_have_count(0)
+
+
+async def test_after_back_a_page_shows_what_it_would_send(world, aks, console, screen):
+    aks.add_existing("web")
+    page = screen.page
+
+    async def leave_and_return():
+        await screen.press("Operations")
+        await screen.shows("newest first")
+        await page.go_back()
+
+    await screen.open(console, "pools")
+    await page.get_by_label("Size", exact=True).select_option(index=1)
+    await leave_and_return()
+    await expect(page.get_by_label("Size", exact=True)).to_have_value("")
+
+    await screen.open(console, aks.path("web") + "/change?tag=a%3Dshown")
+    await screen.fill(Tags="a=edited")
+    await leave_and_return()
+    await expect(page.get_by_label("Tags")).to_have_value("a=shown")
+
+    await screen.open(console, "plan?pool=web")
+    await screen.fill(Name="tags", **{"Other properties": 'tags={"a": "b"}'})
+    await leave_and_return()
+    await expect(page.get_by_label("Name", exact=True)).to_have_value("tags")
+    for name in ("Make the plan", "Start…", "Change 1 pool"):
+        await screen.press(name)
+    await screen.stands("Succeeded")
+    await page.go_back()
+    await screen.stands("Succeeded")
+
+
+@pytest.mark.slow
+async def test_orders_behind_an_open_operation_say_what_goes(world, small_kube, console, screen):
+    shop = await Shop.open(world, small_kube)
+    await shop.add_pool(size=5)
+    await shop.run_app(replicas=2, ready_after=0)
+    world.simulator.seconds = 1000
+    await (await shop.post("shrink", count=4)).reaches("Removing")
+
+    await screen.open(console, shop.pools.path("web"))
+    await screen.fill(**{"Nodes to keep": "2"})
+    await screen.press("Shrink…")
+    await screen.shows("2 machines", "#removes")
+    await screen.press("Shrink")
+    await screen.stands("Accepted")
+    world.simulator.seconds = 0
+
+    async def has_ended():
+        world.skip(seconds=5)  # Through its soaks.
+        return all("endTime" in each for each in await shop.operations("Shrink"))
+
+    await eventually(has_ended)
+    await screen.stands("Succeeded")
+    assert len(shop.machines()) == 2
+
+
 async def test_a_page_that_opens_in_an_outage_recovers(world, aks, console, screen):
     await world.stop()
     await screen.open(console, "pools")
@@ -126,7 +207,8 @@ async def test_a_shrink_deletes_the_machine_that_it_named(small_shop, console, s
     await screen.press("Shrink…")
     named = (await screen.page.inner_text(".notice.bad li")).removeprefix("Machine ")
 
-    await screen.press("Drain and delete 1 machine")
+    await screen.press("Shrink")
+    await expect(screen.page.locator("#heading")).to_be_focused()
     await screen.stands("InProgress")
     await screen.shows("Soak", "#waiting")
     small_shop.world.skip(minutes=2)

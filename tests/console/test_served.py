@@ -67,7 +67,7 @@ async def test_a_pool_is_replaced_and_rolled_back(screen, tmp_path):
         await screen.shows("Retained")
         await screen.audit("pool")
         await screen.press("Roll back…")
-        await screen.shows("Revision 2, the backend's pool webr2, after its retention")
+        await screen.shows("Roll web back to revision 1?")
         await screen.audit("question")
         await screen.press("Roll back")
         await screen.stands("Succeeded")
@@ -83,6 +83,9 @@ async def test_a_filtered_list_becomes_a_fleet_rollout_and_is_undone(screen, tmp
             return {row["cluster"]: row["vmSize"][-2:] for row in rows if row["name"] == "web"}
 
         before = await sizes()
+        await screen.open(console, "advice")
+        await screen.shows("does not renew itself")
+        await screen.audit("advice")
         await screen.open(console, "pools")
         await screen.page.get_by_label("Size", exact=True).select_option("Standard_D4s_v3")
         await screen.page.get_by_label("Cluster tag", exact=True).select_option("env=staging")
@@ -103,9 +106,9 @@ async def test_a_filtered_list_becomes_a_fleet_rollout_and_is_undone(screen, tmp
         assert await sizes() == before
 
         await screen.press("Start…")
-        await screen.shows("The present nodes of staging-01/web, after their retention")
+        await screen.shows("Revision 1 (web), after its retention", "#pools")
         await screen.press("Change 2 pools")
-        await screen.stands("Approval")
+        await screen.stands("AwaitingApproval")
         await expect(screen.page.locator(".targets a")).to_contain_text(["Succeeded", "Pending"])
         await screen.audit("fleet")
         await screen.press("Attention")

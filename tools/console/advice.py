@@ -1,44 +1,57 @@
-"""What to do about each `waitingCode`, in the console's own buttons. The runbook has more."""
+"""What needs doing, with the pools that need the same change together."""
 
-NOTHING = "Nothing to do."
-OTHER = "Look at that operation. This one follows by itself."
+import hashlib
+import json
+from collections import defaultdict
+from datetime import UTC, datetime
 
-ADVICE = {
-    "Worker": "Nothing to do. If it lasts for minutes, run poolwright doctor.",
-    "Queued": OTHER,
-    "Joined": OTHER,
-    "DrainTurn": OTHER,
-    "Window": "To go now, cancel it and ask without the window.",
-    "Retained": "Prune the revision from its pool to go now, or cancel to keep it.",
-    "Paused": "Resume or cancel it.",
-    "Canary": "Check the workloads on the new nodes, then resume or cancel.",
-    "Failure": "Clear the cause, then go on or go back.",
-    "Fault": "It is tried again. The log has the details, under the event fault.",
-    "BackendWorking": NOTHING,
-    "BackendBusy": "Someone else's operation is running in the backend. Wait, or abort it.",
-    "BackendThrottled": "If it lasts, look for another busy client in the subscription.",
-    "BackendUnavailable": "Run poolwright doctor, and look for a proxy in between.",
-    "LostReply": NOTHING,
-    "RemovalUnderWay": "Nothing to do: those nodes stay cordoned.",
-    "KubernetesUnavailable": "Run poolwright doctor, which names the route or the right.",
-    "WrongCluster": "Correct the kubeconfig, then resume.",
-    "NodesNotReady": "If it lasts, run kubectl describe node.",
-    "NoRoom": "Add nodes, or loosen the constraint that it names.",
-    "Draining": "If it lasts, look for a finalizer, or a kubelet that is down.",
-    "DisruptionBudget": "If it lasts, add a replica, mend the unready pod, or loosen the budget.",
-    "EvictionRefused": "Do what the quoted refusal says.",
-    "UnmanagedPod": "Delete the pod yourself: nothing would make it again.",
-    "WorkloadNotReady": "If it lasts, run kubectl describe pod.",
-    "Downtime": "Add a replica or remove the cause that it names, or resume and accept Downtime.",
-    "UnfinishedWork": "Let it finish. Once paused, resume to wait again, or accept UnfinishedWork.",
-    "Soak": NOTHING,
-    "Gate": "Read the gate's message. Mend the workload or the endpoint and resume, or cancel.",
-    "PodRemains": "Move the pod and resume, or accept LocalData if it names that.",
-    "VolumeAttached": "Look at its VolumeAttachment and CSI driver, then resume.",
-    "LoadBalancer": NOTHING,
-    "NodeMissing": "Make sure that the machine runs nothing, delete it in the backend, and resume.",
-    "PoolNeeded": "Add such a pool and resume, or roll back.",
-    "Approval": "Check the waves so far, then approve or roll back.",
-    "Targets": NOTHING,
-    "TargetPaused": "Open the paused target, and resume or cancel its operation.",
-}
+from aiohttp import web
+
+from tools.cli.documents import Json
+from tools.cli.failure import Misuse
+from tools.console.page import Page, view
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/advice")
+@view
+async def show(page: Page) -> web.Response:
+    found = await page.all("/advice")
+    as_of = min(
+        (each["observedAt"] for each in found["value"]), default=datetime.now(UTC).isoformat()
+    )
+    return page.render("advice", found=found, groups=_grouped(found["value"]), as_of=as_of)
+
+
+@routes.post("/advice")
+@view
+async def read_again(page: Page) -> web.Response:
+    async def write() -> str:
+        await page.api.send("GET", "/advice", query={"refresh": "true", "$top": "1"})
+        return page.url("/advice")
+
+    return await page.write(write)
+
+
+def _grouped(entries: list[Json]) -> dict[str, list[Json]]:
+    groups = defaultdict[str, list[Json]](list)
+    for entry in entries:
+        advised = json.dumps([entry["code"], entry["change"]], sort_keys=True)
+        groups[hashlib.sha256(advised.encode()).hexdigest()[:12]].append(entry)
+    return groups
+
+
+async def group(page: Page, key: str) -> list[Json]:
+    found = await page.all("/advice")
+    if not (found["complete"] and (entries := _grouped(found["value"]).get(key))):
+        raise Misuse("That advice no longer holds, or is being read again. Look at Advice.")
+    return entries
+
+
+def fleet_request(entries: list[Json]) -> Json:
+    """All of a fleet rollout's request but its waves."""
+    change, ids = dict(entries[0]["change"] or {}), [entry["id"] for entry in entries]
+    beside = {name: change.pop(name) for name in ("action", "rollout") if name in change}
+    select = {"clusters": sorted({id.rsplit("/", 2)[0] for id in ids}), "pools": ids}
+    return {"select": select, **({"change": change} if change else {}), **beside}

@@ -6,6 +6,7 @@ from datetime import datetime
 from tools.cli.documents import Json
 
 WIDTH, HEIGHT, LEFT, MARGIN = 420, 130, 78, 14
+LABEL_HEIGHT = 11
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,19 @@ class Point:
 
 
 @dataclass(frozen=True)
+class Rule:
+    label: str
+    y: float
+    label_y: float
+    is_bound: bool
+
+
+@dataclass(frozen=True)
 class Chart:
     gate: Json
     points: list[Point]
-    rules: list[tuple[str, float, bool]]  # Each level's label and height, and if it is a bound.
+    rules: list[Rule]
+    value: str | None  # The latest.
 
     @property
     def lines(self) -> list[str]:
@@ -37,22 +47,34 @@ def chart_of(gate: Json) -> Chart:
     history = gate.get("history") or []
     bounds = {name: gate[name] for name in ("min", "max") if gate.get(name) is not None}
     values = [each["value"] for each in history if each.get("value") is not None]
-    low, high = min([0, *values, *bounds.values()]), max([0, *values, *bounds.values()])
+    levels = [*values, *bounds.values()]
+    low, high = min(levels, default=0), max(levels, default=0)
     times = [datetime.fromisoformat(each["time"]).timestamp() for each in history]
 
     def y_of(value: float | None) -> float:
         if value is None:
             return HEIGHT - MARGIN
-        share = (value / 2 - low / 2) / ((high / 2 - low / 2) or 1)  # Halved, lest it overflow.
+        span = high / 2 - low / 2  # Halved, lest it overflow.
+        share = (value / 2 - low / 2) / span if span else 0.5
         return round(HEIGHT - MARGIN - share * (HEIGHT - 2 * MARGIN), 1)
 
     def x_of(time: float) -> float:
         share = (time - times[0]) / ((times[-1] - times[0]) or 1)
         return round(LEFT + MARGIN + share * (WIDTH - LEFT - 2 * MARGIN), 1)
 
-    rules = [(f"{name} {value:.4g}", y_of(value), True) for name, value in bounds.items()]
+    def text_of(value: float) -> str:
+        """With the digits that tell it from each bound."""
+        others = set(bounds.values()) - {value}
+        telling = (n for n in range(4, 17) if all(f"{value:.{n}g}" != f"{b:.{n}g}" for b in others))
+        return f"{value:.{next(telling, 17)}g}"
+
+    rules: list[Rule] = []
+    for name, value in bounds.items():  # The lower comes first, and the upper's label makes way.
+        label_y = min([y_of(value), *(each.label_y - LABEL_HEIGHT for each in rules)])
+        rules.append(Rule(f"{name} {value:.10g}", y_of(value), label_y, is_bound=True))
     for level in (low, high) if values else ():
-        if all(abs(y_of(level) - y) > MARGIN for _, y, _ in rules):
-            rules.append((f"{level:.3g}", y_of(level), False))
+        if all(abs(y_of(level) - each.label_y) >= LABEL_HEIGHT for each in rules):
+            rules.append(Rule(text_of(level), y_of(level), y_of(level), is_bound=False))
     pairs = zip(times, history, strict=True)
-    return Chart(gate, [Point(x_of(t), y_of(each.get("value")), each) for t, each in pairs], rules)
+    points = [Point(x_of(time), y_of(each.get("value")), each) for time, each in pairs]
+    return Chart(gate, points, rules, None if gate.get("value") is None else text_of(gate["value"]))

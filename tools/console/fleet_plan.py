@@ -1,5 +1,6 @@
 """From a filtered list of pools to a stored plan, and from that to a fleet rollout."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,98 +12,87 @@ from tools.cli.dialects import Dialect
 from tools.cli.documents import Json
 from tools.cli.failure import Failure, Misuse
 from tools.cli.fleet.file import NAME_RULE
-from tools.cli.fleet.watch import path_of, pool_of
+from tools.cli.fleet.watch import path_of
 from tools.cli.pool_options import PoolOptions
-from tools.cli.rollout_options import RolloutOptions, duration
+from tools.cli.rollout_options import RolloutOptions
 from tools.cli.terminal import counted
-from tools.console import change_form as form
-from tools.console import fleets
-from tools.console.change_form import Field, whole_number
-from tools.console.page import Page, view
+from tools.console import advice, fields, fleets
+from tools.console.fleets import PLAN
+from tools.console.page import Page, asking, see, view
 from tools.console.pool_filter import PoolFilter, dialect_of
 from tools.console.pools import inventory
 from tools.console.question import Question
-
-PLAN = ".plan-"  # In a plan's name, after that of the fleet rollout that it is for.
-NAME = Field("name", "Name", "For the fleet rollout")
-FIRST = Field("first", "Pools in the first wave", "1 if empty", whole_number)
-SOAK = Field("wave_soak", "Soak after the first wave", "10m, or 1h", duration)
-AT_ONCE = Field("at_once", "Pools at a time", "5 if empty", whole_number)
-APPROVAL = Field("approval", "Wait for approval after the first wave", kind="check")
-UNDO = Field("undo", "Roll everything back if a pool fails", kind="check")
-# A fleet's PATCH has no one pool to merge labels and taints into.
-GROUPS = {
-    "Change": (NAME, *form.NODES, form.OTHER),
-    "Waves": (FIRST, SOAK, AT_ONCE, APPROVAL, UNDO),
-    "When pods move": form.PACE,
-}
 
 routes = web.RouteTableDef()
 
 
 async def _chosen(page: Page) -> tuple[list[Json], list[Dialect]]:
-    pools = list(filter(PoolFilter.of(page.fields).matches, (await inventory(page))["value"]))
+    if key := page.field("advice"):
+        pools = await advice.group(page, key)
+    else:
+        pools = list(filter(PoolFilter.of(page.fields).matches, (await inventory(page))["value"]))
     return pools, list(dict.fromkeys(map(dialect_of, pools)))
 
 
 @routes.get("/plan")
 @view
 async def show(page: Page) -> web.Response:
-    return await _form(page)
-
-
-async def _form(page: Page, mistake: str | None = None) -> web.Response:
     (pools, dialects), wanted = await _chosen(page), asdict(PoolFilter.of(page.fields))
-    return page.render(
-        "fleet_form",
-        400 if mistake else 200,
-        pools=pools,
-        dialects=dialects,
-        wanted=wanted,
-        groups=GROUPS,
-        mistake=mistake,
-    )
+    groups = fields.FLEET_GROUPS | ({"Change": (fields.NAME,)} if page.field("advice") else {})
+    return page.render("fleet_form", pools=pools, dialects=dialects, wanted=wanted, groups=groups)
 
 
 @routes.post("/plan")
 @view
 async def plan(page: Page) -> web.Response:
     async def write() -> str:
-        _, dialects = await _chosen(page)
+        pools, dialects = await _chosen(page)
         if len(dialects) != 1:
             raise Misuse("Choose pools of one provider.")
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,47}", name := _stated(page)["name"]):
             raise Misuse(f"Name: give {NAME_RULE.replace('63', '48')}")
-        id = path_of(f"{name}{PLAN}{uuid4().hex[:8]}")
-        await page.api.send("PUT", id, _request(page, dialects[0]) | {"planOnly": True})
-        return id
+        what = advice.fleet_request(pools) if page.field("advice") else _what(page, dialects[0])
+        body = what | _how(page) | {"planOnly": True}
+        await _require_free(page, name)
+        await page.api.send("PUT", id := path_of(f"{name}{PLAN}{uuid4().hex[:8]}"), body)
+        return page.url(id, **page.typed)  # For planning again.
 
-    try:
-        return await page.write(write)
-    except Failure as failure:
-        return await _form(page, str(failure))
+    return await page.write(write)
+
+
+async def _require_free(page: Page, name: str) -> None:
+    if await page.api.find(path_of(name)):
+        raise Misuse(f"Name: there already is a fleet rollout {name}. Plan under another name.")
 
 
 def _stated(page: Page) -> dict[str, str]:
     """The form's own fields have a prefix, as the filter has a `version` too."""
-    return {f.name: page.field(f"new_{f.name}") for group in GROUPS.values() for f in group}
+    return {
+        f.name: page.field(f"new_{f.name}") for group in fields.FLEET_GROUPS.values() for f in group
+    }
 
 
-def _request(page: Page, dialect: Dialect) -> Json:
-    stated = _stated(page)
-    pool = form.options(PoolOptions, stated)
+def _what(page: Page, dialect: Dialect) -> Json:
+    pool = fields.options(PoolOptions, _stated(page))
     change = pool.with_others(dialect.body(**pool.settings(dialect, None)))
     if not change["properties"]:
         raise Misuse("Say what to change, such as the VM size.")
-    first = {"name": "first", "size": _or(FIRST.value(stated), 1)}
-    rest = {"name": "rest", "approval": bool(APPROVAL.value(stated))}
-    pace = {"maxConcurrent": _or(AT_ONCE.value(stated), 5)}
+    return {"select": PoolFilter.of(page.fields).selector(dialect), "change": change}
+
+
+def _how(page: Page) -> Json:
+    stated = _stated(page)
+    first: Json = {"name": "first", "size": _or(fields.FIRST.value(stated), 1)}
+    if clusters := fields.FIRST_CLUSTERS.value(stated):
+        first["select"] = {"clusters": clusters.replace(",", " ").split()}
+        if fields.FIRST.value(stated) is None:
+            del first["size"]
+    rest = {"name": "rest", "approval": bool(fields.APPROVAL.value(stated))}
+    pace = {"maxConcurrent": _or(fields.AT_ONCE.value(stated), 5)}
     return {
-        "select": PoolFilter.of(page.fields).selector(dialect),
-        "change": change,
-        "rollout": form.options(RolloutOptions, stated).member(),
-        "waves": [first | pace | {"soakSeconds": _or(SOAK.value(stated), 0)}, rest | pace],
-        "onFailure": "rollback" if UNDO.value(stated) else "pause",
+        "rollout": fields.options(RolloutOptions, stated).member(),
+        "waves": [first | pace | {"soakSeconds": _or(fields.SOAK.value(stated), 0)}, rest | pace],
+        "onFailure": "rollback" if fields.UNDO.value(stated) else "pause",
     }
 
 
@@ -111,35 +101,31 @@ def _or(value: float | None, default: int) -> float:
 
 
 def _to_start(plan: Json) -> tuple[str, Json]:
-    if not (plan["planOnly"] and "request" in plan):
-        raise Misuse(f"{plan['name']} is not a plan that you may start.")
+    if not (plan["standing"] == "Planned" and "request" in plan):
+        raise Misuse(f"{plan['name']} is {plan['standing']}, and not a plan that you may start.")
     body = {name: value for name, value in plan["request"].items() if name != "planOnly"}
     name = plan["name"].rpartition(PLAN)[0] or f"{plan['name'][:59]}.run"
     return name, body | {"fromPlan": plan["name"]}
 
 
 @routes.get(f"{fleets.ONE}/start")
-@view
+@asking
 async def ask(page: Page) -> web.Response:
+    if started := await fleets.started_from(page):
+        return see(page.url(started))
     fleet, targets = await fleets.read(page)
     name, body = _to_start(fleet)
-    changing = [each for each in targets if each["state"] == "Succeeded"]
-    removes = [
-        f"The present nodes of {pool_of(each)}{'' if is_final else ', after their retention'}"
-        for each in changing
-        if (is_final := any(w["code"] == "Irreversible" for w in each["plan"]["warnings"]))
-        or each["plan"]["action"] == "Replace"
-    ]
-    file = form.as_field({"name": name} | body)
+    await _require_free(page, name)
+    changing = [each for each in targets if each["standing"] == "Planned"]
+    file = json.dumps({"name": name} | body)
     question = Question(
         f"Start {name}?",
         f"Change {counted(len(changing), 'pool')}",
-        "It starts only if its pools are still those of the plan.",
-        removes,
-        [pool_of(each) for each in changing],
-        command=f"poolwright fleet apply -f - <<'EOF'\n{file}\nEOF",
+        "Each pool is changed only as it was planned.",
+        f"poolwright fleet apply -f - <<'EOF'\n{file}\nEOF",
+        affects=[(each["id"], each["plan"]) for each in changing],
     )
-    return question.render(page, back=fleet["id"], why_not=fleets.why_not(page, fleet, targets))
+    return question.render(page, why_not=fleets.why_not(page, fleet, targets))
 
 
 @routes.post(f"{fleets.ONE}/start")
@@ -151,6 +137,6 @@ async def start(page: Page) -> web.Response:
         if PLAN in body["fromPlan"]:  # One that was saved under a name of its own stays.
             with suppress(Failure):
                 await page.api.send("DELETE", fleets.id_of(page))
-        return path_of(name)
+        return page.url(path_of(name))
 
     return await page.write(write)

@@ -8,13 +8,11 @@ from aiohttp import web
 
 from tools.cli.documents import Json
 from tools.cli.failure import Misuse
-from tools.console.change_form import from_field
 from tools.console.chart import chart_of
-from tools.console.page import CLUSTER, Page, together, view
+from tools.console.page import CLUSTER, Page, asking, together, view
 from tools.console.paging import paged
-from tools.console.pool_orders import named
 from tools.console.pools import revisions
-from tools.console.question import Question
+from tools.console.question import Question, Shown
 
 ONE = CLUSTER + "/operations/{operation:[A-Za-z0-9-]+}"
 LATEST = 500
@@ -27,6 +25,19 @@ PHASES = {
     "Shrink": ("Preflight", "Draining", "Removing", "Finishing"),
     "Retire": ("Preflight", "Draining", "Finishing"),
     "Prune": ("Preflight", "Draining", "Removing"),
+}
+CANCEL_DOES = {
+    "Replace": "Its old nodes are opened again, and any pods on the new ones return.",
+    "Rollback": "The pods that have already returned go back to the newer nodes.",
+    "RollingUpdate": "Machines that were replaced stay so. The others are opened again.",
+    "Shrink": "Machines that were deleted stay so. The others are opened again.",
+    "Retire": "Its nodes are opened again. Pods that have left stay where they are.",
+    "Prune": "The revision is then kept, and paid for, until someone prunes it.",
+}
+CONSENT_COSTS = {
+    "UnfinishedWork": "Every unfinished pod on the nodes that are drained. A Job may fail for it",
+    "Downtime": "The last Ready pod of each such workload, which is down until the next is Ready",
+    "LocalData": "The data that pods have left on the nodes that are deleted",
 }
 ENDED_BADLY = ("Failed", "Canceled")
 FEW_NODES = 48  # Up to here, each node lists its pods. Beyond, it counts them.
@@ -51,15 +62,16 @@ async def show_all(page: Page) -> web.Response:
 @view
 async def show(page: Page) -> web.Response:
     operation = await page.get(_id(page))
-    pool, has_ended = operation["resourceId"], "endTime" in operation
+    pool = operation["resourceId"]
+    goes_on = not (operation["rollingBack"] or operation["standing"] == "Canceling")
     kept: Json = {"value": []}
     nodes = kept
-    if operation["kind"] in PHASES:
-        reading = page.all(f"{pool}/instances", pods="true", max_age=10 if has_ended else 2)
+    if "progress" in operation:
+        reading = page.all(f"{pool}/instances", pods="true", max_age=1.5)
         kept, nodes = await together(revisions(page, pool), page.part(reading))
     is_retained = any(revision["state"] == "Retained" for revision in kept["value"])
     can_undo = operation["kind"] in ("Replace", "Retire") and (
-        operation["status"] == "InProgress"
+        (operation["status"] == "InProgress" and goes_on)
         or (operation["status"] == "Succeeded" and is_retained and await _is_last(page, operation))
     )
     return page.render(
@@ -71,7 +83,9 @@ async def show(page: Page) -> web.Response:
         lists_pods=len(nodes["value"]) <= FEW_NODES,
         chosen=next((each for each in nodes["value"] if each["id"] == page.field("node")), None),
         charts=[chart_of(gate) for gate in operation.get("gates", ())],
+        goes_on=goes_on,
         can_roll_back=can_undo,
+        consent=_consent_for(operation),
     )
 
 
@@ -88,8 +102,8 @@ async def _is_last(page: Page, operation: Json) -> bool:
 
 
 def _phases(operation: Json) -> list[tuple[str, str]]:
-    """Each with `done`, `now` or `ahead`. One that ended badly does not say how far it came."""
-    if operation["status"] in ENDED_BADLY:
+    """Each with `done`, `now` or `ahead`. None for one that will not reach their end."""
+    if operation["status"] in ENDED_BADLY or operation["rollingBack"]:
         return []
     current = operation["phase"]
     first = "Scheduled" if current == "Scheduled" else "Queued"
@@ -114,53 +128,72 @@ def _by_zone(nodes: Sequence[Json], revision: int) -> list[tuple[str, list[Json]
 
 
 @routes.get(f"{ONE}/cancel")
-@view
+@asking
 async def ask_to_cancel(page: Page) -> web.Response:
-    operation = await page.api.get(id := _id(page))
-    if "endTime" in operation:
-        raise Misuse(f"The operation has already ended as {operation['status']}.")
+    operation = await _open_operation(page)
     kind, pool = operation["kind"], operation["resourceId"]
-    effect = "What the backend has already done stays."
-    if kind in PHASES:
-        effect = "Its nodes are opened again, and any pods on a new revision return."
-    if kind == "Prune":
-        effect = "The revision is then kept, and paid for, until someone prunes it."
+    effect = CANCEL_DOES.get(kind, "What the backend has already done stays.")
+    if operation["status"] == "Accepted":
+        effect = "It has not started, so nothing is undone."
     is_running = kind == "Replace" and operation["status"] == "InProgress"
     kept = (await revisions(page, pool))["value"] if is_running else []
-    words = ["poolwright", "operations", "cancel", operation["name"], "--cluster", page.cluster.id]
     question = Question(
         f"Cancel the {kind} of {pool.rpartition('/')[2]} in {page.cluster.name}?",
         f"Cancel the {kind}",
         f"{effect} It cannot be resumed afterwards.",
-        [f"{named(each)}, once it is empty" for each in kept if each["state"] == "Incoming"],
-        command=shlex.join(words),
+        _command(page, "cancel"),
+        [
+            f"Revision {each['number']} ({each['name']}), once it is empty"
+            for each in kept
+            if each["state"] == "Incoming"
+        ],
     )
-    return question.render(page, back=id, why_not=page.why_not(id))
+    return question.render(page, why_not=page.why_not(_id(page)))
 
 
 @routes.get(f"{ONE}/resume")
-@view
-async def ask_to_evict(page: Page) -> web.Response:
-    operation = await page.api.get(id := _id(page))
-    words = ["poolwright", "operations", "resume", operation["name"], "--cluster", page.cluster.id]
+@asking
+async def ask_to_accept(page: Page) -> web.Response:
+    operation = await _open_operation(page)
+    if not (code := _consent_for(operation)):
+        raise Misuse("The operation no longer waits for anything that can be accepted.")
     question = Question(
-        "Evict the unfinished work now?",
-        "Evict it",
-        operation["waitingFor"] or "",
-        ["Every unfinished pod on the nodes that are drained. A Job may fail for it"],
-        body={"accept": ["UnfinishedWork"]},
-        command=shlex.join([*words, "--accept", "UnfinishedWork"]),
+        f"Go on, and accept {code}?",
+        f"Accept {code}",
+        operation["waitingFor"],
+        _command(page, "resume", "--accept", code),
+        [CONSENT_COSTS[code]],
+        shown=Shown({"accept": [code]}),
     )
-    return question.render(page, back=id, why_not=page.why_not(id))
+    return question.render(page, why_not=page.why_not(_id(page)))
 
 
-@routes.post(ONE + "/{order:pause|resume|cancel}")
+def _consent_for(operation: Json) -> str | None:
+    code = operation["waitingCode"]
+    if code == "PodRemains" and "LocalData" in operation["waitingFor"]:
+        return "LocalData"
+    return code if code in CONSENT_COSTS else None
+
+
+async def _open_operation(page: Page) -> Json:
+    operation = await page.api.get(_id(page))
+    if "endTime" in operation:
+        raise Misuse(f"The operation has already ended as {operation['status']}.")
+    return operation
+
+
+def _command(page: Page, order: str, *options: str) -> str:
+    words = ["poolwright", "operations", order, page.request.match_info["operation"]]
+    return shlex.join([*words, "--cluster", page.cluster.id, *options])
+
+
+@routes.post(ONE + "/{order:pause|resume|approve|cancel}")
 @view
 async def give(page: Page) -> web.Response:
     async def write() -> str:
         path = f"{_id(page)}/{page.request.match_info['order']}"
-        body = from_field(page.field("body") or "{}")
+        body = Shown.on(page).body if page.field("shown") else None
         await page.api.send("POST", path, body, headers=page.headers)
-        return _id(page)
+        return page.url(_id(page))
 
     return await page.write(write)

@@ -1,105 +1,65 @@
-"""Rollback, shrink, retire and prune. Each asks first, and names what it will remove."""
+"""Rollback, shrink, retire and prune. Each asks its plan's question, and is held to that plan."""
 
 import shlex
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
 
 from aiohttp import web
 
-from tools.cli.documents import Json
+from shared.domain.rollout.consent import ACCEPT_HEADER
 from tools.cli.failure import Misuse
-from tools.cli.terminal import counted
-from tools.console.change_form import Field, from_field, whole_number
-from tools.console.page import POOL, Page, view
-from tools.console.question import Question
+from tools.console.fields import ACCEPT, Field, whole_number
+from tools.console.page import POOL, Page, asking, view
+from tools.console.question import Question, Shown
 
 PATH = POOL + "/{order:rollback|shrink|retire|prune}"
+# Each is a member of the order's body, and an option of its command.
+NEEDS = {
+    "shrink": [Field("count", "Nodes to keep", read=whole_number)],
+    "prune": [Field("revision", "Revision", read=whole_number)],
+}
 
 routes = web.RouteTableDef()
 
 
 @routes.get(PATH)
-@view
+@asking
 async def ask(page: Page) -> web.Response:
-    order, id = page.request.match_info["order"], page.pool_id
-    etag = (await page.api.send("GET", id)).etag  # First, so that the plan is no older.
-    question = await QUESTIONS[order](page, f"{page.cluster.name}/{page.pool_name}")
+    order, body = page.request.match_info["order"], {}
     words = ["poolwright", "pools", order, page.pool_name, "--cluster", page.cluster.id]
-    asked = replace(question, command=shlex.join([*words, *question.options]), etag=etag)
-    return asked.render(page, back=id, why_not=page.why_not(id))
+    for field in NEEDS.get(order, ()):
+        if (value := field.value(page.fields)) is None:
+            raise Misuse(f"{field.label}: give a number.")
+        body[field.name] = value
+        words += [field.flag, str(value)]
+    plan = await page.plan(body, _consent(page), action=order)
+    if not (plan["question"] or plan["blockers"]):
+        raise Misuse(plan["summary"])
+    words += [word for entry in ACCEPT.texts(page.fields) for word in (ACCEPT.flag, entry)]
+    question = Question(
+        plan["question"] or f"{order.title()} {page.pool_name}?",
+        "Roll back" if order == "rollback" else order.title(),
+        plan["summary"],
+        shlex.join(words),
+        plan=plan,
+        shown=Shown(body, plan["digest"]),
+        given={name: str(value) for name, value in body.items()},
+    )
+    return question.render(page, why_not=page.why_not(page.pool_id))
 
 
 @routes.post(PATH)
 @view
 async def give(page: Page) -> web.Response:
     async def write() -> str:
-        path = f"{page.pool_id}/{page.request.match_info['order']}"
-        body = from_field(page.field("body"))
-        return await page.api.start("POST", path, body, headers=page.headers) or page.pool_id
+        shown, path = Shown.on(page), f"{page.pool_id}/{page.request.match_info['order']}"
+        headers = page.headers | shown.headers | _consent(page)
+        started = await page.api.start("POST", path, shown.body, headers=headers)
+        return page.url(started or page.pool_id)
 
     return await page.write(write)
 
 
-async def _revisions(page: Page, *states: str) -> list[Json]:
-    found = await page.api.all(f"{page.pool_id}/revisions")
-    return [revision for revision in found if revision["state"] in states]
-
-
-def named(revision: Json) -> str:
-    return f"Revision {revision['number']}, the backend's pool {revision['name']}"
-
-
-async def _rollback(page: Page, where: str) -> Question:
-    plan, incoming = await page.plan({}, action="rollback"), await _revisions(page, "Incoming")
-    left = [f"{named(each)}, once it is empty" for each in incoming] or [
-        f"{named(each)}, after its retention" for each in await _revisions(page, "Active")
-    ]
-    effect = "Its pods return to the nodes that they left."
-    return Question(f"Roll back {where}?", "Roll back", effect, left, plan=plan)
-
-
-async def _shrink(page: Page, where: str) -> Question:
-    if (count := Field("count", "Nodes to keep", read=whole_number).value(page.fields)) is None:
-        raise Misuse("Say how many nodes to keep.")
-    plan = await page.plan({"count": count}, action="shrink")
-    machines = plan.get("instances") or []
-    if not (machines or plan["blockers"]):
-        raise Misuse(f"{where} has no machine to remove now, to come to {counted(count, 'node')}.")
-    return Question(
-        f"Shrink {where} to {counted(count, 'node')}?",
-        f"Drain and delete {counted(len(machines), 'machine')}",
-        "The machines are drained first. Once deleted, they cannot be brought back.",
-        [f"Machine {id}" for id in machines],
-        plan=plan,
-        body={"instances": machines},  # Those that were named, and no others.
-        options=("--count", str(count)),
-    )
-
-
-async def _retire(page: Page, where: str) -> Question:
-    plan, active = await page.plan({}, action="retire"), await _revisions(page, "Active")
-    effect = "Its pods move to the cluster's other pools. Until its prune, it can be rolled back."
-    removes = [f"{named(each)}, after its retention" for each in active]
-    return Question(f"Retire {where}?", "Retire", effect, removes, plan=plan)
-
-
-async def _prune(page: Page, where: str) -> Question:
-    asked, retained = page.field("revision"), await _revisions(page, "Retained")
-    if not (revision := next((each for each in retained if str(each["number"]) == asked), None)):
-        raise Misuse(f"{where} has no retained revision {asked}.")
-    return Question(
-        f"Prune revision {asked} of {where}?",
-        f"Delete {revision['name']}",
-        "There is no way back to it afterwards.",
-        [f"{named(revision)}, with all its machines"],
-        body={"revision": revision["number"]},
-        options=("--revision", asked),
-    )
-
-
-QUESTIONS: dict[str, Callable[[Page, str], Awaitable[Question]]] = {
-    "rollback": _rollback,
-    "shrink": _shrink,
-    "retire": _retire,
-    "prune": _prune,
-}
+def _consent(page: Page) -> dict[str, str]:
+    entries = ", ".join(ACCEPT.texts(page.fields))
+    if not (entries.isascii() and entries.isprintable()):
+        raise Misuse(f"{entries!r} is no blocker.")
+    return {ACCEPT_HEADER: entries} if entries else {}

@@ -3,17 +3,18 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from tools.cli.client import Api
 from tools.cli.documents import Json
-from tools.cli.failure import Failure, Refusal
+from tools.cli.failure import Failure, NoAnswer, Refusal
 
 MOST_KEPT = 200
-PATIENCE_SECONDS = 4  # Then an earlier answer is shown, and the request goes on.
-REST_FACTOR = 4  # What took a second to answer is not asked again for four.
+REST_FACTOR = 4  # What took a second to answer is not asked again for four,
+LONGEST_REST = 8  # but one slow answer must not leave a page old.
+NO_ACCESS_REST = 60  # Each try asks the backend for a kubeconfig.
+FROM_RECORDS = {"Cache-Control": "max-stale"}
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Question:
     path: str
     query: tuple[tuple[str, str], ...]
     entries: int | None  # How many of a list's are enough. None for what is no list.
+    asks_backend: bool
 
 
 @dataclass
@@ -31,6 +33,14 @@ class Reading:
     asked_at: float = -math.inf
     took: float = 0
     asking: asyncio.Task[None] | None = None
+
+    def is_due(self, max_age: float) -> bool:
+        rest = max(max_age, min(self.took * REST_FACTOR, LONGEST_REST))
+        if isinstance(self.trouble, Refusal) and self.trouble.code == "NoKubernetesAccess":
+            rest = max(rest, NO_ACCESS_REST)
+        elif self.trouble:
+            rest = 0
+        return self.asking is None and time.monotonic() - self.asked_at >= rest
 
 
 class Readings:
@@ -49,26 +59,23 @@ class Readings:
         """After a write, which the next page must show."""
         self._written_at = time.monotonic()
 
-    async def read(
-        self, path: str, query: Mapping[str, str], entries: int | None, max_age: float
-    ) -> Reading:
-        question = Question(path, tuple(query.items()), entries)
+    def latest(self, question: Question) -> Reading:
+        return self._kept.get(question, Reading())
+
+    async def read(self, question: Question, max_age: float, patience: float) -> Reading:
+        """After `patience`, any earlier answer is given, and the request goes on."""
         reading = self._kept.pop(question, Reading())
         self._kept[question] = reading  # Last, so that the least used goes first.
         if len(self._kept) > MOST_KEPT:
             del self._kept[next(iter(self._kept))]
-        rest = 0 if reading.trouble else max(max_age, reading.took * REST_FACTOR)
-        is_old = reading.asking is None and time.monotonic() - reading.asked_at >= rest
-        if is_old or reading.asked_at < self._written_at:
+        if reading.is_due(max_age) or reading.asked_at < self._written_at:
             reading.asked_at = time.monotonic()
             reading.asking = task = asyncio.create_task(self._ask(question, reading))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-        if reading.asking:
-            patience = None if reading.body is None else PATIENCE_SECONDS
-            if not (await asyncio.wait([reading.asking], timeout=patience))[0]:
-                slow = Failure(f"{self._api.address.url} is slow to answer.")
-                return Reading(reading.body, reading.time, slow)
+        if reading.asking and not (await asyncio.wait([reading.asking], timeout=patience))[0]:
+            slow = NoAnswer(f"{self._api.address.url} is slow to answer.", was_sent=True)
+            return Reading(reading.body, reading.time, slow)
         return reading
 
     async def _ask(self, question: Question, reading: Reading) -> None:
@@ -84,14 +91,14 @@ class Readings:
             reading.body, reading.time = body, datetime.now(UTC)
 
     async def _fetch(self, question: Question) -> Json:
-        query = dict(question.query)
+        query, headers = dict(question.query), {} if question.asks_backend else FROM_RECORDS
         if question.entries is None:
-            return (await self._api.send("GET", question.path, query=query)).body
+            return (await self._api.send("GET", question.path, query=query, headers=headers)).body
         entries, warnings = list[Json](), dict[str, Json]()
         query["$top"] = str(question.entries)
-        async for page in self._api.pages(question.path, query):
+        async for page in self._api.pages(question.path, query, headers=headers):
             entries += page["value"]
             warnings |= {each["message"]: each for each in page.get("warnings", ())}
             if len(entries) >= question.entries:
                 break
-        return {"value": entries, "warnings": list(warnings.values())}
+        return page | {"value": entries, "warnings": list(warnings.values())}

@@ -9,6 +9,7 @@ import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -16,12 +17,22 @@ from aiohttp.typedefs import Handler
 from shared.loopback import HOST, is_own_host, is_own_origin
 from tools.cli.client import Api
 from tools.cli.signin import Address, SignIn
-from tools.console import attention, change, fleet_plan, fleets, operations, pool_orders, pools
+from tools.console import (
+    advice,
+    attention,
+    change,
+    fleet_plan,
+    fleets,
+    operations,
+    pool_orders,
+    pools,
+)
 from tools.console.page import CONSOLE, Console
 from tools.console.readings import Readings
-from tools.console.writes import Writes
+from tools.console.writes import Refusals, Writes
 
 STATIC = Path(__file__).parent / "static"
+LONGEST_URL = 2**18  # It holds a form's text, and comes again as the Referer.
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -36,23 +47,36 @@ HEADERS = {
 async def serve_forever(address: Address, port: int, *, opens_browser: bool) -> None:
     async with aclosing(Api(address, SignIn(address))) as api, listening(api, port) as url:
         print(f"The console for {address.url} is at {url}", flush=True)
-        if opens_browser:
-            await asyncio.to_thread(webbrowser.open, url)
-        await asyncio.Event().wait()
+        with TemporaryDirectory(prefix="poolwright-") as folder:
+            if opens_browser:
+                await asyncio.to_thread(_open_browser, url, Path(folder, "console.html"))
+            await asyncio.Event().wait()
+
+
+def _open_browser(url: str, private: Path) -> None:
+    """By way of a file, since every user of this machine can read a browser's arguments."""
+    private.write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
+    webbrowser.open(private.as_uri())
 
 
 @asynccontextmanager
 async def listening(api: Api, port: int) -> AsyncIterator[str]:
     root, readings = f"/{secrets.token_urlsafe(24)}", Readings(api)
     app = web.Application(middlewares=[_guard])
-    app[CONSOLE] = Console(root, api, readings, Writes(readings))
+    app[CONSOLE] = Console(root, api, readings, Writes(readings), Refusals())
     app.on_response_prepare.append(_add_headers)
     app.router.add_static(f"{root}/static", STATIC)
-    for views in (attention, pools, change, pool_orders, operations, fleet_plan, fleets):
+    for views in (attention, advice, pools, change, pool_orders, operations, fleet_plan, fleets):
         for route in views.routes:
             assert isinstance(route, web.RouteDef)
             app.router.add_route(route.method, root + route.path, route.handler)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        shutdown_timeout=1,
+        max_line_size=LONGEST_URL,
+        max_field_size=LONGEST_URL,
+    )
     await runner.setup()
     try:
         await web.TCPSite(runner, HOST, port).start()

@@ -7,18 +7,29 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from shared.domain.rollout.consent import NEVER_ACCEPTED
 from tools.cli.documents import Json
-from tools.cli.plans import forecast_lines, remarks
+from tools.cli.plans import remarks
 from tools.cli.terminal import counted, plain, span
-from tools.console.advice import ADVICE
+from tools.console.waits import ADVICE
+from tools.console.wording import in_our_words, local_time
 
 # Each state has a sign and a word as well as a colour.
 LOOKS = {
     "good": ("✓", ("Succeeded", "Passing", "Active", "Ready", "UpToDate")),
-    "bad": ("✕", ("Failed", "Failing", "Blocker", "NotReady")),
-    "held": ("!", ("Paused", "Approval", "Warning", "NoAnswer", "NeedsUpdate", "Cordoned")),
-    "undone": ("↩", ("Canceled", "RolledBack", "Retained")),
-    "idle": ("○", ("Pending", "Skipped", "Unchanged", "Scheduled", "Accepted", "Off", "Detached")),
+    "bad": ("✕", ("Failed", "Failing", "Blocked", "Blocker", "NotReady", "Down")),
+    "held": (
+        "!",
+        ("Paused", "AwaitingApproval", "Warning", "NoAnswer", "NeedsUpdate", "Cordoned", "Fell"),
+    ),
+    "undone": (
+        "↩",
+        ("Canceling", "Canceled", "RollingBack", "RolledBack", "Retained", "Retiring", "Retired"),
+    ),
+    "idle": (
+        "○",
+        ("Pending", "Planned", "Skipped", "Unchanged", "Scheduled", "Accepted", "Off", "Detached"),
+    ),
 }
 LOOK_OF = {state: (look, sign) for look, (sign, states) in LOOKS.items() for state in states}
 
@@ -27,18 +38,23 @@ def _look(state: str) -> tuple[str, str]:
     return LOOK_OF.get(state, ("busy", "▸"))
 
 
-def _standing(work: Json) -> str:
-    """Of an operation, a fleet rollout or a target."""
-    if work.get("waitingCode") == "Approval":
-        return "Approval"
-    is_paused = work.get("paused") or work.get("waitingCode") == "TargetPaused"
-    return "Paused" if is_paused else str(work.get("status") or work["state"])
-
-
 def _node_state(instance: Json) -> str:
     if not instance["ready"]:
         return "Off" if instance["deallocated"] else "NotReady" if instance["joined"] else "Joining"
     return "Cordoned" if instance["cordoned"] else "Ready"
+
+
+def _removals(plan: Json) -> list[str]:
+    removes = plan["removes"]
+    when = ", after its retention" if plan["reversible"] else ""
+    machines = [f"Machine {id}" for id in plan.get("instances") or ()]
+    if removes["machines"] and not machines:
+        machines = [f"{counted(removes['machines'], 'machine')}, chosen when its turn comes"]
+    revisions = [
+        f"Revision {each['number']} ({each['name'] or 'yet to be made'}){when}"
+        for each in removes["revisions"]
+    ]
+    return [*machines, *revisions, *(["The pool itself"] if removes["pool"] else [])]
 
 
 def _relative(text: str) -> str:
@@ -70,14 +86,15 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {
     "counted": counted,
-    "forecast_lines": forecast_lines,
     "literal": _literal,
+    "local_time": local_time,
     "look": _look,
     "node_state": _node_state,
     "relative": _relative,
     "remarks": remarks,
+    "removals": _removals,
+    "said": in_our_words,
     "span": span,
-    "standing": _standing,
     "where": _where,
 }
-TEMPLATES.globals["ADVICE"] = ADVICE
+TEMPLATES.globals |= {"ADVICE": ADVICE, "NEVER_ACCEPTED": NEVER_ACCEPTED}

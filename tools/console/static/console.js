@@ -1,6 +1,7 @@
 // Keeps a page up to date. Pages work without it: every action is a link or a form.
 
 const PERIOD_MS = 2000;
+const OLD_MS = 10_000;
 const main = document.querySelector("main");
 let readAt = Date.now();
 
@@ -70,37 +71,59 @@ function sayAway(why) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(120_000) });
+  const headers = { "Poolwright-Renewal": "true" };
+  const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(30_000) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
   if (!fresh) {
     const isAnotherRun = response.status === 403;
     return sayAway(isAnotherRun ? "The console has a new address." : "The console hit a fault.");
   }
+  if (response.redirected) return location.replace(response.url);
   const focused = document.activeElement;
   update(main, fresh);
-  if (focused.isConnected && document.activeElement !== focused) {
-    focused.focus({ preventScroll: true });
+  if (document.activeElement !== focused) {
+    const heir = focused.isConnected ? focused : document.getElementById("heading");
+    heir?.focus({ preventScroll: true });
   }
   document.title = page.title;
   readAt = Date.now();
 }
 
+// A tab that comes back into view does not wait.
+const nextTurn = () =>
+  new Promise((resolve) => {
+    setTimeout(resolve, PERIOD_MS);
+    document.onvisibilitychange = resolve;
+  });
+
 async function keepRefreshing() {
   while (main.hasAttribute("data-live")) {
-    await new Promise((resolve) => setTimeout(resolve, PERIOD_MS));
-    if (!document.hidden) await refresh().catch(() => sayAway("The console does not answer."));
+    await nextTurn();
+    if (document.hidden) continue;
+    const watch = setInterval(() => {
+      if (Date.now() - readAt > OLD_MS) sayAway("The console is slow to answer.");
+    }, 1000);
+    await refresh().catch(() => sayAway("The console does not answer."));
+    clearInterval(watch);
   }
 }
 
-// A plan is of the form as it was previewed.
-for (const plan of document.querySelectorAll("[data-previews]")) {
-  document.getElementById(plan.dataset.previews).addEventListener("input", () => {
-    const confirm = plan.querySelector("form button");
-    if (!confirm) return;
+main.addEventListener("input", ({ target }) => {
+  // A plan is of the form as it was previewed.
+  const confirm = target.form?.elements.shown;
+  if (confirm && target.name !== "reason") {
     confirm.disabled = true;
-    plan.querySelector("[data-when-edited]").hidden = false;
-  });
-}
+    target.form.querySelector("[data-when-edited]").hidden = false;
+  }
+  // So that Back finds the text again.
+  if (target.form?.hasAttribute("data-remembered")) {
+    const typed = [...new FormData(target.form)].filter(([name, text]) => text && name !== "form");
+    history.replaceState(null, "", `?${new URLSearchParams(typed)}`);
+  }
+});
+
+// Back may bring a page from the browser's memory, with old facts and edits that were never sent.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 keepRefreshing();

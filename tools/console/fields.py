@@ -1,6 +1,5 @@
-"""The form that changes a pool. Its fields are the options of `poolwright pools update`."""
+"""The forms' fields. Those for one pool are the options of `poolwright pools update`."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeVar
@@ -27,10 +26,18 @@ class Field:
     hint: str = ""
     read: Callable[[str], Any] = str
     kind: Literal["line", "lines", "check"] = "line"
+    member: str = ""  # Of `rollout`, or a path below a fleet rollout's `waves`.
 
     @property
     def flag(self) -> str:
         return "--set" if self.name == "other" else f"--{self.name.replace('_', '-')}"
+
+    @property
+    def other_names(self) -> list[str]:
+        """What the command line and the API call it."""
+        if self.member.startswith("waves"):
+            return [self.member, self.member.replace("[0]", "[1]")]
+        return [self.flag, *([f"rollout.{self.member}"] if self.member else [])]
 
     def texts(self, form: Mapping[str, str]) -> list[str]:
         return [line.strip() for line in form.get(self.name, "").splitlines() if line.strip()]
@@ -63,19 +70,60 @@ SETS = (
     Field("tag", "Tags", "KEY=VALUE. KEY- removes it", kind="lines"),
     OTHER,
 )
-PACE = (
-    Field("batch_size", "Nodes at a time", "2, or 25%"),
-    Field("soak", "Soak after each batch", "90s, or 10m", duration),
-    Field("retain", "Keep the old nodes for", "1h, or forever", retention),
+ACCEPT = Field(
+    "accept", "Blockers to accept", "CODE or CODE:OBJECT, one a line", kind="lines", member="accept"
 )
+REPLACE = Field("replace", "Use new nodes even if none are needed", kind="check", member="force")
 MOVING = (
-    *PACE,
-    Field("accept", "Blockers to accept", "CODE or CODE:OBJECT, one a line", kind="lines"),
-    Field("pause_after_canary", "Pause after the first node", kind="check"),
-    Field("replace", "Use new nodes even if none are needed", kind="check"),
+    Field("batch_size", "Nodes at a time", "2, or 25%", member="batchSize"),
+    Field("soak", "Soak after each batch", "90s, or 10m", duration, member="batchSoakSeconds"),
+    Field("retain", "Keep the old nodes for", "1h, or forever", retention, member="retainSeconds"),
+    Field("max_surge", "Extra nodes at most", "1, or 25%. Else all", member="maxSurge"),
+    ACCEPT,
+    Field("keep_name", "End on the same backend name", kind="check", member="keepName"),
+    Field("no_start_first", "Evict each pod before its successor starts", kind="check"),
+    Field("evict_unmanaged_pods", "Evict bare pods", kind="check", member="evictUnmanagedPods"),
 )
-GROUPS = {"Nodes": NODES, "Size": SIZE, "Labels and more": SETS, "When pods move": MOVING}
+CANARY = Field(
+    "pause_after_canary", "Pause after the first node", kind="check", member="pauseAfterCanary"
+)
+GROUPS = {
+    "Nodes": NODES,
+    "Size": SIZE,
+    "Labels and more": SETS,
+    "When pods move": (*MOVING, CANARY, REPLACE),
+}
 FIELDS = [field for group in GROUPS.values() for field in group]
+
+NAME = Field("name", "Name", "For the fleet rollout")
+FIRST_CLUSTERS = Field(
+    "first_clusters",
+    "Clusters that go first",
+    "Such as staging-*, dev",
+    member="waves[0].select.clusters",
+)
+FIRST = Field(
+    "first",
+    "Pools in the first wave",
+    "Else 1, or all of those clusters",
+    whole_number,
+    member="waves[0].size",
+)
+SOAK = Field(
+    "wave_soak", "Soak after the first wave", "10m, or 1h", duration, member="waves[0].soakSeconds"
+)
+AT_ONCE = Field(
+    "at_once", "Pools at a time", "5 if empty", whole_number, member="waves[0].maxConcurrent"
+)
+APPROVAL = Field("approval", "Wait for approval after the first wave", kind="check")
+UNDO = Field("undo", "Roll everything back if a pool fails", kind="check")
+# A fleet's PATCH has no one pool to merge labels and taints into.
+FLEET_GROUPS = {
+    "Change": (NAME, *NODES, OTHER),
+    "Waves": (FIRST_CLUSTERS, FIRST, SOAK, AT_ONCE, APPROVAL, UNDO),
+    "When pods move": MOVING,
+}
+EVERY_FIELD = [*FIELDS, *FLEET_GROUPS["Waves"]]
 
 
 def options(kind: type[T], form: Mapping[str, str]) -> T:
@@ -89,15 +137,3 @@ def words(form: Mapping[str, str]) -> Iterator[str]:
         texts = field.texts(form)
         for text in texts if field.kind == "lines" else texts[:1]:
             yield from (field.flag,) if field.kind == "check" else (field.flag, text)
-
-
-def as_field(body: object) -> str:
-    """What was previewed travels in the confirming form, so that exactly that is sent."""
-    return json.dumps(body)
-
-
-def from_field(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        raise Misuse("The form is incomplete. Go back, and preview it again.") from None
