@@ -71,5 +71,5 @@ class Screen:
             await page.set_viewport_size({"width": width, "height": 800})
             if folder := os.environ.get("SCREENSHOTS"):
                 await page.screenshot(path=Path(folder, f"{view}-{scheme}.png"), full_page=True)
-            assert await page.evaluate(AUDIT) == [], (view, scheme)
+            assert (found := await page.evaluate(AUDIT)) == [], (view, scheme, found)
             assert await page.evaluate(OVERFLOW) == 0, (view, scheme)

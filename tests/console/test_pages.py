@@ -157,7 +157,7 @@ async def test_orders_behind_an_open_operation_say_what_goes(world, small_kube, 
     await screen.press("Shrink…")
     await screen.shows("2 machines", "#removes")
     await screen.press("Shrink")
-    await screen.stands("Accepted")
+    await screen.shows("Queued", "#waiting")
     world.simulator.seconds = 0
 
     async def has_ended():
