@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from shared.domain.operation.document import Phase
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed
+from shared.domain.operation.outcomes import Finish, Outcome, failed
 from shared.domain.pool.backend import Observed
 from shared.domain.problems import Problem
 from shared.domain.rollout.drain import DrainState
@@ -97,12 +97,8 @@ def _first_in_line(run: Run, snapshot: Snapshot, nodes: list[Node]) -> list[Node
 
 async def remove(run: Run, surge: SurgeState) -> Outcome | None:
     source = run.source
-    if not is_deleting(run):
-        if run.operation.controls.cancel and not run.state.undo:
-            run.enter(Phase.DRAINING, "The batch stays, as the operation is canceled.")
-            return GO_ON
-        if waiting := await stop_source(run):
-            return waiting
+    if not is_deleting(run) and (waiting := await stop_source(run)):
+        return waiting
 
     def still_going(live: Observed, everyone: list[Member]) -> list[Member] | Finish:
         if run.rules.size_of(live.body).bounds is None:

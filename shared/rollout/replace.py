@@ -26,6 +26,7 @@ from shared.domain.pool.edits import Edit
 from shared.domain.pool.records import RevisionState
 from shared.domain.rollout.drain import DrainState
 from shared.domain.rollout.state import MoveState
+from shared.domain.rollout.surge import SurgeState
 from shared.engine.converge import converge
 from shared.engine.findings import blocked
 from shared.engine.procedures import forget_revision, keep_fields
@@ -250,7 +251,7 @@ async def _await_source_stop(run: Run) -> Wait | None:
 async def _remove_source(run: Run) -> Outcome | None:
     """For a target that never served, and for `keepName` and `maxSurge`, which retain nothing."""
     if surge := run.move.open_surge:
-        return await max_surge.remove(run, surge)
+        return await _remove_batch(run, surge)
     state, source, why = run.state, run.source, run.operation.controls.cancel
     is_stopping = state.undo or why
     if is_stopping and not run.is_removing(source.name) and not await is_empty(run, source):
@@ -270,6 +271,18 @@ async def _remove_source(run: Run) -> Outcome | None:
     state.drain = DrainState()
     run.enter(Phase.PREFLIGHT, f"Moving a second time, to the name {run.step.pool.name}.")
     return None
+
+
+async def _remove_batch(run: Run, surge: SurgeState) -> Outcome | None:
+    """The proof may have taken days, so the nodes that take the batch's place are counted again."""
+    if not max_surge.is_deleting(run):
+        if run.operation.controls.cancel and not run.state.undo:
+            run.enter(Phase.DRAINING, "The batch stays, as the operation is canceled.")
+            return GO_ON
+        if sum(node.ready for node in await run.nodes_of(run.target.name)) < _wanted_nodes(run):
+            run.enter(Phase.AWAITING_NODES, f"The batch stays until {run.target.name} is Ready.")
+            return None
+    return await max_surge.remove(run, surge)
 
 
 def _leave_to_prune(run: Run) -> None:

@@ -7,7 +7,7 @@ from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, suc
 from shared.domain.pool.backend import Effect, Observed, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
-from shared.domain.pool.records import PoolRecord, Record, RemovedRevision, Revision, RevisionState
+from shared.domain.pool.records import PoolRecord, Record, RecordedRevision, Revision, RevisionState
 from shared.domain.problems import Problem
 from shared.domain.rollout.surge import SurgeState
 from shared.engine import queues
@@ -140,7 +140,7 @@ async def choose_retained(run: Run) -> Outcome | None:
     return None
 
 
-async def _remake(run: Run, removed: RemovedRevision) -> Outcome | None:
+async def _remake(run: Run, removed: RecordedRevision) -> Outcome | None:
     live, snapshot = await run.read_active(), await (await run.kubernetes()).snapshot()
     replacement = await remaking(survey_of(run), removed, live.body if live else None, snapshot)
     note_findings(run, replacement.findings.warnings)
@@ -209,13 +209,13 @@ def swap(run: Run, fate: RevisionState) -> None:
     run.edit_record(remember)
 
 
-def _to_remake(run: Run, was: Observed | None) -> RemovedRevision | None:
+def _to_remake(run: Run, was: Observed | None) -> RecordedRevision | None:
     """What a rollback needs of a source that `maxSurge` removes. `keepName` has no rollback."""
     source, surge = run.source, run.move.surge
     is_change = run.operation.kind is Kind.REPLACE and not run.settings.keep_name
     if not (is_change and surge and was and source.size):
         return None
-    return RemovedRevision(
+    return RecordedRevision(
         name=source.name,
         number=source.number,
         state=RevisionState.RETAINED,

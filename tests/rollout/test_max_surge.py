@@ -72,6 +72,7 @@ async def assert_serves(shop, pool, vm_size, count=SIZE, bounds=None):
     assert await shop.operations("Prune") == []
 
 
+@pytest.mark.slow
 async def test_ten_are_replaced_on_the_real_control_plane_with_quota_for_eleven(real_kube, world):
     shop = await Shop.open(world, real_kube)
     await shop.add_pool(size=10, availabilityZones=ZONES)
@@ -111,6 +112,7 @@ async def test_it_goes_there_and_back_within_the_surge(world, small_kube, size, 
     assert (shop.watch.range, shop.watch.zones_apart) == ((size, size + extra), int(size > extra))
     assert there["progress"] == {"nodesDone": size, "nodesTotal": size, "podsMoved": size}
     assert (planned["action"], planned["extraNodes"], blockers(planned)) == ("Rollback", extra, [])
+    assert planned["removes"]["revisions"] == [{"number": 2, "name": "webr2"}]
     assert [(each["from"], each["to"]) for each in planned["changes"]] == [(NEW, OLD)]
 
 
@@ -181,6 +183,20 @@ async def test_a_machine_with_a_volume_stays_and_a_cancel_reopens_it(world, smal
 
     assert await rollout.ending(HOUR) == "Canceled"
     await assert_serves(shop, "web", OLD, 3)
+    assert original[0] in shop.machines()
+
+
+@virtual
+async def test_a_drained_machine_stays_while_its_successor_is_not_ready(world, small_kube):
+    shop = await tight_shop(world, small_kube, 3)
+    original, volume = shop.machines(), await shop.attach_volume()
+    rollout = await replace(shop, rollout={"onFailure": "pause"})
+    await rollout.waits_for("VolumeAttached", seconds=HOUR)
+
+    shop.cluster.edit_machine("webr2", shop.machines("webr2")[0], ready=False)
+    await shop.kube.delete(volume)
+
+    await rollout.waits_for("NodesNotReady")
     assert original[0] in shop.machines()
 
 

@@ -134,7 +134,7 @@ class Revision(Model):
         return self.state is RevisionState.PRUNING and self.prune_at is None
 
 
-class RemovedRevision(Revision):
+class RecordedRevision(Revision):
     """One that a replacement with `maxSurge` has deleted, and that a rollback makes again."""
 
     settings: Json
@@ -147,7 +147,7 @@ class PoolRecord(Record):
     revisions: list[Revision] = []  # Empty for a pool that has only ever had its own name.
     last_revision: int = 1
     last_rollout: RolloutSettings | None = None
-    removed: RemovedRevision | None = None  # By the move that made the Active revision serve.
+    removed: RecordedRevision | None = None  # By the move that made the Active revision serve.
     has_gone_back: bool = False  # Its last change is undone, so a rollback has nothing to do.
     revision_of: str | None = None  # This name is reserved for a hidden revision of that pool.
     kubernetes_uid: str | None = None  # Of kube-system, where its latest rollout began.
@@ -173,7 +173,7 @@ class PoolRecord(Record):
     def revision(self, number: int | None) -> Revision | None:
         return next((revision for revision in self.revisions if revision.number == number), None)
 
-    def to_remake(self, number: int | None) -> RemovedRevision | None:
+    def to_remake(self, number: int | None) -> RecordedRevision | None:
         """That revision, if only its settings are left."""
         removed = self.removed
         return (

@@ -29,6 +29,8 @@ def summary_of(plan: Plan, name: str) -> str:
         return f"{name} will have all of this once its open operations have ended."
     if plan.action in ("Shrink", "RollingUpdate") and not (plan.removes.machines or plan.blockers):
         return f"{name} has no machine that has to go."
+    if plan.action == "Rollback" and plan.removes.revisions:
+        return f"{name} will be rolled back: its old nodes are made again, batch by batch."
     fate = FATES[plan.action]
     return f"{name} {fate.replace('upgraded', 'downgraded') if _is_downgrade(plan) else fate}."
 

@@ -41,9 +41,12 @@ def complete(planned: Plan, view: View, ask: Ask) -> Plan:
             removes = planned.removes.machines or (autoscales and planned.action == "Shrink")
             planned.reversible = not (removes or _is_upgraded(planned, view))
         case "Replace":
-            if settings.keep_name or settings.retain_seconds is not None:
+            if not settings.retains or settings.retain_seconds is not None:
                 planned.removes = Removes(revisions=[serving])
-            planned.reversible = is_retained and not settings.keep_name
+            can_return = is_retained or settings.max_surge is not None  # By making it again.
+            planned.reversible = can_return and not settings.keep_name
+        case "Rollback" if record.to_remake(planned.revision):
+            planned.removes = Removes(revisions=[serving])
         case "Retire":
             planned.removes = Removes(revisions=existing + made, pool=True)
             planned.reversible = is_retained

@@ -7,7 +7,7 @@ from shared.domain.operation.document import Kind, Operation
 from shared.domain.pool.backend import Change, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
-from shared.domain.pool.records import PoolRecord, RemovedRevision, Revision, RevisionState
+from shared.domain.pool.records import PoolRecord, RecordedRevision, Revision, RevisionState
 from shared.domain.problems import conflict
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.views import View
@@ -122,7 +122,7 @@ async def read_retained(view: View, revision: Revision) -> Json | None:
 
 
 async def remaking(
-    survey: Survey, removed: RemovedRevision, active: Json | None, snapshot: Snapshot | Finding
+    survey: Survey, removed: RecordedRevision, active: Json | None, snapshot: Snapshot | Finding
 ) -> Replacement:
     """The replacement that brings a removed revision back. Nothing blocks a way back."""
     assert removed.size
