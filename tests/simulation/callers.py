@@ -26,6 +26,7 @@ class Wish:
     at_most: int | None = None  # Of a shrink: the machines to keep,
     machine: str | None = None  # or the one to remove.
     keeps_name: bool = False
+    max_surge: int | str | None = None
 
     @property
     def is_more_than_a_size(self):
@@ -92,6 +93,7 @@ class Caller:
         }
         wish = Wish("replace", vm_size=self._random.choice(SIZES[1:]))
         wish.keeps_name = rollout["keepName"]
+        wish.max_surge = rollout["maxSurge"] = self._world.surges.draw()
         if self._world.is_stacked and not self._world.bounds and self._random.random() < 0.15:
             wish.count = self._random.randint(1, LARGEST_POOL)
         await self._write("PATCH", wish, rollout=rollout)

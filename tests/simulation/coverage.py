@@ -20,7 +20,7 @@ FAULTS = {
     *("an autoscaler is slow to stop", "autoscaler adds a node under our write"),
     *("a single replica", "a pod that cannot start first", "a StatefulSet", "a load balancer"),
     *("a deploy in mid-move", "a scale in mid-move", "a deletion in mid-move"),
-    "successors are refused",
+    *("successors are refused", "a batch goes under maxSurge"),
 }
 # These have tests of their own, and take the way of an Update.
 NOT_DRAWN = {Kind.UPDATE_CLUSTER, Kind.UPGRADE_NODE_IMAGE, Kind.DELETE_MACHINES}

@@ -113,6 +113,7 @@ class Referee(logging.Handler):
         if self._world.hazards.before_write(pool, request):
             self._delete_refused(pool, running)
         machines = len(live.machines) if live and not self._is_empty_and_unguarded(pool) else 0
+        self._world.surges.before_write(pool)
         response = await simulator.handle(request)
         self._deployment.note(
             f"backend {request.method} {request.path.rpartition('/')[2]} "
@@ -120,6 +121,7 @@ class Referee(logging.Handler):
         )
         if response.status < 300:
             self._write_taken(pool, request, running)
+            self._world.surges.after_write(pool, request)
             count = site.most_in(request)
             is_lowered = count is not None and count < machines and not self._may_lose_pods[pool]
             self.require(not is_lowered, "never lowered", f"{pool} from {machines} to {count}")

@@ -20,7 +20,8 @@ def shortfalls(world, operation):
     pools = [site.cluster.pools[each] for each in serving if each in site.cluster.pools]
     wish, entry = world.wish_of(operation), world.ledger[operation]
     if operation["overtakes"]:  # Its rollout goes on, and may have surged.
-        if not any(len(pool.machines) >= (wish.count or 0) for pool in pools):
+        together = sum if world.surges.serves_beside(operation) else max
+        if together([0, *(len(pool.machines) for pool in pools)]) < (wish.count or 0):
             yield f"fewer than {wish.count} machines"
     elif not pools and _was_lost_meanwhile(world, entry):
         return

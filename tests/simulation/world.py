@@ -23,6 +23,7 @@ from tests.simulation.referee import Referee
 from tests.simulation.signals import Signals
 from tests.simulation.sites import TIER, AksSite, AroSite, WatchedKubernetes, is_paused
 from tests.simulation.storm import LEASE_SECONDS, POLL_SECONDS, Storm
+from tests.simulation.surges import Surges
 from tests.simulation.workloads import Workloads
 from tools.simulator import Simulator
 from tools.simulator.kubernetes import manifests
@@ -90,7 +91,7 @@ class World:
         self.is_stacked = has_pods and random.random() < stacks.SHARE
         sizes = (2, stacks.LARGEST_POOL) if self.is_stacked else (1, 2)
         self.first_size = random.randint(*sizes)
-        self.callers = []
+        self.callers, self.surges = [], Surges(self)
         self.ledger, self.budgets, self.referee = Ledger(self), Budgets(self), Referee(self)
         self.outsiders, self.hazards = Outsiders(self), Hazards(self)
         self.obstacles, self.workloads = Obstacles(self), Workloads(self)

@@ -1,0 +1,72 @@
+"""Seeds whose replacements have a `maxSurge`, and the peak that those must keep to."""
+
+import math
+from random import Random
+
+from tests.simulation.sites import public_name
+from tests.simulation.stacks import LARGEST_POOL
+
+SHARE = 0.35  # Of the seeds with pods on AKS.
+
+
+class Surges:
+    def __init__(self, world):
+        self._world, self._random = world, Random(f"surges {world.seed}")
+        site = world.site
+        self.are_drawn = (
+            site.provider == "aks" and site.kubernetes and self._random.random() < SHARE
+        )
+        if self.are_drawn:  # So that it takes several batches.
+            world.first_size = self._random.randint(3, LARGEST_POOL)
+        self._starts = {}  # By operation: the backend pools that it found, and the old one's size.
+        self._left = {}  # By pool: the size and the surge of the last move that removed a revision.
+
+    def draw(self):
+        return self._random.choice((1, 1, 1, 2, "25%", None)) if self.are_drawn else None
+
+    def before_write(self, pool):
+        """The first write of a move shows what it starts from."""
+        site, entry = self._world.site, self._moving(public_name(pool))
+        if entry and entry.operation["id"] not in self._starts:
+            live, name = site.cluster.pools.get(entry.served_before), entry.operation["pool"]
+            had = len(live.machines) if live else 0
+            others = set(site.family(name)) - {entry.served_before}
+            if entry.kind == "Replace":
+                wanted, surge = entry.wish.count or had, entry.wish.max_surge
+                if isinstance(surge, str):
+                    surge = math.ceil(max(wanted, had) * int(surge[:-1]) / 100)
+                self._left[name] = surge and (had, surge)
+            else:  # Only a rollback that makes its pool is held to a surge.
+                wanted, surge = (pool not in site.cluster.pools and self._left.get(name)) or (0, 0)
+                surge = surge and max(surge, surge * wanted // max(1, had))
+            self._starts[entry.operation["id"]] = surge and (others, had, wanted, surge)
+
+    def after_write(self, pool, request):
+        world, site = self._world, self._world.site
+        entry = self._moving(name := public_name(pool))
+        if not (entry and (start := self._starts.get(entry.operation["id"]))):
+            return
+        others, had, wanted, surge = start
+        pools = [site.cluster.pools[each] for each in site.family(name) if each not in others]
+        machines, fewer = sum(each.held for each in pools), min(had, wanted)
+        # An increase adds to the smaller of the two what that lacks.
+        raised = [e.wish.count or 0 for e in world.ledger.later_sizes(entry)]
+        more = max([fewer, *raised]) - fewer + world.outsiders.machines_added[name]
+        most = max(had, wanted) + more + surge
+        world.referee.require(machines <= most, "peak", f"{name} has {machines}, not {most}")
+        if going := (request.json() or {}).get("machineNames"):
+            world.storm.struck["a batch goes under maxSurge"] += 1
+            left = sum(len(each.machines.keys() - going) for each in pools)
+            holds = left >= fewer or bool(world.referee.lost)
+            world.referee.require(holds, "wanted capacity", f"{name} is left {left} of {fewer}")
+
+    def serves_beside(self, operation):
+        """Whether the pool's machines are those of two revisions, while this increase ends."""
+        behind = self._world.ledger[operation].behind
+        return any(self._starts.get(each.operation["id"]) for each in behind)
+
+    def _moving(self, pool):
+        running = (
+            e for e in self._world.ledger.open(pool) if e.operation["status"] == "InProgress"
+        )
+        return next((e for e in running if e.kind in ("Replace", "Rollback")), None)
