@@ -1,8 +1,10 @@
 """What a pool's and an operation's pages say and send. No browser is needed."""
 
+from shared.domain.callers import Caller
 from tests.support.client import eventually
 from tests.support.shop import BIGGER, Shop
 from tools.console.readings import Reading
+from tools.local.host import EVERYTHING, OpenDoor
 
 
 async def page_of(visitor, reply):
@@ -118,3 +120,19 @@ async def test_a_paused_prune_needs_attention(visitor, small_shop):
     await small_shop.world.client.send("POST", f"{prune['id']}/pause")
 
     assert "Prune of shop/web" in (await visitor.open("/")).text("waiting")
+
+
+async def test_an_operation_is_approved_by_someone_else(visitor, world, small_shop, monkeypatch):
+    await world.start(policies=[{"secondApprover": True}])
+    await (rollout := await small_shop.replace()).waits_for("Approval")
+    page = await visitor.press(await visitor.open("/"), "Replace of shop/web")
+    assert page.standing == "AwaitingApproval"
+    assert "SecondApproverRequired" in (await visitor.press(page, "Approve")).text("refusal")
+
+    async def another(door, authorization):
+        return Caller("other", "other", "User", EVERYTHING)
+
+    monkeypatch.setattr(OpenDoor, "identify", another)
+
+    assert "approved by other" in (await visitor.press(page, "Approve")).text("heading")
+    await rollout.succeeds()

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from tools.cli.client import Api
 from tools.cli.documents import Json
@@ -36,7 +36,8 @@ class Reading:
 
     def is_due(self, max_age: float) -> bool:
         rest = max(max_age, min(self.took * REST_FACTOR, LONGEST_REST))
-        if isinstance(self.trouble, Refusal) and self.trouble.code == "NoKubernetesAccess":
+        refusal = self.trouble if isinstance(self.trouble, Refusal) else None
+        if refusal and (refusal.status, refusal.code) == (409, "NoKubernetesAccess"):
             rest = max(rest, NO_ACCESS_REST)
         elif self.trouble:
             rest = 0
@@ -88,7 +89,7 @@ class Readings:
             return
         reading.asking, reading.trouble, reading.took = None, trouble, time.monotonic() - began
         if trouble is None or (isinstance(trouble, Refusal) and trouble.status in (403, 404)):
-            reading.body, reading.time = body, datetime.now(UTC)
+            reading.body, reading.time = body, datetime.now(UTC) - timedelta(seconds=reading.took)
 
     async def _fetch(self, question: Question) -> Json:
         query, headers = dict(question.query), {} if question.asks_backend else FROM_RECORDS
