@@ -8,9 +8,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 from tests.mutants.plants import PLANTS
 from tests.simulation.coverage import EXPECTED, never_reached
+from tests.simulation.journal import Journal
 from tests.simulation.world import Result, simulate
 
 TRACE_TAIL = 30
@@ -40,15 +43,19 @@ def failure_report(result, plant=None):
 
 def main(arguments=None):
     options = _parser().parse_args(arguments)
-    seeds, began = range(options.first, options.first + options.seeds), time.monotonic()
+    wanted, began = range(options.first, options.first + options.seeds), time.monotonic()
     run = partial(_run_for_report, plant=options.plant, keep_trace=options.trace)
     reached, endings, ran, failed = Counter(), Counter(), 0, []
     with ExitStack() as stack:
-        results = map(run, seeds)
+        journal = options.journal and stack.enter_context(Journal(options.journal))
+        results = map(run, seeds := [seed for seed in wanted if not (journal and seed in journal)])
         if options.processes > 1:
             pool = ProcessPoolExecutor(options.processes)
             stack.callback(pool.shutdown, cancel_futures=True)
             results = pool.map(run, seeds, chunksize=20)
+        if journal:
+            print(journal.summary(wanted), flush=True)
+            results = chain(journal.results(wanted), map(journal.add, results))
         for ran, result in enumerate(results, 1):
             reached += result.reached
             endings += result.endings
@@ -105,7 +112,9 @@ def _parser():
     parser.add_argument("--seeds", type=_positive, default=200, help="how many to run")
     parser.add_argument("--first", type=_positive, default=1, help="the first seed")
     parser.add_argument("--processes", type=_positive, default=1)
-    parser.add_argument("--plant", choices=PLANTS, help="plant a bug, and stop once it is caught")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--plant", choices=PLANTS, help="plant a bug, and stop once it is caught")
+    either.add_argument("--journal", type=Path, help="note each seed here, and skip those noted")
     parser.add_argument("--cover", action="store_true", help="fail if anything is never reached")
     parser.add_argument("--trace", action="store_true", help="print all that happens")
     return parser

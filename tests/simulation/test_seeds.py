@@ -104,6 +104,22 @@ def test_a_seed_gives_the_same_run_in_any_process_and_after_any_other_seed():
         assert printed[: len(expected)] == expected
 
 
+@pytest.mark.slow
+def test_a_journal_skips_the_seeds_that_have_run_and_remembers_a_failure(tmp_path, capsys):
+    journal = tmp_path / "soak.jsonl"
+    with PLANTS["prune-without-proof"]():
+        caught = next(seed for seed in range(1, 200) if run_seed(seed).broken)
+        assert main(["--first", str(caught), "--seeds", "1", "--journal", str(journal)]) == 1
+    journal.write_text(journal.read_text() + '\n{"seed": ')  # As a kill leaves it.
+    capsys.readouterr()
+
+    for _ in range(2):
+        assert main(["--first", str(caught), "--seeds", "2", "--journal", str(journal)]) == 1
+        assert f"1 failed [{caught}]" in capsys.readouterr().out
+
+    assert journal.read_text().count('"commit"') == 2
+
+
 def python(*arguments, **environment):
     return subprocess.run(
         [sys.executable, *arguments],
