@@ -54,6 +54,10 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
             from shared.rollout.release import release
 
             return Procedure(partial(release, access), clean_up=partial(_restore, access))
+        case Kind.ADOPT:
+            from shared.rollout.adopt import adopt
+
+            return Procedure(partial(adopt, access))
         case _:
             assert_never(kind)
 

@@ -24,7 +24,7 @@ from shared.providers.errors import BackendError
 from shared.providers.protocol import Provider
 from shared.rollout import requests
 from shared.rollout.plan.rollback import course_of, read_retained
-from shared.rollout.requests import PruneRequest, RetireRequest, retire, shrink
+from shared.rollout.requests import AdoptRequest, PruneRequest, RetireRequest, retire, shrink
 from shared.rollout.rollback import RollbackRequest, rollback
 
 
@@ -60,6 +60,7 @@ def routes(provider: Provider) -> Iterator[Route]:
     )
     yield post(f"{path}/prune", "Delete a retained revision now", _prune, body=PruneRequest)
     yield post(f"{path}/release", "Leave each revision as an ordinary pool", _release)
+    yield post(f"{path}/adopt", "Rebuild a lost record from its marks", _adopt, body=AdoptRequest)
 
 
 async def _plan(call: Call) -> Response:
@@ -96,6 +97,8 @@ async def view_to_plan(call: Call) -> View:
         raise conflict(f"{name} is a revision of {owner}: plan that pool.", view.resource_id)
     if view.shown is None and reading.failure:
         raise reading.failure
+    if not view.pool.is_in_use:
+        await catalog.require_no_lost_revision(await catalog.cluster(cluster.id), name)
     return view
 
 
@@ -160,3 +163,11 @@ async def _prune(call: Call) -> Response:
 
 async def _release(call: Call) -> Response:
     return answers.started(call, (await call.accept(requests.release, reread=True)).operation)
+
+
+async def _adopt(call: Call) -> Response:
+    from shared.rollout.adopt import accept_adoption
+
+    request = parse(AdoptRequest, call.body(optional=True))
+    decide = partial(accept_adoption, access=call.context.kubernetes, request=request)
+    return answers.started(call, (await call.accept(decide, reread=True)).operation)

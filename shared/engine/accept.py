@@ -120,8 +120,8 @@ class Acceptance:
         if record.observed and record.observed.mark and not record.revisions:
             raise conflict(
                 f"{record.name} is marked as a revision of {record.observed.mark.pool}, but this "
-                "deployment has no record of it, so it is left alone. Release it to make it an "
-                "ordinary pool.",
+                "deployment has no record of it, so it is left alone. Adopt that pool to rebuild "
+                "the record, or release this one to make it an ordinary pool.",
                 self.view.resource_id,
             )
 
@@ -182,6 +182,8 @@ async def accept(
     reading = await catalog.read_pool(cluster, request.pool, force=force) if request.pool else None
     if reading and request.if_match:
         await catalog.keep(reading)  # After a 412, the caller's next GET must show why.
+    if reading and request.method in ("PUT", "DELETE") and not reading.record.is_in_use:
+        await catalog.require_no_lost_revision(cluster_record, reading.record.name)
     seen: Record = reading.record if reading else cluster_record
     failure = reading.failure if reading else None
 

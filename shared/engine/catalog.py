@@ -25,7 +25,7 @@ from shared.domain.pool.records import (
     Unanswered,
     foreign_to_any,
 )
-from shared.domain.problems import not_found
+from shared.domain.problems import Rejected, not_found
 from shared.engine.cluster_end import end_cluster, has_ended
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, transact
@@ -91,6 +91,21 @@ class Catalog:
         is_news = live is not None or record.observed is not None
         _observe(record, live, now)
         return PoolReading(record, is_news)
+
+    async def require_no_lost_revision(self, record: ClusterRecord, name: str) -> None:
+        """Of a pool that seems not to exist. Our marks outlive the store, and lists see them."""
+        is_suspect = any(finding.code == "UnknownRevision" for finding in record.foreign_pools)
+        if record.pools_listed_at and not is_suspect:
+            return
+        cluster = cluster_of(record)
+        pools = await self._services.provider_of(cluster.id).backend.list_pools(cluster)
+        if lost := [live.name for live in pools if live.mark and live.mark.pool == name.lower()]:
+            message = (
+                f"The backend has {', '.join(lost)}, marked as {name}'s, but this deployment has "
+                f"no record of {name}. POST its adopt (poolwright pools adopt {name}) to rebuild "
+                "the record, or release each of them to make it an ordinary pool."
+            )
+            raise Rejected(409, "UnknownRevision", message, name)
 
     async def keep(self, reading: PoolReading) -> None:
         if reading.is_news:

@@ -55,7 +55,7 @@ async def cancel(
                 "Wait for it to end."
             )
     # These drop what runs where it stands, and nothing else would put the pool in order.
-    has_dropped = operation.kind in (Kind.DELETE, Kind.RELEASE) and (
+    has_dropped = operation.kind in (Kind.DELETE, Kind.RELEASE, Kind.ADOPT) and (
         (isinstance(record, PoolRecord) and record.has_loose_ends)
         or any(attempt.in_doubt(now) for attempt in record.attempts.values())
     )

@@ -25,6 +25,7 @@ UNGATED = (
     Kind.ROLLBACK,
     Kind.PRUNE,
     Kind.RELEASE,
+    Kind.ADOPT,
 )
 
 

@@ -29,7 +29,7 @@ from shared.providers.errors import BackendError
 from shared.providers.protocol import size_edits
 from shared.rollout.inventory import members, require_recorded_cluster
 from shared.rollout.run import Run
-from shared.workloads.marks import NodeMark, our_marks, unmarking
+from shared.workloads.marks import DRAIN_NOTE, NodeMark, our_marks, unmarking
 
 CLOSING = (NodeMark.CORDON, NodeMark.NO_LOAD_BALANCER)
 # The marks of ours to take off, and those to put on.
@@ -57,7 +57,18 @@ async def reconcile(run: Run, revision: Revision, *, settle: bool = False) -> Ou
         return await _end_increase(run, revision, wanted, outcome)
     if is_not_ours(outcome):
         return outcome
-    return await reconcile_nodes(run, revision) or (None if outcome == succeeded() else outcome)
+    if waiting := await reconcile_nodes(run, revision):
+        return waiting
+    if wanted.nodes is Nodes.CLOSED:
+        await _give_back(run, revision)
+    return None if outcome == succeeded() else outcome
+
+
+async def _give_back(run: Run, revision: Revision) -> None:
+    """An uncordon does this too. Nodes that stay closed may have been left in mid-drain."""
+    drained = {n.name for n in await run.nodes_of(revision.name) if DRAIN_NOTE in n.annotations}
+    if drained and (ownerless := await (await run.kubernetes()).give_back(drained)):
+        run.note(ownerless.reason)
 
 
 async def reconcile_nodes(run: Run, revision: Revision) -> Wait | None:

@@ -28,6 +28,10 @@ class PruneRequest(Input):
     revision: int | None = None
 
 
+class AdoptRequest(Input):
+    revision: int | None = None  # The one that is to serve, where the marks do not tell.
+
+
 def revision_to_prune(view: View, request: PruneRequest) -> Revision:
     states = [operation.rollout for operation in view.queue if operation.rollout]
     in_use = {number for state in states for number in (state.move.source, state.move.target)}

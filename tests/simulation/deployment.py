@@ -115,16 +115,19 @@ class Deployment:
         self.settings = Settings(
             aks_url=NOWHERE, cluster_service_url=NOWHERE, backend_token="token", **settings
         )
-        self.database = Database(clock)
-        self.database.listeners.append(self._feed)
+        self.open_store()
         self.kubernetes = {}  # By lower-case cluster id.
         self.announced, self.archived, self.trace = [], {}, []
         self.silent = set()  # Triggers that never fire: "feed", "queue" or "timer".
         self._started = instances
         self.instances = [Instance(self, f"worker{n}") for n in range(instances)]
+        self._tasks = set()
+
+    def open_store(self):
+        self.database = Database(clock)
+        self.database.listeners.append(self._feed)
         self._operations = {}
         self._due = {}  # When each document that the triggers follow is next due.
-        self._tasks = set()
 
     def start(self):
         self._timer = asyncio.create_task(self._keep_ticking())

@@ -130,6 +130,13 @@ class VirtualWorld:
         await asyncio.sleep(seconds)
         await self.start()
 
+    def lose_store(self):
+        """The only worker crashes, and the next finds an empty one."""
+        (worker,) = self.deployment.instances
+        self.deployment.open_store()
+        self.deployment.crash(worker)
+        self.answer_from(self.deployment.instances[0])
+
     def _add(self, backend, name, options):
         cluster = backend.add_cluster(name, **options)
         self.deployment.kubernetes[cluster.id.lower()] = Address(options.get("nodes"))

@@ -14,7 +14,7 @@ from tools.cli.plans import Change
 from tools.cli.rollout_options import Accept, RolloutOptions
 from tools.cli.session import Session
 from tools.cli.terminal import hanging, plain, state, table
-from tools.cli.watch import finding
+from tools.cli.watch import finding, follow
 
 app = group("See and change a cluster's node pools.")
 app.add_typer(changes.app)
@@ -129,6 +129,22 @@ async def release(
     """Turn every revision into an ordinary pool, under its backend name."""
     change = Change(await session.cluster(), name, None, "release")
     await change.carry_out(session, yes=yes, no_wait=no_wait)
+
+
+@app.command()
+@command
+async def adopt(
+    session: Session,
+    name: PoolName,
+    revision: Annotated[
+        int | None, typer.Option(metavar="N", help="The one to serve, if the marks do not tell.")
+    ] = None,
+    no_wait: NoWait = False,
+) -> None:
+    """Rebuild a pool's record from the backend, after the store was lost. Removes nothing."""
+    path = (await session.cluster()).pool(name)
+    id = await session.api.start("POST", f"{path}/adopt", {"revision": revision})
+    await follow(session, id, no_wait=no_wait)
 
 
 @app.command()

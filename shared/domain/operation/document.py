@@ -44,6 +44,7 @@ class Kind(StrEnum):
     RELEASE = "Release"
     SHRINK = "Shrink"
     RETIRE = "Retire"
+    ADOPT = "Adopt"
 
 
 class Phase(StrEnum):
