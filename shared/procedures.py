@@ -6,8 +6,11 @@ What moves pods is imported on first use, so that a plain write starts without i
 from functools import partial
 from typing import assert_never
 
+from shared.domain.model import Json
 from shared.domain.operation.document import Kind
 from shared.domain.operation.outcomes import Outcome, succeeded
+from shared.domain.pool.backend import Observed
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.records import PoolRecord
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.procedures import Procedure, delete, write_and_watch_nodes
@@ -38,7 +41,7 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
                 lambda step, failure: _rollback(access, step).give_up(step, failure),
                 lambda step: _rollback(access, step).clean_up(step),
             )
-        case Kind.SHRINK | Kind.ROLLING_UPDATE:
+        case Kind.SHRINK | Kind.STOP | Kind.ROLLING_UPDATE:
             from shared.rollout.machines import MACHINES
 
             return MACHINES.procedure(access)
@@ -78,10 +81,20 @@ async def _write(access: KubernetesAccess, step: Step) -> Outcome:
 
         if waiting := await restore_ahead_of_release(access, step):
             return waiting
-    return await write_and_watch_nodes(access, step)
+
+    async def guard(live: Observed, after: Json, disturbance: Disturbance) -> Outcome | None:
+        from shared.rollout.guard import guard
+
+        return await guard(access, step, live, after, disturbance)
+
+    return await write_and_watch_nodes(access, step, guard)
 
 
 async def _delete(access: KubernetesAccess, step: Step) -> Outcome:
+    if step.operation.rollout:
+        from shared.rollout.delete import DELETION
+
+        return await DELETION.procedure(access).run(step)
     if (step.pool.revisions or _was_dropped(step)) and not step.has_sent:
         from shared.rollout.drain.released import before_deleting
         from shared.rollout.run import Run
@@ -92,7 +105,8 @@ async def _delete(access: KubernetesAccess, step: Step) -> Outcome:
 
 async def _restore(access: KubernetesAccess, step: Step) -> Outcome:
     ending = step.operation.ending
-    if not (ending and ending.error and _was_dropped(step)):
+    is_dropped = step.operation.controls.abandon  # Whatever has dropped it owes that now.
+    if is_dropped or not (ending and ending.error and _was_dropped(step)):
         return succeeded()
     from shared.rollout.release import restore
 

@@ -36,7 +36,8 @@ def routes(provider: Provider) -> Iterator[Route]:
             action.summary,
             partial(_act, action),
             {202: None},
-            body=action.body,
+            body=writes.ActionRequest if action.as_replacement else action.body,
+            body_is_optional=action.body is None,
         )
 
 
@@ -69,7 +70,9 @@ async def _patch(call: Call) -> Response:
 
 
 async def _delete(call: Call) -> Response:
-    delete = partial(writes.delete_pool, ignore_budgets=call.flag(IGNORE_BUDGETS))
+    delete = partial(
+        writes.delete_pool, access=call.context.kubernetes, ignore_budgets=call.flag(IGNORE_BUDGETS)
+    )
     try:
         return answers.started(call, (await call.accept(delete)).operation)
     except Rejected as rejection:
@@ -80,6 +83,8 @@ async def _delete(call: Call) -> Response:
 
 async def _act(action: Action, call: Call) -> Response:
     arguments = parse(action.body, call.body()).model_dump(mode="json") if action.body else {}
-    act = partial(writes.act, action=action, arguments=arguments)
-    accepted = await call.accept(act, reread=action.kind is Kind.ABORT)
+    more = call.body(optional=True) if action.as_replacement else {}
+    rollout = parse(writes.ActionRequest, more).rollout
+    act = partial(writes.act, action=action, arguments=arguments, rollout=rollout)
+    accepted = await call.accept(act, reread=action.kind is Kind.ABORT or rollout is not None)
     return answers.started(call, accepted.operation)

@@ -114,12 +114,16 @@ def size_asked_by(increase: Operation, size_of: SizeOf) -> Size:
 def size_to_show(record: PoolRecord, head: Operation, shown: Size) -> Size:
     """What GET shows under a rollout: no surge, no stopped autoscaler, and no shrink in advance."""
     assert head.rollout
+    if head.rollout.shrink and head.edits:  # A write has stated it, and is shown as any other.
+        return shown
     move = head.rollout.move
     staying = (record.revision(move.target) if move.source else None) or record.active_revision
     return shown.at_least(staying.size) if head.rollout.shrink else staying.size or shown
 
 
 def _is_being_left(revision: Revision, head: Operation) -> bool:
+    if head.rollout and head.kind is Kind.DELETE:
+        return head.rollout.move.has_cordoned
     if head.rollout is None or head.rollout.move.source != revision.number:
         return False
     move = head.rollout.move

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 
 from shared.domain.callers import Caller
 from shared.domain.ids import ClusterId
-from shared.domain.operation.document import FleetLink, Kind, Operation
+from shared.domain.operation.document import ALWAYS_DRAIN, FleetLink, Kind, Operation
 from shared.domain.operation.goals import Goal
 from shared.domain.operation.outcomes import Status
 from shared.domain.operation.request import AcceptedRequest, with_reason
 from shared.domain.pool.backend import Change, State
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.records import LastWrite, PoolRecord, Record
 from shared.domain.problems import Rejected, conflict, not_found
+from shared.domain.rollout.consent import UNDRAINED, is_accepted, undrained
 from shared.domain.rollout.plans import unused_members
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine.catalog import Catalog
+from shared.engine.classify import judged_like
 from shared.engine.policies import check_gates
 from shared.engine.restating import differing_rollouts
 from shared.engine.services import Services, cluster_of
@@ -67,10 +70,12 @@ class Acceptance:
         rollout: RolloutSettings | None = None,
         is_increase: bool = False,
         joined: Sequence[Operation] = (),
+        disturbance: Disturbance = Disturbance.NONE,
     ) -> Operation:
         """`rollout` is the member that the caller stated, if any."""
         request, now = self.request, self.transaction.now
-        judged_as = Kind.ROLLBACK if request.fleet and request.fleet.is_undo else kind
+        like = judged_like(kind, disturbance)
+        judged_as = Kind.ROLLBACK if request.fleet and request.fleet.is_undo else like
         gates = check_gates(self.transaction.services, judged_as, self.view.resource_id, rollout)
         stated = rollout.model_dump(mode="json", exclude_unset=True) if rollout else None
         asked = AcceptedRequest(
@@ -98,9 +103,11 @@ class Acceptance:
         )
         accepted = f"{kind} accepted from {request.caller.name}."
         operation.note(now, "accepted", with_reason(accepted, request.reason))
-        unused = unused_members(kind, rollout, is_increase=is_increase, is_gated=bool(gates))
+        unused = unused_members(like, rollout, is_increase=is_increase, is_gated=bool(gates))
         for warning in differing_rollouts(rollout, joined) if joined else unused:
             operation.warn(now, warning)
+        if is_accepted((rollout or RolloutSettings()).accepting(request.accept).accept, UNDRAINED):
+            operation.warn(now, undrained(kind not in ALWAYS_DRAIN))
         return operation
 
     def repeating(self, first: Operation, rollout: RolloutSettings | None) -> Operation:

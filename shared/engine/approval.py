@@ -2,7 +2,7 @@
 
 from shared.domain.callers import Caller
 from shared.domain.operation.document import Kind, Operation
-from shared.domain.operation.outcomes import Wait, WaitClock, WaitCode
+from shared.domain.operation.outcomes import Status, Wait, WaitClock, WaitCode
 from shared.domain.operation.request import with_reason
 from shared.domain.pace import REMIND_EVERY
 from shared.domain.problems import Rejected, conflict
@@ -49,7 +49,10 @@ async def approve(
 ) -> None:
     """Also one that is still queued, so that nobody need stay up for its turn."""
     is_waiting = operation.waiting_code is WaitCode.APPROVAL
-    if not (is_waiting or lacks_approval(transaction.services, operation)):
+    # Only at its turn can an update or a shrink tell whether it disturbs a pod.
+    may_disturb = operation.status is Status.ACCEPTED and judged_as(operation) is Kind.UPDATE
+    at_worst = operation.model_copy(update={"disturbs": True}) if may_disturb else operation
+    if not (is_waiting or lacks_approval(transaction.services, at_worst)):
         raise conflict("The operation needs no approval, or has it already.")
     if _has_asked(caller, operation):
         raise own_approval(caller)

@@ -25,7 +25,7 @@ def _within_limit(step: Step, wait: Wait, limit: Limit) -> Outcome:
     operation.waiting_since = operation.waiting_since or step.now
     if step.now - operation.waiting_since < timedelta(seconds=limit.seconds):
         return wait
-    return limit.then or step.pause(wait.code, f"After {limit.seconds:g} s: {wait.reason}")
+    return limit.then or step.pause_or_fail(wait.code, f"After {limit.seconds:g} s: {wait.reason}")
 
 
 def _within_deadline(step: Step, wait: Wait) -> Outcome:

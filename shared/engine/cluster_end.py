@@ -61,6 +61,7 @@ async def end_cluster(services: Services, known: ClusterRecord) -> ClusterRecord
 
 async def forget_everything(transaction: Transaction, record: PoolRecord, why: str) -> None:
     """Its operations stay, as history."""
+    await queues.cancel_delete(transaction, record, why)
     for revision in record.revisions:
         await queues.cancel_prune(transaction, record, revision, why)
     record.revisions, record.revision_of, record.last_writes = [], None, {}

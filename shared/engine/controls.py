@@ -1,6 +1,7 @@
 """Cancel, pause and resume. They only set an operation's controls: its own step obeys them."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
 
 from shared.domain.callers import Caller
 from shared.domain.ids import ClusterId
@@ -10,7 +11,7 @@ from shared.domain.operation.outcomes import Status, WaitCode, canceled
 from shared.domain.operation.request import with_reason
 from shared.domain.pool.records import PoolRecord, Record
 from shared.domain.problems import conflict, not_found
-from shared.domain.rollout.consent import MOST_ACCEPTED, Accepted
+from shared.domain.rollout.consent import MOST_ACCEPTED, UNDRAINED, Accepted, is_accepted
 from shared.engine import queues
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, transact
@@ -42,7 +43,8 @@ async def cancel(
 ) -> None:
     record = await transaction.record_of(operation)
     now, attempts = transaction.now, record.attempts_for(operation.id)
-    if any(attempt.is_under_way(now) for attempt in attempts) and not operation.rollout:
+    is_removal = operation.kind is Kind.DELETE and any(each.do == "remove" for each in attempts)
+    if any(a.is_under_way(now) for a in attempts) and (is_removal or not operation.rollout):
         if await _carrying_out(transaction, record, operation):
             raise conflict("The size has been sent, and cannot be taken back. Wait for it to end.")
         surface = transaction.services.provider_of(ClusterId.parse(operation.cluster_id)).surface
@@ -54,15 +56,23 @@ async def cancel(
                 f"The {operation.kind} has been sent, and {surface.title} cannot take it back. "
                 "Wait for it to end."
             )
-    # These drop what runs where it stands, and nothing else would put the pool in order.
-    has_dropped = operation.kind in (Kind.DELETE, Kind.RELEASE, Kind.ADOPT) and (
-        (isinstance(record, PoolRecord) and record.has_loose_ends)
-        or any(attempt.in_doubt(now) for attempt in record.attempts.values())
-    )
-    if has_dropped or (operation.status is Status.IN_PROGRESS and operation.is_past_return):
+    is_too_late = operation.status is Status.IN_PROGRESS and operation.is_past_return
+    if is_too_late or (operation.kind is not Kind.DELETE and _has_dropped(operation, record, now)):
         raise conflict(f"The {operation.kind} has gone too far to be undone. Wait for it to end.")
     why = with_reason(f"Canceled by {caller.name}.", reason)
     await request_cancel(transaction, record, operation, why)
+
+
+def _has_dropped(operation: Operation, record: Record, now: datetime) -> bool:
+    """These drop what runs where it stands, and nothing else would put the pool in order."""
+    if (
+        operation.kind not in (Kind.DELETE, Kind.RELEASE, Kind.ADOPT)
+        or operation.id not in record.queue
+    ):
+        return False
+    is_loose = isinstance(record, PoolRecord) and record.has_loose_ends
+    is_awaited = record.queue[0] != operation.id and operation.kind is Kind.DELETE
+    return is_loose or is_awaited or any(each.in_doubt(now) for each in record.attempts.values())
 
 
 async def request_cancel(
@@ -73,7 +83,9 @@ async def request_cancel(
     untouched = operation.status is not Status.IN_PROGRESS or not (
         record.attempts_for(operation.id) or operation.rollout or operation.ending
     )
-    if untouched:
+    if untouched and not (
+        operation.kind is Kind.DELETE and _has_dropped(operation, record, transaction.now)
+    ):
         # A running step saves its intent before it sends anything, and will then find this.
         if isinstance(record, PoolRecord):
             record.forget_prune(operation.id)
@@ -86,7 +98,8 @@ async def request_cancel(
     if operation.needs_a_person:
         operation.unpause(transaction.now)
     operation.note(transaction.now, "cancel", why)
-    operation.wake(transaction.now)
+    if operation.id not in record.queue[1:]:
+        operation.wake(transaction.now)
     transaction.put(operation)
 
 
@@ -139,6 +152,8 @@ async def resume(
 
 
 def add_consent(operation: Operation, accept: Sequence[str]) -> None:
+    if is_accepted(accept, UNDRAINED):
+        raise conflict(f"{UNDRAINED} comes with a request. Cancel this one, and send it again.")
     if operation.rollout is None:
         raise conflict(f"This is a plain {operation.kind}, which has no blockers to accept.")
     if (

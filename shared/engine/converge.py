@@ -10,7 +10,7 @@ Every backend write in Poolwright goes through here, a rollout's included. A wri
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -30,7 +30,7 @@ from shared.domain.operation.outcomes import (
     succeeded,
 )
 from shared.domain.pool.backend import BackendPool, Observed, Size, State
-from shared.domain.pool.edits import is_under
+from shared.domain.pool.edits import Edit, is_under
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import Problem, Rejected
 from shared.engine.cluster_end import require_cluster_alive
@@ -48,7 +48,7 @@ from shared.providers.errors import (
     Unanswered,
     Unreachable,
 )
-from shared.providers.protocol import Tracked
+from shared.providers.protocol import Cluster, Provider, Tracked, size_edits
 
 MAX_MOVES = 6  # Enough for two writes and a lost race; more is for the next step.
 BUSY = ("busy", WaitCode.BACKEND_BUSY)
@@ -98,12 +98,26 @@ async def converge(
 
 
 async def size_now(step: Step, live: Observed) -> Size:
+    return await size_reached(step.provider, step.cluster, live)
+
+
+async def size_reached(provider: Provider, cluster: Cluster, live: Observed) -> Size:
     """A failed resize leaves a count that the pool never reached, and any write would finish it."""
-    provider, size = step.provider, step.provider.rules.size_of(live.body)
+    size = provider.rules.size_of(live.body)
     if live.state is not State.FAILED or provider.checks.running_machines(live.body) is not None:
         return size
-    machines = await provider.backend.machines(step.cluster, live.name)
+    machines = await provider.backend.machines(cluster, live.name)
     return size if machines is None else Size(count=len(machines), bounds=size.bounds)
+
+
+async def machines_at_stake(
+    provider: Provider, cluster: Cluster, live: Observed, edits: Sequence[Edit]
+) -> int | None:
+    """How many machines these edits find, for `classify`. None where the settings must tell."""
+    size = await size_reached(provider, cluster, live)
+    if size.bounds:
+        return size.count if live.machines is None else live.machines
+    return size.count if size_edits(provider.rules, edits) else None  # Or the write keeps them.
 
 
 def _was_just_absent(step: Step) -> bool:

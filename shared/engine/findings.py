@@ -8,7 +8,7 @@ from shared.domain.operation.outcomes import Finish, WaitCode, failed
 from shared.domain.pool.nodes import Finding, first_few
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import MAX_DETAILS, Problem, Rejected, clip
-from shared.domain.rollout.consent import split_accepted
+from shared.domain.rollout.consent import BLOCKED, split_accepted
 from shared.engine.forecast import Forecasts
 from shared.engine.step import Step
 from shared.providers.errors import BackendError
@@ -23,7 +23,7 @@ def blocked(blockers: Sequence[Finding]) -> Finish:
     details = [Problem(code=b.code, message=clip(b.message), target=b.object) for b in listed]
     more = f" That is the first of {len(blockers)} blockers; see details." if blockers[1:] else ""
     message = clip(blockers[0].message + more)
-    return failed(Problem(code="RolloutBlocked", message=message, details=details))
+    return failed(Problem(code=BLOCKED, message=message, details=details))
 
 
 def note_warnings(step: Step, warnings: Sequence[Finding]) -> None:
@@ -52,22 +52,22 @@ async def check_write(step: Step) -> Finish | None:
     blockers, accepted = split_accepted(accept, await provider.checks.blockers(change))
     if blockers := blockers + forecast.blockers:
         return blocked(blockers)
-    _note_new(step, accepted + await provider.checks.warnings(change) + forecast.warnings)
+    note_new(step, accepted + await provider.checks.warnings(change) + forecast.warnings)
     return None
 
 
 async def warn_of_delete(step: Step) -> None:
-    """A DELETE is never held back, even of a pool that the cluster needs."""
-    if not _is_starting(step):
+    """For one that has no preflight. Not even a pool that the cluster needs holds it back."""
+    if step.operation.rollout or not _is_starting(step):
         return
     record = step.pool
-    ours = {record.active.name, *(revision.name for revision in record.revisions)}
+    ours = {revision.name for revision in record.every_revision}
     with suppress(BackendError):
         pools = await step.provider.backend.list_pools(step.cluster)
         live = next((pool for pool in pools if pool.name.lower() == record.active.name), None)
         others = [pool for pool in pools if pool.name.lower() not in ours]
         if live and (why := step.provider.checks.why_not_removable(live, others)):
-            _note_new(step, [why])
+            note_new(step, [why])
 
 
 def _is_starting(step: Step) -> bool:
@@ -76,7 +76,7 @@ def _is_starting(step: Step) -> bool:
     return not (step.has_sent or has_waited or operation.controls.cancel)
 
 
-def _note_new(step: Step, warnings: Sequence[Finding]) -> None:
+def note_new(step: Step, warnings: Sequence[Finding]) -> None:
     noted = {event.message for event in step.operation.events}
     note_warnings(
         step, [warning for warning in warnings if clip(warning.as_warning()) not in noted]

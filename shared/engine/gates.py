@@ -101,7 +101,7 @@ class OperationGates:
             case Failed(problem):
                 return on_failure(problem)
             case Unanswered(reason):
-                return step.pause(WaitCode.GATE, reason)
+                return step.pause_or_fail(WaitCode.GATE, reason)
             case Held(reason):
                 seconds = min(self.seconds_until_due, self._settings.health_timeout_seconds)
                 return Wait(reason, seconds=seconds, code=WaitCode.GATE, clock=WaitClock.DRAIN)
@@ -184,6 +184,8 @@ async def between_gates(step: Step, write: Callable[[], Awaitable[Outcome]]) -> 
 
 
 def _is_judged(operation: Operation) -> bool:
+    if operation.disturbs:
+        return True
     if operation.kind in UNGATED or operation.goal is None or operation.is_increase:
         return False
     request = operation.request

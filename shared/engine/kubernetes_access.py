@@ -2,14 +2,16 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from shared.domain.model import Json
+from shared.domain.pool.disturbance import Disturbance
+from shared.domain.rollout.consent import UNDRAINED, is_accepted
 from shared.engine.services import Services
-from shared.kubernetes.errors import KubernetesUnavailable
+from shared.kubernetes.errors import KubernetesUnavailable, NoKubeconfig
 from shared.providers.client import Token
 from shared.providers.errors import BackendError, Refused
 from shared.providers.protocol import Cluster
@@ -70,6 +72,27 @@ class KubernetesAccess:
             self._replaced += [kept.client] if kept else []
             return self._connections[key].client
 
+    async def checks(
+        self,
+        cluster: Cluster,
+        disturbance: Disturbance,
+        accept: Sequence[str],
+        *,
+        names_machines: bool = False,
+    ) -> bool:
+        """Whether such a write must pass a look at the pods, or else goes to the backend as it is.
+
+        With no kubeconfig to be had, only what no backend drains for must, and so is blocked.
+        """
+        if not disturbance & ~Disturbance.UNKNOWN or is_accepted(accept, UNDRAINED):
+            return False
+        try:
+            await self.of(cluster)
+        except KubernetesUnavailable as error:
+            is_undrained = names_machines or Disturbance.STOPS in disturbance
+            return is_undrained or not isinstance(error, NoKubeconfig)
+        return True
+
     async def aclose(self) -> None:
         for client in (*self._replaced, *(kept.client for kept in self._connections.values())):
             await client.aclose()
@@ -80,11 +103,11 @@ class KubernetesAccess:
         except BackendError as error:
             message = f"The backend gave no kubeconfig ({error.problem})"
             raise KubernetesUnavailable(message, refused=isinstance(error, Refused)) from error
-        if kubeconfig is None:
-            message = f"There is no kubeconfig for {cluster.id.name} in POOLWRIGHT_KUBECONFIGS."
-            if self._broken:
-                message = f"The kubeconfig for {cluster.id.name} cannot be read ({self._broken})."
+        if kubeconfig is None and self._broken:
+            message = f"The kubeconfig for {cluster.id.name} cannot be read ({self._broken})."
             raise KubernetesUnavailable(message, refused=True)
+        if kubeconfig is None:
+            raise NoKubeconfig(cluster.id.name)
         return kubeconfig
 
     def _connect(self, cluster: Cluster, kubeconfig: str | Json) -> "Kubernetes":

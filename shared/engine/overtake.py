@@ -32,7 +32,7 @@ def is_increase(
         return False
     size, before = rules.size_of(after), rules.size_of(view.shown)
     # GET does not show a shrink beforehand, so the size that it shows is an increase too.
-    is_shrinking = any(each.rollout and each.rollout.shrink for each in view.queue)
+    is_shrinking = any(e.rollout and e.rollout.shrink and not e.edits for e in view.queue)
     holds_size = is_shrinking and size == before and not size.bounds and size_edits(rules, edits)
     return bool(size.exceeds(before) or holds_size)
 
@@ -67,7 +67,11 @@ async def overtake(
     goal = Apply(edits=rules.resize(size))
     operation = acceptance.operation(kind, goal, changes=changes, rollout=rollout, is_increase=True)
     # Only a queued decrease can make it look higher than it is, and a decrease waits its turn.
-    ahead = [head, *(e for e in view.queue if e.overtakes)] if head.rollout else view.queue[:place]
+    if head.rollout and head.rollout.shrink:  # GET shows what a write has stated.
+        ahead = [head.model_copy(update={"goal": Apply()})]
+    else:
+        ahead = [head] if head.rollout else view.queue[:place]
+    ahead += [each for each in view.queue if each.overtakes and head.rollout]
     reached = rules.size_of(replace(view, queue=ahead).shown or after)
     is_same = (size.bounds or size.count) == (reached.bounds or reached.count)
     goes_ahead = is_same or size.exceeds(reached)
@@ -87,7 +91,7 @@ async def overtake(
     least = size.bounds[0] if size.bounds else size.count
     for earlier in view.queue if goes_ahead else ():
         shrink = earlier.rollout.shrink if earlier.rollout and earlier.is_open else None
-        if shrink and shrink.count is not None and shrink.count < least:
+        if shrink and (earlier.edits or (shrink.count is not None and shrink.count < least)):
             await request_cancel(transaction, view.record, earlier, why)
     return operation
 

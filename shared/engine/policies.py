@@ -18,9 +18,7 @@ METRICS_SOAK_SECONDS = 300
 # Any other kind is gated, so that a new one cannot be forgotten.
 UNGATED = (
     Kind.CREATE,
-    Kind.DELETE,
     Kind.UPDATE_CLUSTER,
-    Kind.DELETE_MACHINES,
     Kind.ABORT,
     Kind.ROLLBACK,
     Kind.PRUNE,
@@ -40,14 +38,26 @@ def policies_of(services: Services, resource_id: str) -> list[Policy]:
 def judged_as(operation: Operation) -> Kind:
     if operation.is_undo:
         return Kind.ROLLBACK
+    if operation.disturbs is not None:
+        return Kind.UPGRADE if operation.disturbs else Kind.UPDATE
     # A replacement that turned out to need no new nodes is a plain update.
     is_plain = operation.kind is Kind.REPLACE and not operation.rollout
     return Kind.UPDATE if is_plain else operation.kind
 
 
+def comes_under_policies(services: Services, operation: Operation) -> bool:
+    """It has been found to disturb a pod. True if policies now hold it that did not before."""
+    was_held = judged_as(operation) not in (*UNGATED, Kind.UPDATE) and not operation.is_increase
+    operation.disturbs, operation.is_increase = True, False
+    if was_held or operation.is_undo:
+        return False
+    policies = services.policies
+    return isinstance(policies, Broken) or bool(covering(policies, operation.resource_id))
+
+
 def policies_holding(services: Services, kind: Kind, resource_id: str) -> list[Policy]:
     """For their gates and `secondApprover` alike. Raises `Rejected` if they cannot be read."""
-    if kind in UNGATED or kind is Kind.UPDATE:  # An update moves no pod, and upgrades no node.
+    if kind in UNGATED or kind is Kind.UPDATE:  # See `judged_as`: it disturbs no pod.
         return []
     return policies_of(services, resource_id)
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind
-from shared.domain.operation.goals import ABORT, Apply
+from shared.domain.operation.goals import ABORT, Apply, Goal
 from shared.domain.operation.outcomes import (
     Finish,
     Outcome,
@@ -19,11 +19,13 @@ from shared.domain.operation.outcomes import (
 )
 from shared.domain.pace import STUCK_AFTER
 from shared.domain.pool.backend import BackendPool, Observed, State
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.edits import edited, is_under
 from shared.domain.pool.records import PoolRecord, Record, Revision
 from shared.domain.problems import Problem
+from shared.engine.classify import classify
 from shared.engine.clocks import await_window
-from shared.engine.converge import converge, size_now
+from shared.engine.converge import Proof, converge, machines_at_stake, size_now
 from shared.engine.findings import check_write, warn_of_delete
 from shared.engine.fleet_link import note_replaced
 from shared.engine.gates import between_gates
@@ -54,7 +56,11 @@ class Procedure:
 Procedures = Callable[[Kind], Procedure]
 
 
-async def write(step: Step) -> Outcome:
+# Given the live pool, the pool that a write would leave, and what that disturbs: None to send it.
+Guard = Callable[[Observed, Json, Disturbance], Awaitable[Outcome | None]]
+
+
+async def write(step: Step, guard: Guard) -> Outcome:
     operation = step.operation
     if operation.goal is None:
         return succeeded()
@@ -67,7 +73,8 @@ async def write(step: Step) -> Outcome:
     target = step.record.active if isinstance(step.record, PoolRecord) else None
     goal, may_send = operation.goal, not operation.controls.cancel
     refine = partial(_keeping_machines, step, goal) if isinstance(goal, Apply) else None
-    outcome = await converge(step, target, goal, refine=refine, may_send=may_send)
+    proof = partial(_await_guard, step, goal, guard) if target else None
+    outcome = await converge(step, target, goal, refine=refine, proof=proof, may_send=may_send)
     if isinstance(outcome, Wait) and operation.controls.cancel and target:
         attempt, live = step.attempt_on(target.name), step.seen.get(target.name)
         if attempt is None:
@@ -85,6 +92,24 @@ async def write(step: Step) -> Outcome:
     if outcome == succeeded() and target:
         return _tell_what_was_ignored(step, step.seen.get(target.name)) or outcome
     return outcome
+
+
+async def _await_guard(step: Step, goal: Goal, guard: Guard) -> Outcome | None:
+    """It judges the very reading that the write rests on."""
+    live, provider, operation = step.seen.get(step.pool.active.name), step.provider, step.operation
+    if live is None or (operation.kind is Kind.CREATE and step.has_sent):
+        return None
+    after, machines = live.body, None
+    if isinstance(goal, Apply):
+        after = provider.rules.lay_over(live.body, goal.edits, step.cluster)
+        machines = await machines_at_stake(provider, step.cluster, live, goal.edits)
+        if machines and operation.kind is Kind.SHRINK:
+            # It has drained all that it found, and a Spot pool's count may be above its machines.
+            listed = await provider.backend.machines(step.cluster, live.name)
+            machines = min(machines, len(listed)) if listed is not None else machines
+    write = after if isinstance(goal, Apply) else goal
+    disturbance = classify(provider, step.cluster, live.body, write, machines)
+    return await guard(live, after, disturbance) if disturbance else None
 
 
 async def _keeping_machines(step: Step, goal: Apply, live: Observed) -> Apply:
@@ -152,21 +177,22 @@ def _kept_after(step: Step, record: Record) -> Json:
     return edited({} if step.operation.kind is Kind.CREATE else record.kept, edits)
 
 
-async def delete(step: Step) -> Outcome:
+async def delete(step: Step, proof: Proof | None = None) -> Outcome:
     """Remove every revision. The Active one goes last, so that a refusal leaves a usable pool."""
     record, goal = step.pool, step.operation.goal
     assert goal
     await warn_of_delete(step)
+    remove = partial(converge, step, goal=goal, proof=proof)
     may_send = not step.operation.controls.cancel
     last = record.active_revision.number
     for revision in list(record.revisions):
         if revision.number != last:
-            outcome = await converge(step, record.target_of(revision), goal, may_send=may_send)
+            outcome = await remove(record.target_of(revision), may_send=may_send)
             if outcome != succeeded():
                 return outcome
             forget_revision(step, revision)
             await step.save()
-    outcome = await converge(step, step.pool.active, goal, may_send=may_send)
+    outcome = await remove(step.pool.active, may_send=may_send)
     if outcome == succeeded():
         for revision in step.pool.revisions:
             forget_revision(step, revision)
@@ -195,9 +221,9 @@ async def forget_pool(transaction: Transaction, record: Record) -> None:
     transaction.put(record)
 
 
-async def write_and_watch_nodes(access: KubernetesAccess, step: Step) -> Outcome:
-    """Kubernetes is asked only when the operation would otherwise be reported as stuck."""
-    outcome, operation = await between_gates(step, partial(write, step)), step.operation
+async def write_and_watch_nodes(access: KubernetesAccess, step: Step, guard: Guard) -> Outcome:
+    """Nodes are looked at only when the operation would otherwise be reported as stuck."""
+    outcome, operation = await between_gates(step, partial(write, step, guard)), step.operation
     since = operation.progress_at or step.now
     seems_stuck = isinstance(outcome, Wait) and step.now - since >= STUCK_AFTER
     if seems_stuck and step.operation.is_reminder_due(step.now) and _backend_is_at_work(step):

@@ -24,6 +24,8 @@ async def join(
 
 async def leave(transaction: Transaction, record: Record, operation: Operation) -> None:
     transaction.put(record, operation)
+    if isinstance(record, PoolRecord) and record.deleting == operation.id:
+        record.deleting = None
     if operation.id in record.queue:
         place = record.queue.index(operation.id)
         del record.queue[place]
@@ -63,6 +65,24 @@ async def drop(transaction: Transaction, record: Record, operation: Operation, w
     operation.controls.cancel, operation.controls.abandon = why, True
     operation.wake(transaction.now)
     transaction.put(operation)
+
+
+async def take_over(transaction: Transaction, record: PoolRecord, delete: Operation) -> None:
+    """A DELETE that has passed its checks drops all other work on the pool."""
+    queue, record.deleting = await transaction.queue_of(record), None
+    delete.dropped = (queue[0].dropped or queue[0].id) if queue else None
+    why = f"The pool is being deleted by operation {delete.id}."
+    for earlier in reversed(queue):
+        await drop(transaction, record, earlier, why)
+    for revision in record.revisions:
+        await cancel_prune(transaction, record, revision, why)
+    await join(transaction, record, delete)
+
+
+async def cancel_delete(transaction: Transaction, record: PoolRecord, why: str) -> None:
+    """The one that stands beside the queue, if any. It has changed nothing."""
+    if record.deleting:
+        await abandon(transaction, record, await transaction.get(Operation, record.deleting), why)
 
 
 async def cancel_prune(

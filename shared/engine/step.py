@@ -13,10 +13,11 @@ from datetime import datetime, timedelta
 
 from shared.domain.operation.document import Lease, Operation, Phase
 from shared.domain.operation.next_move import Attempt
-from shared.domain.operation.outcomes import Outcome, Status, Wait, WaitClock, WaitCode
+from shared.domain.operation.outcomes import Outcome, Status, Wait, WaitClock, WaitCode, failed
 from shared.domain.pace import REMIND_EVERY, STUCK_AFTER
 from shared.domain.pool.backend import Observed
 from shared.domain.pool.records import CLUSTER_RECORD, ClusterRecord, PoolRecord, Record
+from shared.domain.problems import Problem, clip
 from shared.engine import queues
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import Transaction, read_latest, transact
@@ -179,6 +180,15 @@ class Step:
         """Count a setback, and return the seconds to wait after it."""
         self.operation.setbacks += 1
         return self.services.pace.back_off_seconds(self.operation.setbacks, self.services.random)
+
+    def pause_or_fail(self, code: WaitCode, reason: str) -> Outcome:
+        """On the way back it pauses whoever asked: to end would leave the pool half closed."""
+        operation = self.operation
+        is_going_back = operation.ending or (operation.rollout and operation.rollout.undo)
+        if is_going_back or not operation.never_pauses:
+            return self.pause(code, reason)
+        message = f"{reason} A request with no rollout does not pause, so send it again instead."
+        return failed(Problem(code=code, message=clip(message)))
 
     def pause(self, code: WaitCode, reason: str) -> Wait:
         """Stop for a person. The event raises the alert."""

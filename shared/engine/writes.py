@@ -1,27 +1,34 @@
 """Which operation each PUT, PATCH, DELETE and provider action becomes."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from pydantic_core import to_json
 
-from shared.domain.model import Json
+from shared.domain.model import Input, Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Act, Apply, Remove
 from shared.domain.operation.outcomes import WaitCode
 from shared.domain.pool.backend import Change, Effect
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.edits import Edit, edited, is_under, leaves, value_at
 from shared.domain.problems import Rejected, conflict, field_error, parse, reject_fields
+from shared.domain.rollout.consent import UNDRAINED
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.rollout.state import RolloutState
 from shared.engine import queues
 from shared.engine.accept import Acceptance
+from shared.engine.catalog import briefly
+from shared.engine.classify import classify, kind_of
 from shared.engine.controls import request_cancel
+from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.overtake import is_increase, overtake, would_hold_up
+from shared.engine.policies import policies_of
 from shared.engine.restating import restated
 from shared.engine.views import View
 from shared.providers.arm_rules import TAGS, read_cluster_patch
+from shared.providers.errors import BackendError
 from shared.providers.protocol import Action
 
 MAX_BODY_BYTES = 256 * 1024
@@ -39,6 +46,13 @@ class Proposal:
 
     def is_increase(self, view: View) -> bool:
         return is_increase(view, self.edits, self.after, self.changes, self.kind)
+
+    def disturbance(self, view: View, machines: int | None = None) -> Disturbance:
+        return classify(view.provider, view.cluster, view.shown, self.after, machines)
+
+
+class ActionRequest(Input):
+    rollout: RolloutSettings | None = None
 
 
 def propose(view: View, body: Json, *, merge: bool) -> Proposal:
@@ -68,7 +82,7 @@ def propose(view: View, body: Json, *, merge: bool) -> Proposal:
         reject_fields(
             [field_error(each, complaint, "PropertyChangeNotAllowed") for each in needing]
         )
-    kind = _kind_of(changes, None if is_in_place else rollout)
+    kind = kind_of(changes, None if is_in_place else rollout)
     return Proposal(edits, after, changes, rollout, kind)
 
 
@@ -99,13 +113,6 @@ def _restated_shrink(view: View, proposal: Proposal) -> list[Operation]:
         return []
     was, size = (view.provider.rules.size_of(pool) for pool in (view.shown, proposal.after))
     return [last] if size.count == shrink.count and not (was.bounds or size.bounds) else []
-
-
-def _kind_of(changes: Sequence[Change], rollout: RolloutSettings | None) -> Kind:
-    effects = {change.effect for change in changes}
-    if Effect.REPLACE in effects or (rollout and (rollout.force or Effect.UPGRADE in effects)):
-        return Kind.REPLACE
-    return Kind.UPGRADE if Effect.UPGRADE in effects else Kind.UPDATE
 
 
 def _even_if_earlier_rollouts_fail(
@@ -182,7 +189,9 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
         changes=proposal.changes,
         rollout=proposal.rollout,
         is_increase=bool(more),
+        disturbance=proposal.disturbance(view),
     )
+    operation.never_pauses = proposal.rollout is None
     if proposal.rollout and proposal.kind is Kind.REPLACE:
         operation.rollout = RolloutState(settings=proposal.rollout)
     elif proposal.rollout and not more:
@@ -191,28 +200,78 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     return operation
 
 
-async def delete_pool(acceptance: Acceptance, *, ignore_budgets: bool) -> Operation | None:
+async def delete_pool(
+    acceptance: Acceptance, access: KubernetesAccess, *, ignore_budgets: bool
+) -> Operation | None:
+    """One that has checks to pass stands beside the queue until it has: see rollout/delete.py."""
     view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
+    accept = [*acceptance.request.accept, *([UNDRAINED] if ignore_budgets else [])]
+    acceptance = replace(acceptance, request=replace(acceptance.request, accept=accept))
+    goal = Remove(ignore_budgets=ignore_budgets)
     acceptance.require_ours()
-    if first := view.open(Kind.DELETE):
+    if first := await _same_delete(acceptance, goal):
         return first
     if view.shown is None and not (record.revisions or view.queue or acceptance.failure):
         return None
     acceptance.require_preconditions()
-    operation = acceptance.operation(Kind.DELETE, Remove(ignore_budgets=ignore_budgets))
-    operation.dropped = next(iter(record.queue), None)
-    why = f"The pool is being deleted by operation {operation.id}."
-    for earlier in reversed(view.queue):
-        await queues.drop(transaction, record, earlier, why)
-    for revision in record.revisions:
-        await queues.cancel_prune(transaction, record, revision, why)
-    await queues.join(transaction, record, operation)
+    operation = acceptance.operation(Kind.DELETE, goal)
+    operation.never_pauses, is_checked = True, True
+    with suppress(BackendError):  # Its preflight asks again.
+        is_checked = await briefly(
+            partial(access.checks, view.cluster, Disturbance.DELETES, accept)
+        )
+    await queues.cancel_delete(transaction, record, f"Operation {operation.id} takes its place.")
+    if is_checked or policies_of(transaction.services, view.resource_id):
+        operation.rollout = RolloutState(settings=operation.settings)
+        record.deleting = operation.id
+        operation.await_worker()
+        operation.wake(transaction.now)
+        transaction.put(operation)
+    else:
+        await queues.take_over(transaction, record, operation)
     return operation
+
+
+async def _same_delete(acceptance: Acceptance, goal: Remove) -> Operation | None:
+    """An open DELETE answers for another, unless that brings more consent in time to matter."""
+    transaction, record = acceptance.transaction, acceptance.pool
+    deletes = [each for each in acceptance.view.queue if each.kind is Kind.DELETE]
+    if record.deleting:
+        deletes.append(await transaction.get(Operation, record.deleting))
+    if not deletes or (last := deletes[-1]).controls.cancel or (last.ending and last.ending.error):
+        return None
+    is_sent = any(attempt.do == "remove" for attempt in record.attempts_for(last.id))
+    asks_more = set(acceptance.request.accept) - set(last.accepted) or (
+        goal.ignore_budgets and goal != last.goal
+    )
+    return last if is_sent or not asks_more else None
+
+
+async def as_patch(view: View, action: Action, rollout: RolloutSettings | None) -> Json | None:
+    """The PATCH that an action stands for, if `rollout` makes a replacement of it."""
+    if action.as_replacement is None or rollout is None or rollout.strategy == "inPlace":
+        return None
+    live = None if view.queue or rollout.force else view.record.observed
+    newest = live and await view.provider.checks.newest_image(view.cluster, live)
+    if newest and newest == value_at(view.shown, ("properties", "nodeImageVersion")):
+        return {}
+    stated = rollout.model_dump(mode="json", exclude_unset=True)
+    return action.as_replacement | {"rollout": stated | {"force": True}}
+
+
+def already_replacing(view: View) -> Operation | None:
+    """For an action that is asked for again: a second replacement would bring nothing newer."""
+    last = next((each for each in reversed(view.queue) if not each.joined), None)
+    if not (last and last.kind is Kind.REPLACE and last.rollout and last.request):
+        return None
+    is_stopping = last.controls.cancel or last.rollout.undo or last.rollout.reuses_revision
+    return last if last.request.method == "POST" and not is_stopping else None
 
 
 async def act(
     acceptance: Acceptance, action: Action, arguments: Json, rollout: RolloutSettings | None = None
 ) -> Operation:
+    view = acceptance.view
     acceptance.require_ours()
     acceptance.require_existing()
     acceptance.require_staying()
@@ -221,10 +280,17 @@ async def act(
     goal = Act(action=action.name, arguments=arguments)
     if action.kind is Kind.ABORT:
         return await _abort(acceptance, goal)
-    acceptance.view.require_serving()
+    if (patch := await as_patch(view, action, rollout)) is not None:
+        if first := already_replacing(view):
+            return acceptance.repeating(first, None)
+        return await write_pool(acceptance, patch, merge=True)
+    view.require_serving()
     acceptance.require_room()
-    operation = acceptance.operation(action.kind, goal, rollout=rollout)
-    operation.window = rollout.window if rollout else None
+    disturbance = classify(view.provider, view.cluster, view.shown, goal)
+    operation = acceptance.operation(action.kind, goal, rollout=rollout, disturbance=disturbance)
+    operation.window, operation.never_pauses = operation.settings.window, rollout is None
+    if Disturbance.SHRINKS in disturbance:
+        operation.disturbs = False  # The guard tells, as the machines may not be Ready.
     await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
 

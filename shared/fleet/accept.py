@@ -28,6 +28,7 @@ from shared.domain.problems import MAX_DETAILS, Problem, Rejected, conflict, par
 from shared.domain.rollout.settings import share_of
 from shared.engine.approval import takes_approval
 from shared.engine.catalog import Catalog
+from shared.engine.classify import judged_like
 from shared.engine.policies import check_gates
 from shared.engine.services import Services
 from shared.engine.transaction import Transaction, read_latest
@@ -263,7 +264,10 @@ def _require_possible(
     for target in targets:
         try:
             proposal = proposal_for(target.view, order)
-            kind = kinds[target.view.resource_id] = proposal.kind if proposal else Kind.UPGRADE
+            kind = Kind.UPGRADE
+            if proposal:
+                kind = judged_like(proposal.kind, proposal.disturbance(target.view))
+            kinds[target.view.resource_id] = kind
             check_gates(services, kind, target.view.resource_id, request.rollout)
         except Rejected as refusal:
             if refusal.status == 503:

@@ -5,22 +5,21 @@ from shared.domain.fleet.roster import Stage
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Apply
-from shared.domain.pool.backend import Effect, Size, State
-from shared.domain.pool.edits import TAG_PATHS, Edit, Path, edited, is_under, value_at, without
-from shared.domain.problems import Problem, Rejected
-from shared.domain.rollout.machines import RollingUpdate, ShrinkRequest
+from shared.domain.pool.backend import State
+from shared.domain.pool.edits import TAG_PATHS, Edit, Path, edited, is_under, value_at
+from shared.domain.problems import Rejected
+from shared.domain.rollout.machines import RollingUpdate
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine import writes
 from shared.engine.accept import Acceptance
 from shared.engine.fleet_link import note_replaced
 from shared.engine.views import View
 from shared.engine.writes import Proposal
-from shared.fleet.job import Job, Later, is_stopped, require_present, why_gone
+from shared.fleet.job import Job, is_stopped, require_present, why_gone
 from shared.providers.errors import Refused
-from shared.providers.protocol import Action, Rules
+from shared.providers.protocol import Action
 from shared.rollout import requests
 from shared.rollout.inventory import unfit_for_rolling
-from shared.rollout.requests import shrink
 
 IRREVERSIBLE = {
     "upgradeNodeImageVersion": "A node image is upgraded in place, which cannot be undone.",
@@ -98,7 +97,10 @@ async def will_change(view: View, order: FleetOrder, images: NewestImages) -> bo
 
 def why_irreversible(view: View, order: FleetOrder, proposal: Proposal | None) -> str | None:
     if proposal is None:
-        return IRREVERSIBLE[order.action or ""]
+        rollout = order.rollout
+        replaces = rollout is not None and rollout.get("strategy") != "inPlace"
+        is_replaced = replaces and order.action == "upgradeNodeImageVersion"
+        return None if is_replaced else IRREVERSIBLE[order.action or ""]
     version_of = view.provider.rules.version_of
     upgrades = version_of(view.shown or proposal.after) != version_of(proposal.after)
     if proposal.kind is Kind.UPGRADE and upgrades:
@@ -114,10 +116,8 @@ async def choose_change(job: Job, acceptance: Acceptance, begun: TargetStart) ->
         begun.ending = Ending(stage=Stage.UNCHANGED)
         return None
     begun.irreversible = why_irreversible(view, order, proposal)
-    if proposal and job.target.count_to_lower is not None:
-        return await _lower_count(job, acceptance, begun, proposal)
     if proposal:
-        return await write(acceptance, begun, order.change, order.rollout, _tag_edits(order.change))
+        return await write(acceptance, order.change, order.rollout, _tag_edits(order.change))
     rollout = None if order.rollout is None else RolloutSettings.model_validate(order.rollout)
     if order.action == "rollingUpdate":
         request = RollingUpdate(rollout=rollout, force=bool(rollout and rollout.force))
@@ -125,40 +125,13 @@ async def choose_change(job: Job, acceptance: Acceptance, begun: TargetStart) ->
     return await writes.act(acceptance, _action_of(view, order.action), {}, rollout)
 
 
-async def _lower_count(
-    job: Job, acceptance: Acceptance, begun: TargetStart, proposal: Proposal
-) -> Operation | None:
-    """The second half of a change. A size that someone has asked for since the first one stays."""
-    rules = acceptance.view.provider.rules
-    if rules.size_of(acceptance.view.shown or {}) == Size(count=job.target.count_to_lower or 0):
-        change = edited({}, _count_edits(rules, rules.size_of(proposal.after).count))
-        return await write(acceptance, begun, change, job.order.rollout, [])
-    message = "Someone has set the pool's size meanwhile, so that stays. The rest is changed."
-    begun.ending = Ending(
-        stage=Stage.SUCCEEDED, error=Problem(code="ChangedSince", message=message)
-    )
-    return None
-
-
 async def write(
-    acceptance: Acceptance, begun: TargetStart, change: Json, rollout: Json | None, keys: list[Edit]
+    acceptance: Acceptance, change: Json, rollout: Json | None, keys: list[Edit]
 ) -> Operation:
-    """`keys` stand in for their sets, so that they merge with what the pool has when they are sent.
-
-    A lower count is a shrink, which follows the rest of the change as a second operation.
-    """
+    """`keys` stand in for their sets, so they merge with what the pool has when they are sent."""
     view, rules = acceptance.view, acceptance.view.provider.rules
     body = patch_for(view, change, rollout)
     proposal = writes.propose(view, body, merge=True)
-    if request := shrink_in(view, proposal):
-        if other := view.open(Kind.SHRINK):  # It is someone else's, to keep or to cancel.
-            raise Later(f"Waiting for operation {other.id}, which shrinks the pool.")
-        size = rules.size_of(view.shown or {})
-        if size.bounds is None and all(c.effect is Effect.RESIZE for c in proposal.changes):
-            return await shrink(acceptance, request)
-        counts = _count_edits(rules, size.count)
-        body = edited(body, counts) if size.bounds else without(body, [e.path for e in counts])
-        begun.has_more, begun.count_to_lower = True, size.count
     operation = await writes.write_pool(acceptance, body, merge=True)
     if operation.overtakes:  # The rollout ahead sends it at once, as a write of its own.
         note_replaced(operation, rules, view.shown or {}, proposal.after)
@@ -166,19 +139,6 @@ async def write(
         sets = {*_tag_paths(change), *(key.path[:-1] for key in keys)}
         goal.edits = [*(edit for edit in goal.edits if not is_under(edit.path, sets)), *keys]
     return operation
-
-
-def _count_edits(rules: Rules, count: int) -> list[Edit]:
-    return [edit for edit in rules.resize(Size(count=count)) if type(edit.value) is int]
-
-
-def shrink_in(view: View, proposal: Proposal) -> ShrinkRequest | None:
-    """A replacement drains every node anyway, and an autoscaler drains those that it removes."""
-    size_of = view.provider.rules.size_of
-    before, after = size_of(view.shown or {}), size_of(proposal.after)
-    if proposal.kind is Kind.REPLACE or after.bounds or after.count >= before.count:
-        return None
-    return ShrinkRequest(count=after.count, rollout=proposal.rollout)
 
 
 def _action_of(view: View, name: str | None) -> Action:

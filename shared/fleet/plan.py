@@ -12,12 +12,11 @@ from shared.domain.rollout.plans import Plan
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine.forecast import Forecasts
 from shared.engine.views import View
-from shared.engine.writes import Proposal, joined_by
-from shared.fleet.change import is_unchanged, patch_for, proposal_for, shrink_in, why_irreversible
+from shared.engine.writes import joined_by
+from shared.fleet.change import is_unchanged, patch_for, proposal_for, why_irreversible
 from shared.fleet.job import Job, ending_of, require_present, running_cluster
 from shared.providers.errors import Refused
 from shared.providers.readings import as_of
-from shared.rollout.plan.removals import plan_shrink
 from shared.rollout.plan.writes import plan, with_foreign_pools, with_gates, with_pending
 
 MOST_FINDINGS = 100  # Of each kind, so that any plan can be stored.
@@ -62,16 +61,10 @@ async def _plan(job: Job, view: View) -> Ending:
         body = patch_for(view, order.change, order.rollout)
         joined = joined_by(view, proposal, body, merge=True)
         planned = await plan(job.services, job.kubernetes, view, proposal, joined, job.fleet.accept)
-        if request := shrink_in(view, proposal):
-            changes, blockers = planned.changes, planned.blockers
-            planned = await plan_shrink(
-                job.services, job.kubernetes, view, request, job.fleet.accept
-            )
-            planned.changes, planned.blockers = changes, blockers + planned.blockers
     else:
         planned = await _plan_action(job, view)
     planned = await with_foreign_pools(planned, view)
-    if why := why_irreversible(view, order, proposal) or _cannot_shrink_back(view, proposal):
+    if why := why_irreversible(view, order, proposal):
         about = f"Pool {job.target.pool}"
         planned.warnings.insert(0, Finding(code="Irreversible", object=about, message=why))
     planned.blockers = first_few(planned.blockers, MOST_FINDINGS)
@@ -96,17 +89,6 @@ async def _plan_action(job: Job, view: View) -> Plan:
         surge = min(count, RollingUpdate().allowance(count).surge)
         planned.add_forecast(await forecasts.surge(view.shown, surge))
     return await with_gates(planned, job.services, view, kind, rollout)
-
-
-def _cannot_shrink_back(view: View, proposal: Proposal | None) -> str | None:
-    surface, size_of = view.provider.surface, view.provider.rules.size_of
-    if surface.remove_machines or not proposal or proposal.kind is Kind.REPLACE:
-        return None
-    before, after = size_of(view.shown or {}), size_of(proposal.after)
-    why = (
-        f"{surface.title} cannot delete a named machine, so no rollback can lower the count again."
-    )
-    return why if not before.bounds and after.count > before.count else None
 
 
 def _blocked(job: Job, problem: Problem) -> Plan:

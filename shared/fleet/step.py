@@ -147,7 +147,6 @@ async def _woken(
         return target
     if stage is not Stage.STOPPING:
         target.try_again(transaction.now)
-        target.count_to_lower = None
     if stage is Stage.RUNNING:
         target.error = None
     if stage is Stage.SOAKING and target.judged:

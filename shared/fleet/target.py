@@ -37,6 +37,7 @@ from shared.engine.catalog import Catalog
 from shared.engine.clocks import DEADLINE_EXCEEDED
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.logs import fault_reason, log
+from shared.engine.policies import judged_as
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import read_latest
 from shared.fleet.change import choose_change
@@ -180,7 +181,7 @@ async def _carry_out(job: Job) -> Result:
 
 def _take_up(target: FleetTarget, begun: TargetStart) -> None:
     target.operation, target.is_begun, target.has_more = begun.operation, True, begun.has_more
-    target.kept, target.count_to_lower = begun.kept, begun.count_to_lower
+    target.kept = begun.kept
     target.written = key_by_key([*target.written, *begun.written])
     target.irreversible = target.irreversible or begun.irreversible
 
@@ -243,7 +244,7 @@ def _note_judged(target: FleetTarget, operation: Operation, record: PoolRecord) 
     active = record.active.name
     left = record.revision(target.revisions[0]) if target.revisions else None
     target.judged = Judged(
-        kind=operation.kind,
+        kind=judged_as(operation),
         source=left.name if left else active,
         target=active,
         gates=GateState(batch=max(1, operation.gates.batch)),

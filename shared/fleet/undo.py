@@ -59,7 +59,7 @@ async def choose_undo(job: Job, acceptance: Acceptance, begun: TargetStart) -> O
         if theirs:
             message = f"Someone has changed {fields} since, so that stays. The rest is undone."
             begun.kept = Problem(code="ChangedSince", message=message)
-        return await _write_back(job, acceptance, begun, owed)
+        return await _write_back(job, acceptance, owed)
     elif theirs:
         begun.ending = _left_alone("ChangedSince", f"Someone has changed {fields} since.")
     elif target.revisions and not target.written and _serves(view.pool, target.revisions[1]):
@@ -108,9 +108,7 @@ async def _edited_since(view: View, ours: Sequence[Written]) -> list[Written]:
     return [each for each in lost if not is_under(each.path, paths)]
 
 
-async def _write_back(
-    job: Job, acceptance: Acceptance, begun: TargetStart, owed: Sequence[Written]
-) -> Operation:
+async def _write_back(job: Job, acceptance: Acceptance, owed: Sequence[Written]) -> Operation:
     stated, change = job.order.rollout, _change_back(owed)
     rollout = stated and {name: v for name, v in stated.items() if name not in ONLY_FORWARD}
     keys = [
@@ -121,7 +119,7 @@ async def _write_back(
     if value_at(change, LISTED_LABELS):  # A PATCH states all of a list.
         labels = value_at(edited(acceptance.view.shown or {}, keys), LISTED_LABELS)
         change = edited(change, [Edit(path=LISTED_LABELS, value=labels)])
-    return await write(acceptance, begun, change, rollout, keys)
+    return await write(acceptance, change, rollout, keys)
 
 
 def _left_alone(code: str, why: str) -> Ending:

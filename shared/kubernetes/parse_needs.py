@@ -96,7 +96,11 @@ def _needs(spec: Json, labels: Mapping[str, str]) -> Needs:
     required = (affinities.get("nodeAffinity") or {}).get(REQUIRED)
     tolerations = tuple(
         Toleration(
-            t.get("key", ""), t.get("operator", "Equal"), t.get("value", ""), t.get("effect", "")
+            t.get("key", ""),
+            t.get("operator", "Equal"),
+            t.get("value", ""),
+            t.get("effect", ""),
+            expires=t.get("tolerationSeconds") is not None,
         )
         for t in spec.get("tolerations") or ()
     )

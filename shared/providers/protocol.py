@@ -19,6 +19,7 @@ from shared.domain.operation.next_move import Attempt, Comparison, Write
 from shared.domain.operation.outcomes import Finish, Wait
 from shared.domain.pool.backend import BackendPool, Change, Observed, Size
 from shared.domain.pool.capacity import Demand, Forecast, capacity_unknown
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.edits import Edit, Path, is_under
 from shared.domain.pool.nodes import Finding, MachineSize, NodeTemplate
 from shared.domain.rollout.settings import RolloutSettings
@@ -49,7 +50,10 @@ class Action:
     name: str
     kind: Kind
     summary: str
+    disturbance: Disturbance
     body: type[BaseModel] | None = None
+    machines: Callable[[Json], list[str]] = lambda arguments: []  # Those that it would delete.
+    as_replacement: Json | None = None  # The PATCH that does the same, given a `rollout`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +82,9 @@ class Surface:
     can_abort: bool = False
     has_etag: bool = True  # It refuses a write to a pool that has changed since it was read.
     remove_machines: Callable[[list[str]], Goal] | None = None  # Exactly these, by their ids.
+
+    def action(self, name: str) -> Action:
+        return next(action for action in self.actions if action.name == name)
 
 
 class Rules(Protocol):
@@ -194,7 +201,7 @@ class Backend(Protocol):
     async def machine_size(self, cluster: Cluster, machine_type: str) -> MachineSize | None: ...
 
     async def kubeconfig(self, cluster: Cluster) -> str | None:
-        """A secret: never log or store it."""
+        """A secret: never log or store it. None only if the backend has none to give."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,6 +267,14 @@ class Checks:
     async def advice(self, cluster: Cluster, pool: Observed) -> Sequence[Suggestion | Finding]:
         """Which of its settings are retiring or behind, and what could not be checked."""
         return []
+
+    def disturbance_of(self, before: Json, after: Json, changes: Sequence[Change]) -> Disturbance:
+        """Beyond what the changes' effects, the size, the labels and the taints tell. Pure."""
+        return Disturbance.NONE
+
+    def picks_machines(self, pool: Json) -> bool:
+        """Whether deleting named machines is not the same as lowering this pool's count. Pure."""
+        return False
 
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
         """Why the cluster needs this pool, given the `others` that will stay. Pure.

@@ -1,6 +1,6 @@
 """Deletes a batch of drained machines, on fresh proof that they are empty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from shared.domain.operation.document import Phase
@@ -8,7 +8,7 @@ from shared.domain.operation.next_move import await_idle
 from shared.domain.operation.outcomes import GO_ON, Finish, Obstacle, Outcome, WaitCode, succeeded
 from shared.domain.pool.backend import BackendPool, Observed
 from shared.engine.converge import converge
-from shared.rollout.inventory import Member, members
+from shared.rollout.inventory import Member, lost_node, members
 from shared.rollout.proof import await_balancer, await_proof, what_remains_on
 from shared.rollout.run import POOL_GONE, Run
 
@@ -36,11 +36,13 @@ async def remove_batch(
     state: Batch,
     *,
     needs_nodes: bool,
+    unjoined: Collection[str] = (),
     still_going: StillGoing | None = None,
 ) -> Outcome | None:
     """None once they have gone. It may send the operation back to Draining.
 
-    With `needs_nodes`, a machine that has no Node may have lost it, and so is never proved empty.
+    With `needs_nodes`, a machine that has no Node may have lost it, and so is never proved empty,
+    unless it is one of those that were `unjoined` from the start.
     """
     step = run.step
     if is_new_try := not run.is_removing(pool.name):
@@ -53,7 +55,12 @@ async def remove_batch(
         going = still_going(live, everyone) if still_going else batch_of(state, everyone)
         if isinstance(going, Finish):
             return going
-        if outcome := await _await_removable(run, pool.name, going, needs_nodes):
+        nodeless = (m.machine.id for m in going if m.node is None and needs_nodes)
+        if lost := next((id for id in nodeless if id not in unjoined), None):
+            if lost not in step.pool.lost_nodes:
+                run.edit_record(lambda record: record.note_lost_node(lost))
+            return await_proof(run, Obstacle(WaitCode.NODE_MISSING, lost_node(lost).message))
+        if outcome := await await_removable(run, pool.name, going):
             return outcome
         state.removing = [member.machine.id for member in going]
 
@@ -70,17 +77,8 @@ async def remove_batch(
     return None
 
 
-async def _await_removable(
-    run: Run, pool: str, going: Sequence[Member], needs_nodes: bool
-) -> Outcome | None:
+async def await_removable(run: Run, pool: str, going: Sequence[Member]) -> Outcome | None:
     """None on fresh proof that the machines are empty, which every try needs."""
-    lost = next((member for member in going if member.node is None), None)
-    if lost and needs_nodes:
-        reason = (
-            f"Machine {lost.machine.id} has lost its Node, so it cannot be proved empty; "
-            "bring the Node back, or remove that machine in the backend."
-        )
-        return await_proof(run, Obstacle(WaitCode.NODE_MISSING, reason))
     if any(member.node and not member.node.cordoned for member in going):
         run.enter(Phase.DRAINING, "A machine has joined, or been uncordoned, meanwhile.")
         return GO_ON
@@ -88,4 +86,5 @@ async def _await_removable(
     if obstacle and obstacle.code is WaitCode.POD_REMAINS and run.step.is_resumed:
         run.enter(Phase.DRAINING, "Draining the batch again.")
         return GO_ON
-    return await_proof(run, obstacle) if obstacle else await await_balancer(run, going)
+    nodes = [member.node for member in going if member.node]
+    return await_proof(run, obstacle) if obstacle else await await_balancer(run, nodes)

@@ -50,7 +50,9 @@ class DrainGates:
 
     def applied_to(self, spec: DrainSpec) -> DrainSpec:
         if (gates := self._gates) is None:
-            return spec
+            soak = 0 if self._run.operation.never_pauses else spec.settings.batch_soak_seconds
+            settings = spec.settings.model_copy(update={"batch_soak_seconds": soak})
+            return replace(spec, settings=settings)
         settings = spec.settings.model_copy(update={"batch_soak_seconds": gates.soak_seconds})
         return replace(
             spec,

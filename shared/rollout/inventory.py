@@ -101,6 +101,19 @@ def unknown_instances(everyone: Sequence[Member], named: Iterable[str]) -> list[
     ]
 
 
+def lost_node(machine: str) -> Finding:
+    message = (
+        f"Machine {machine} has lost its Node, so it cannot be proved empty; "
+        "bring the Node back, or remove that machine in the backend."
+    )
+    return Finding(code="NodeMissing", object=f"Machine {machine}", message=message)
+
+
+def lost_nodes(record: PoolRecord, listed: Sequence[Member]) -> list[Member]:
+    """Any other machine with no Node is taken never to have joined."""
+    return [m for m in listed if m.node is None and m.machine.id in record.lost_nodes]
+
+
 def some_of(ids: Sequence[str]) -> str:
     named, rest = ids[:NAMED_IN_A_MESSAGE], ids[NAMED_IN_A_MESSAGE:]
     return ", ".join(named) + (f" and {len(rest)} more" if rest else "")

@@ -7,25 +7,33 @@
 
 AwaitingNodes, in surge.py, looks at the pool afresh and chooses each batch. A cancel or a failure
 takes the same phases back to the pool's size. A shrink has no surge and one batch, so it never
-needs AwaitingNodes, and until its one delete it can leave the pool whole.
+needs AwaitingNodes, and until its one delete it can leave the pool whole. A stop is a shrink of
+every machine, whose delete is the stop itself.
 """
 
 from functools import partial
 
+from shared.domain.model import Json
 from shared.domain.operation.document import Phase
+from shared.domain.operation.goals import Apply
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import Finish, Outcome, Status, succeeded
+from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, Status, succeeded
 from shared.domain.pool.backend import Observed, Size
+from shared.domain.pool.disturbance import WE_DRAIN, Disturbance
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
 from shared.domain.rollout.drain import DrainState
+from shared.engine.classify import classify
+from shared.engine.converge import converge
 from shared.engine.findings import blocked
 from shared.engine.fleet_link import note_replaced
+from shared.engine.policies import comes_under_policies
 from shared.rollout import surge
-from shared.rollout.batch import batch_of, remove_batch
+from shared.rollout.batch import await_removable, batch_of, remove_batch
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.inventory import Member, some_of, with_deallocated
-from shared.rollout.plan.shrink import choose, fewest, too_few, why_not_shrinkable
+from shared.rollout.plan.in_place import judge
+from shared.rollout.plan.shrink import fewest, too_few, why_not_shrinkable
 from shared.rollout.preflight import note_findings, record_cluster, snapshot_or_blocker, survey_of
 from shared.rollout.reconcile import reconcile
 from shared.rollout.run import POOL_GONE, Run
@@ -34,10 +42,10 @@ from shared.workloads.objects import Snapshot
 
 
 async def _begin(run: Run) -> Outcome | None:
-    is_shrink = run.machines.update is None
+    is_shrink, by_count = run.machines.update is None, run.machines.count is not None
     if (live := await run.read_active()) is None:
         return POOL_GONE
-    if is_shrink and (blockers := why_not_shrinkable(survey_of(run), live)):
+    if is_shrink and (blockers := why_not_shrinkable(survey_of(run), live, by_count=by_count)):
         return blocked(blockers)
     if closed := run.await_window():
         return closed
@@ -52,28 +60,48 @@ async def _begin(run: Run) -> Outcome | None:
 
 
 async def _choose_to_shrink(run: Run, live: Observed, snapshot: Snapshot) -> Outcome | None:
-    machines = run.machines
-    choice = await choose(survey_of(run), live, snapshot, machines.count, machines.named)
+    step, machines, after = run.step, run.machines, _after(run, live)
+    rest = classify(step.provider, step.cluster, live.body, after) & ~WE_DRAIN
+    disturbance = Disturbance.STOPS if machines.stops else Disturbance.SHRINKS | rest
+    choice = await judge(
+        survey_of(run),
+        live,
+        after,
+        disturbance,
+        snapshot,
+        count=machines.count,
+        named=machines.named,
+    )
     if choice.findings.blockers:
         return blocked(choice.findings.blockers)
     has = run.rules.size_of(live.body)
     if run.state.keeps_size or not has.bounds:  # Someone has set the autoscaler since.
         machines.bounds = None
-    if not choice.going and not machines.bounds:
+    if not (choice.going or machines.bounds or machines.stops):
         run.note(f"No machine has to go: the pool has {choice.count}.")
-        return succeeded()
+        step.seen[step.pool.active.name] = live
+        return _end(run)
+    is_serving = any(member.node and member.node.ready for member in choice.going)
+    if (is_serving or rest) and comes_under_policies(step.services, run.operation):
+        return GO_ON  # Their gates are read first.
     note_findings(run, choice.findings.warnings)
     await record_cluster(run)
-    keeps_size = run.state.keeps_size and machines.named and not has.bounds
+    keeps_size = machines.stops or (run.state.keeps_size and machines.named and not has.bounds)
     size = has if keeps_size else Size(count=choice.count, bounds=machines.bounds or has.bounds)
     run.edit_record(lambda record: record.want_size(size))
-    note_replaced(run.operation, run.rules, live.body, edited(live.body, run.rules.resize(size)))
+    left = after if machines.stops else edited(live.body, run.rules.resize(size))
+    note_replaced(run.operation, run.rules, live.body, left)
     machines.batch = [member.machine.id for member in choice.going]
-    if machines.batch:
-        run.enter(Phase.DRAINING, f"Draining {some_of(machines.batch)}.")
+    machines.unjoined = [member.machine.id for member in choice.going if member.node is None]
+    if machines.batch or machines.stops:
+        run.enter(Phase.DRAINING, f"Draining {some_of(machines.batch) or 'the pool'}.")
     else:
         run.enter(Phase.FINISHING, "The surge has gone; restoring the autoscaler's maximum.")
     return None
+
+
+def _after(run: Run, live: Observed) -> Json:
+    return run.rules.lay_over(live.body, run.operation.edits, run.step.cluster)
 
 
 async def _grow(run: Run) -> Outcome | None:
@@ -89,7 +117,12 @@ async def _grow(run: Run) -> Outcome | None:
 
 async def _drain(run: Run) -> Outcome | None:
     machines, in_pool = run.machines, run.in_pool(run.step.pool.active.name)
-    names = {member.node.name for member in batch_of(machines, await run.members()) if member.node}
+    everyone = await run.members()
+    names = {
+        m.node.name
+        for m in (everyone if machines.stops else batch_of(machines, everyone))
+        if m.node
+    }
     if names:  # An instance that never joined has nothing to drain.
         if waiting := await await_turn(run):
             return waiting
@@ -108,25 +141,40 @@ async def _drain(run: Run) -> Outcome | None:
 
 
 async def _remove(run: Run) -> Outcome | None:
-    is_shrink = run.machines.update is None
+    machines, pool = run.machines, run.step.pool.active
+    if machines.stops:
+        return await _stop(run)
+    is_shrink = machines.update is None
     spare = partial(_still_spare, run) if is_shrink else None
-    pool = run.step.pool.active
     if outcome := await remove_batch(
-        run, pool, run.machines, needs_nodes=is_shrink, still_going=spare
+        run, pool, machines, needs_nodes=is_shrink, unjoined=machines.unjoined, still_going=spare
     ):
         return outcome
     run.enter(_end_batch(run), "The machines have been removed.")
     return None
 
 
+async def _stop(run: Run) -> Outcome | None:
+    pool = run.step.pool.active
+
+    async def await_empty() -> Outcome | None:
+        return await await_removable(run, pool.name, await run.members())
+
+    outcome = await converge(run.step, pool, Apply(edits=run.operation.edits), proof=await_empty)
+    if outcome != succeeded():
+        return outcome
+    run.enter(Phase.FINISHING, "The pool has stopped.")
+    return None
+
+
 def _still_spare(run: Run, live: Observed, everyone: list[Member]) -> list[Member] | Finish:
     """An autoscaler or a person may have taken other machines while these were drained."""
     survey, everyone = survey_of(run), with_deallocated(run.step.provider, live, everyone)
-    going = batch_of(run.machines, everyone)
+    going, after = batch_of(run.machines, everyone), _after(run, live)
     running = [member for member in everyone if not member.machine.deallocated]
     if (count := run.machines.count) is not None:
-        return going[: max(0, len(running) - max(count, fewest(survey, live)))]
-    blockers = too_few(survey, live, sum(member not in going for member in running))
+        return going[: max(0, len(running) - max(count, fewest(survey, live, after)))]
+    blockers = too_few(survey, live, after, sum(member not in going for member in running))
     return blocked(blockers) if going and blockers else going
 
 
@@ -148,7 +196,16 @@ async def _finish(run: Run) -> Outcome:
         if live and {member.machine.id for member in await run.members()}.isdisjoint(removing):
             run.note("The machines had been deleted before the cancel was seen.")
             run.state.undo = None
-    return await serve_again(run)
+    return await serve_again(run, _end)
+
+
+def _end(run: Run) -> Outcome:
+    """One that came as a write makes the rest of that write last, so that a cancel leaves none."""
+    live, edits = run.step.seen.get(run.step.pool.active.name), run.operation.edits
+    if not (live and edits and run.rules.compare(live.body, edited(live.body, edits))):
+        return run.conclude()
+    run.operation.disturbs = False  # Until the guard has judged what is left.
+    return run.go_in_place("Making the rest of the change.")
 
 
 def _turn_back(run: Run) -> Phase:
@@ -166,8 +223,10 @@ def _pauses_on(run: Run, failure: Finish) -> bool:
 def _is_writing(run: Run) -> bool:
     pool, phase = run.step.pool.active.name, run.operation.phase
     attempt = run.step.attempt_on(pool)
-    is_growing = phase is Phase.PROVISIONING and attempt and attempt.is_under_way(run.step.now)
-    return bool(is_growing) or (phase is Phase.REMOVING and run.is_removing(pool))
+    if phase is Phase.REMOVING and not run.machines.stops:
+        return run.is_removing(pool)
+    is_sent = attempt is not None and attempt.is_under_way(run.step.now)
+    return is_sent and phase in (Phase.PROVISIONING, Phase.REMOVING)
 
 
 MACHINES = Phases(

@@ -14,7 +14,13 @@ from shared.domain.pool.backend import Observed, State
 from shared.domain.pool.records import Revision
 from shared.engine.converge import converge
 from shared.kubernetes import resources
-from shared.rollout.inventory import Member, members, require_backends_cluster, with_deallocated
+from shared.rollout.inventory import (
+    Member,
+    lost_nodes,
+    members,
+    require_backends_cluster,
+    with_deallocated,
+)
 from shared.rollout.run import Run
 from shared.workloads.marks import NodeMark, bears, left_balancer_at, our_marks
 from shared.workloads.objects import Node
@@ -40,9 +46,8 @@ async def await_empty(run: Run, revision: Revision) -> Wait | None:
     return await _await_departure(run, await run.nodes_of(revision.name))
 
 
-async def await_balancer(run: Run, machines: Sequence[Member]) -> Wait | None:
-    """For machines that are proved empty."""
-    nodes = [member.node for member in machines if member.node]
+async def await_balancer(run: Run, nodes: Sequence[Node]) -> Wait | None:
+    """For nodes that are proved empty."""
     return await _await_departure(run, nodes) if await _has_balancer(run) else None
 
 
@@ -50,8 +55,11 @@ async def is_empty(run: Run, revision: Revision) -> bool:
     return await what_remains(run, revision) is None
 
 
-async def what_remains(run: Run, revision: Revision) -> Obstacle | None:
-    """Of a whole revision."""
+async def what_remains(
+    run: Run, revision: Revision, *, needs_nodes: bool = True
+) -> Obstacle | None:
+    """Of a whole revision. Without `needs_nodes`, a machine that has no Node, and to which no pod
+    or volume is bound, is taken never to have joined."""
     step, live = run.step, await run.read(run.backend_pool(revision))
     if live is None or live.state is State.DELETING:
         return None  # Nothing is left for us to remove.
@@ -67,7 +75,8 @@ async def what_remains(run: Run, revision: Revision) -> Obstacle | None:
     if obstacle := await kubernetes.what_remains([*nodes, *unjoined]):
         return obstacle
     # One that never joined a new pool has run nothing. One that has lost its Node may still.
-    return missing if revision.has_served else None
+    may_have_joined = needs_nodes or lost_nodes(step.pool, machines)
+    return missing if revision.has_served and may_have_joined else None
 
 
 async def what_remains_on(run: Run, pool: str, machines: Sequence[Member]) -> Obstacle | None:

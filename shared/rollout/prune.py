@@ -68,7 +68,7 @@ async def _blockers(run: Run) -> list[Finding]:
     if not record.is_retired:
         return await blockers_now(run, source, record.active.name)
     survey, snapshot = survey_of(run), await (await run.kubernetes()).snapshot()
-    return (await fit_on(survey, await staying_pools(survey), snapshot, source)).blockers
+    return (await fit_on(survey, await staying_pools(survey), snapshot, [source])).blockers
 
 
 async def _await_successor(run: Run) -> Wait | None:

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Operation, Phase
 from shared.domain.operation.goals import Apply
+from shared.domain.operation.next_move import STOP
 from shared.domain.operation.outcomes import (
     GO_ON,
     Finish,
@@ -260,7 +261,7 @@ def is_being_removed(run: Run, live: Observed) -> bool:
 
 def _is_losing_machines(run: Run, live: Observed) -> bool:
     attempt = run.step.attempts.get(live.name.lower())
-    if attempt is None or attempt.do != "act":
+    if attempt is None or not (attempt.do == "act" or attempt.verb == STOP):
         return False
     return attempt.in_doubt(run.step.now) or live.state.is_moving
 

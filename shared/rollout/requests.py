@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shared.domain.model import Input, Json
 from shared.domain.operation.document import Kind, Operation
-from shared.domain.operation.goals import Apply
+from shared.domain.operation.goals import Apply, Goal
 from shared.domain.operation.outcomes import Status
 from shared.domain.operation.request import with_reason
 from shared.domain.pool.backend import Change, Size
@@ -12,6 +12,7 @@ from shared.domain.pool.edits import edited
 from shared.domain.pool.instances import Instance
 from shared.domain.pool.records import Revision, RevisionState
 from shared.domain.problems import Rejected, conflict, field_error, reject_fields
+from shared.domain.rollout.consent import UNDRAINED, is_accepted
 from shared.domain.rollout.machines import RollingUpdate, ShrinkRequest
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
@@ -79,6 +80,7 @@ async def release(acceptance: Acceptance) -> Operation:
     acceptance.require_preconditions()
     operation = acceptance.operation(Kind.RELEASE)
     why = f"The pool is being released by operation {operation.id}."
+    await queues.cancel_delete(transaction, record, why)
     for earlier in reversed(view.queue):
         if _has_surge(earlier):  # Only a drain can take that back.
             await request_cancel(transaction, record, earlier, why)
@@ -162,10 +164,7 @@ def require_pool(acceptance: Acceptance) -> None:
 
 
 async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
-    """GET shows the lower count only once it is true.
-
-    Otherwise a queued PUT could repeat it, and would scale down undrained if the shrink failed.
-    """
+    """GET shows the lower count only once it is true: an autoscaler may own it."""
     acceptance.require_ours()
     acceptance.require_existing()
     acceptance.require_staying()
@@ -177,10 +176,28 @@ async def shrink(acceptance: Acceptance, request: ShrinkRequest) -> Operation:
     changes = changes_by(acceptance.view, request)
     acceptance.require_room()
     operation = acceptance.operation(Kind.SHRINK, Apply(), changes=changes, rollout=request.rollout)
-    state = MachinesState(count=request.count, named=request.instances or [])
-    operation.rollout = RolloutState(settings=request.rollout or RolloutSettings(), machines=state)
+    if is_accepted(operation.accepted, UNDRAINED):
+        operation.goal = plain_shrink(acceptance.view, request)
+        operation.window = operation.settings.window
+    else:
+        state = MachinesState(count=request.count, named=request.instances or [])
+        operation.rollout = RolloutState(settings=operation.settings, machines=state)
+        operation.disturbs = False  # It can tell once it has chosen its machines.
     await queues.join(acceptance.transaction, acceptance.pool, operation)
     return operation
+
+
+def plain_shrink(view: View, request: ShrinkRequest) -> Goal:
+    """The write that the backend gets, if `Undrained` is accepted."""
+    surface, rules = view.provider.surface, view.provider.rules
+    size = rules.size_of(view.shown or {"properties": {}})
+    if request.instances and surface.remove_machines:
+        return surface.remove_machines(request.instances)
+    if request.count is None or size.bounds:
+        what = "its autoscaler's maximum" if size.bounds else "its count"
+        message = f"With {UNDRAINED}, the backend cannot take this shrink. PATCH {what} instead."
+        raise Rejected(400, "OperationNotSupported", message)
+    return Apply(edits=rules.resize(Size(count=request.count)))
 
 
 def already_asked(view: View, request: ShrinkRequest) -> Operation | None:

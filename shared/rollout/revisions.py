@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from shared.domain.operation.document import Kind, Phase
-from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, succeeded
+from shared.domain.operation.outcomes import Finish, Outcome, failed, succeeded
 from shared.domain.pool.backend import Effect, Observed, Size
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
@@ -36,13 +36,13 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
     if live is None and is_second_move:
         return failed(Problem(code="ResourceNotFound", message="The temporary pool has gone."))
     if live is None:
-        return _in_place(run, "There is no pool to replace.")
+        return run.go_in_place("There is no pool to replace.")
     after = rules.lay_over(live.body, run.operation.edits, run.step.cluster)
     needs_nodes = any(
         c.effect in (Effect.REPLACE, Effect.UPGRADE) for c in rules.compare(live.body, after)
     )
     if not (needs_nodes or run.settings.force or is_second_move):
-        return _in_place(run, "The change no longer needs new nodes.")
+        return run.go_in_place("The change no longer needs new nodes.")
 
     replacement = await survey_of(run).replacement(live.body, after, await snapshot_or_blocker(run))
     if replacement.findings.blockers:
@@ -52,12 +52,6 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
     note_replaced(run.operation, rules, live.body, after)
     _add_revision(run, replacement, await size_now(run.step, live), run.step.pool.last_revision + 1)
     return None
-
-
-def _in_place(run: Run, why: str) -> Outcome:
-    run.enter(Phase.APPLYING, why)
-    run.operation.rollout = None
-    return GO_ON
 
 
 def _add_revision(run: Run, replacement: Replacement, source_size: Size, number: int) -> None:

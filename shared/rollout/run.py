@@ -6,6 +6,7 @@ from functools import partial
 
 from shared.domain.operation.document import Kind, Operation, Phase
 from shared.domain.operation.outcomes import (
+    GO_ON,
     Ending,
     Finish,
     Limit,
@@ -54,7 +55,7 @@ class Run:
 
     @property
     def settings(self) -> RolloutSettings:
-        return self.state.settings
+        return self.state.settings if self.operation.rollout else self.operation.settings
 
     @property
     def move(self) -> MoveState:
@@ -138,6 +139,12 @@ class Run:
     def enter(self, phase: Phase, message: str) -> None:
         self.operation.enter(self.step.now, phase, message)
         self.state.turn = None
+
+    def go_in_place(self, why: str) -> Wait:
+        """From here on it is a plain write."""
+        self.enter(Phase.APPLYING, why)
+        self.operation.rollout = None
+        return GO_ON
 
     def conclude(self, ending: Finish | None = None) -> Finish:
         """Nothing is left to undo. If it has gone back, it ends with the reason for that."""

@@ -27,6 +27,7 @@ from shared.engine.step import Step
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.rollout.drain import released
 from shared.rollout.gates import await_first_pass
+from shared.rollout.guard import guard
 from shared.rollout.reconcile import is_not_ours, reconcile
 from shared.rollout.run import Run
 
@@ -63,8 +64,8 @@ class Phases:
         )
 
     async def _step(self, access: KubernetesAccess, step: Step) -> Outcome:
-        if step.operation.rollout is None:  # Its preflight found no need for new nodes.
-            return await write_and_watch_nodes(access, step)
+        if step.operation.rollout is None:  # All that is left to do is done in place.
+            return await write_and_watch_nodes(access, step, partial(guard, access, step))
         run = Run(step, access)
         try:
             outcome = await self._run_phases(run)
@@ -125,13 +126,13 @@ class Phases:
         return await await_first_pass(run, partial(self.planned_target, run))
 
 
-async def serve_again(run: Run) -> Outcome:
+async def serve_again(run: Run, end: Callable[[Run], Outcome] = Run.conclude) -> Outcome:
     """The last phase of whatever ends with the same revision serving."""
     outcome = await reconcile(run, run.step.pool.active_revision)
     if outcome and not is_not_ours(outcome):
         return outcome
     run.edit_record(lambda record: record.want_size(None))
-    return run.conclude(outcome if isinstance(outcome, Finish) else None)
+    return run.conclude(outcome) if isinstance(outcome, Finish) else end(run)
 
 
 async def _carry_out_increase(run: Run) -> Wait | None:

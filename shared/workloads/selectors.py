@@ -87,6 +87,7 @@ class Toleration:
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    expires: bool = False  # It has `tolerationSeconds`.
 
     def covers(self, taint: Taint) -> bool:
         return (

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.providers.findings import blockers, plan, warned, warnings
+from tests.providers.findings import blockers, warned, warnings
 from tests.rolling.web import Web
 from tests.support.shop import QUICK, TIER
 from tools.simulator.faults import Fault
@@ -275,24 +275,6 @@ async def test_it_shrinks_the_active_revision_and_names_what_it_cannot_use(busy)
     assert [len(busy.cluster.pools[name].machines) for name in ("web", "webr2")] == [3, 2]
     assert await busy.states() == {"web": "Retained", "webr2": "Active"}
     assert "RolloutMemberUnused" in warned(done)
-
-
-async def test_plan_warns_of_every_removal_that_skips_the_drain(either_small_shop):
-    shop = either_small_shop
-    pools, count = shop.pools, shop.pools.size_field
-
-    async def is_unguarded(properties, **members):
-        return "UnguardedRemoval" in warnings(await plan(pools, properties, **members))
-
-    assert await is_unguarded({count: 1})
-    assert await is_unguarded({count: 1}, rollout={})
-    assert await is_unguarded(shop.autoscaling(1, 1))
-    assert not await is_unguarded({count: 3})
-    assert not await is_unguarded(shop.autoscaling(1, 2))
-    assert not await is_unguarded({count: 1}, rollout={"force": True})
-    deleting = (await pools.post("web", "plan?method=DELETE")).body
-    assert (deleting["action"], warnings(deleting)[0]) == ("Delete", "UnguardedRemoval")
-    assert "retire" in deleting["warnings"][0]["message"]
 
 
 async def test_a_shrink_that_is_asked_for_twice_is_one_operation(small_shop):

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.engine.watching import followed
+from tests.support.client import UNDRAINED
 from tools.simulator import Fault
 
 pytestmark = pytest.mark.virtual_time
@@ -197,7 +198,7 @@ async def test_aks_has_the_last_word_on_sizes_quotas_and_the_last_system_pool(wo
 async def test_a_node_image_upgrade_is_sent_once(world, aks, drop):
     aks.add_existing("web")
     aks.cluster.publish_node_image()
-    world.simulator.inject(Fault("POST", drop=drop))
+    world.simulator.inject(Fault("POST", "upgradeNodeImageVersion", drop=drop))
     profile = await world.client.get(f"{aks.path('web')}/upgradeProfiles/default")
 
     await (await aks.post("web", "upgradeNodeImageVersion")).succeeds()
@@ -222,7 +223,8 @@ async def test_the_named_machine_is_deleted_once(world, aks, drop):
     doomed, *others = (await world.client.get(f"{aks.path('web')}/machines")).body["value"]
     assert (await world.client.get(doomed["id"])).body == doomed
 
-    await (await aks.post("web", "deleteMachines", {"machineNames": [doomed["name"]]})).succeeds()
+    named = {"machineNames": [doomed["name"]]}
+    await (await aks.post("web", "deleteMachines", named, headers=UNDRAINED)).succeeds()
 
     assert list(aks.cluster.pools["web"].machines) == [machine["name"] for machine in others]
     assert (await world.client.get(doomed["id"])).status == 404
@@ -232,7 +234,8 @@ async def test_the_named_machine_is_deleted_once(world, aks, drop):
 async def test_deleting_an_unknown_machine_fails_with_its_name(aks):
     aks.add_existing("web")
 
-    error = await (await aks.post("web", "deleteMachines", {"machineNames": ["typo"]})).fails()
+    named = {"machineNames": ["typo"]}
+    error = await (await aks.post("web", "deleteMachines", named, headers=UNDRAINED)).fails()
 
     assert "typo" in error["message"]
 

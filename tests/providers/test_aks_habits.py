@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.providers.findings import blockers, plan, warned, warnings
+from tests.support.client import UNDRAINED
 from tests.support.shop import BIGGER, QUICK, Shop
 from tests.support.timing import HOUR
 from tools.simulator import Fault
@@ -85,8 +86,8 @@ async def test_a_stop_and_a_start_keep_the_size(world, aks, loses_reply):
     for state, count, codes in ((STOPPED, 0, []), (RUNNING, 3, ["CapacityUnknown"])):
         if loses_reply:
             world.simulator.inject(Fault("PUT", "agentPools/web", drop="reply"))
-        done = await (await edit_and_put(aks, powerState=state)).succeeds()
-        assert (aks.backend_size("web"), warned(done)) == (count, codes)
+        done = await (await edit_and_put(aks, powerState=state, headers=UNDRAINED)).succeeds()
+        assert (aks.backend_size("web"), warned(done)) == (count, ["Undrained", *codes])
 
     assert (len(sent(world)), len(aks.cluster.pools["web"].machines)) == (2, 3)
 
@@ -114,9 +115,9 @@ async def test_a_start_that_asks_for_another_count_starts_and_then_scales(aks):
 async def test_a_stop_that_asks_for_another_count_says_that_it_is_ignored(aks):
     aks.add_existing("web", 3)
 
-    done = await (await aks.patch("web", powerState=STOPPED, count=5)).succeeds()
+    done = await (await aks.patch("web", powerState=STOPPED, count=5, headers=UNDRAINED)).succeeds()
 
-    assert (warned(done), aks.backend_size("web")) == (["CountIgnored"], 0)
+    assert (warned(done), aks.backend_size("web")) == (["Undrained", "CountIgnored"], 0)
 
 
 async def test_a_pool_that_is_to_be_stopped_is_created_running_first(world, aks):

@@ -12,7 +12,7 @@ from shared.providers.aks.arm_client import POOL_CALLS
 from tests.simulation.deployment import Deployment, Instance
 from tests.simulation.virtual_time import clock, epoch, seconds
 from tests.simulation.weather import Fate, Service, Weather
-from tests.support.client import AksPools
+from tests.support.client import UNDRAINED, AksPools
 from tools.simulator import Fault, Simulator
 
 pytestmark = pytest.mark.virtual_time
@@ -228,7 +228,7 @@ async def test_a_step_draws_once_for_all_its_later_calls_when_the_budget_is_low(
     database.listeners.append(lambda bodies: draws.extend(b for b in bodies if b["id"] == BUDGET))
     before = len(subscription.simulator.calls)
 
-    reply = await subscription.send("DELETE", f"{cluster.id}/agentPools/p0")
+    reply = await subscription.send("DELETE", f"{cluster.id}/agentPools/p0", headers=UNDRAINED)
     await subscription.duration(reply.operation)
 
     assert sum("agentPools" in call.path for call in subscription.simulator.calls[before:]) == 4

@@ -13,6 +13,7 @@ from shared.domain.operation.outcomes import WaitCode
 from tests.support.timing import is_virtual
 
 API_VERSION = "2026-09-01"
+UNDRAINED = {"Poolwright-Accept": "Undrained"}  # Headers: straight to the backend.
 TERMINAL = ("Succeeded", "Failed", "Canceled")
 
 
@@ -148,8 +149,8 @@ class Pools:
     async def delete(self, name, **options):
         return await self.client.send("DELETE", self.path(name), **options)
 
-    async def post(self, name, action, body=None):
-        return await self.client.send("POST", f"{self.path(name)}/{action}", body)
+    async def post(self, name, action, body=None, **options):
+        return await self.client.send("POST", f"{self.path(name)}/{action}", body, **options)
 
     async def get(self, name):
         return await self.client.get(self.path(name))

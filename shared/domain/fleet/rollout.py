@@ -235,7 +235,6 @@ class TargetStart(Document):
     written: list[Written] = []  # What a return to a revision loses, for the next try to restore.
     irreversible: str | None = None  # Why.
     kept: Problem | None = None  # What an undo leaves as others have made it.
-    count_to_lower: int | None = None  # The pool's, which the next try is to shrink from.
     has_more: bool = False  # Another try must follow, for what one operation cannot do.
 
 
@@ -252,9 +251,8 @@ class FleetTarget(Stepped):
 
     operation: str | None = None  # The latest.
     is_begun: bool = False  # That operation is this try's.
-    has_more: bool = False  # These three are as its `TargetStart` says.
+    has_more: bool = False  # These two are as its `TargetStart` says.
     kept: Problem | None = None
-    count_to_lower: int | None = None
     is_error_of_undo: bool = False
     plan: Plan | None = None
     version: str | None = None

@@ -5,7 +5,7 @@ for its next step, because a lease runs out, or, once it has finished, to be ann
 while the operation stands in a queue, and for good once it is announced.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 
@@ -20,7 +20,8 @@ from shared.domain.operation.work import Work
 from shared.domain.pool.edits import Edit, Written
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import Handover
-from shared.domain.problems import clip
+from shared.domain.problems import MAX_MESSAGE, clip
+from shared.domain.rollout.consent import BLOCKED, as_header, consent_to
 from shared.domain.rollout.drain import Dip
 from shared.domain.rollout.settings import RolloutSettings, Window
 from shared.domain.rollout.state import RolloutState
@@ -43,8 +44,13 @@ class Kind(StrEnum):
     ROLLING_UPDATE = "RollingUpdate"
     RELEASE = "Release"
     SHRINK = "Shrink"
+    STOP = "Stop"
     RETIRE = "Retire"
     ADOPT = "Adopt"
+
+
+# Moving the pods is all that these are for, so `Undrained` means nothing to them.
+ALWAYS_DRAIN = (Kind.REPLACE, Kind.ROLLBACK, Kind.ROLLING_UPDATE, Kind.RETIRE, Kind.PRUNE)
 
 
 class Phase(StrEnum):
@@ -121,6 +127,8 @@ class Operation(Work):
     goal: Goal | None = None  # Only a later increase changes it, in its size.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     is_increase: bool = False  # Of the size alone, so nothing holds it back.
+    disturbs: bool | None = None  # Whether it can disturb a pod, where its kind does not tell.
+    never_pauses: bool = False  # It came with no `rollout`, so its caller may only be polling.
     rollout: RolloutState | None = None
     dips: dict[str, Dip] = Field(default_factory=dict)  # By workload, over all of its drains.
     gates: GateState = Field(default_factory=GateState)
@@ -182,10 +190,21 @@ class Operation(Work):
         return None if stated is None else RolloutSettings.model_validate(stated)
 
     @property
-    def accepted(self) -> list[str]:
-        """All its consent: `rollout.accept`, the header, and each resume's."""
+    def settings(self) -> RolloutSettings:
+        """With all its consent: `rollout.accept`, the header, and each resume's."""
         more = [*(self.request.accept if self.request else ()), *self.controls.accept]
-        return (self.stated_rollout or RolloutSettings()).accepting(more).accept
+        return (self.stated_rollout or RolloutSettings()).accepting(more)
+
+    @property
+    def accepted(self) -> list[str]:
+        return self.settings.accept
+
+    @property
+    def consent(self) -> list[str]:
+        """What would have let it through, if it was blocked."""
+        is_blocked = self.error and self.error.code == BLOCKED
+        blockers = (self.error and is_blocked and self.error.details) or ()
+        return consent_to([each.code for each in blockers], can_skip=self.kind not in ALWAYS_DRAIN)
 
     @property
     def is_undo(self) -> bool:
@@ -286,6 +305,10 @@ class Operation(Work):
         self.phase, self.percent_complete = Phase.DONE, 100
         self.due_at, self.lease, self.ending, self.controls.paused = now, None, None, False
         self.setbacks, self.halted, self.held = 0, False, None
+        self.error = outcome.error
+        if self.error and not self.error.message.endswith(how := as_header(self.consent)):
+            message = clip(self.error.message, MAX_MESSAGE - len(how)) + how
+            outcome = replace(outcome, error=self.error.model_copy(update={"message": message}))
         super().finish(now, outcome)
 
     def mark_announced(self) -> None:

@@ -16,7 +16,8 @@ from shared.domain.pool.backend import Observed, State
 from shared.domain.problems import Problem
 
 REPAIR = "repair"  # The verb of a write that changes nothing, sent to a Failed pool.
-RESTATE = "restatement"  # And of one that only proves no earlier write to be still unseen.
+STOP = "stop"  # Of one that takes every machine away.
+RESTATE = "restatement"  # Of one that only proves no earlier write to be still unseen.
 
 
 @dataclass(frozen=True, slots=True)

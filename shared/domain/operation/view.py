@@ -11,6 +11,7 @@ from shared.domain.operation.outcomes import Status, WaitCode
 from shared.domain.operation.request import AcceptedRequest
 from shared.domain.operation.work import Event, Work
 from shared.domain.problems import Problem
+from shared.domain.rollout.consent import BLOCKED, CONSENT
 from shared.domain.rollout.drain import Disruption, worst_first
 from shared.domain.rollout.state import Progress
 
@@ -34,7 +35,7 @@ STANDING = "The word for people: its status, unless another says more."
 def standing_of(work: Work, *, is_canceled: bool, is_going_back: bool) -> Standing | Status:
     """What a person has to do comes first."""
     if work.status.is_terminal:
-        is_blocked = work.error and work.error.code == "RolloutBlocked"
+        is_blocked = work.error and work.error.code == BLOCKED
         return Standing.BLOCKED if is_blocked else work.status
     if work.waiting_code is WaitCode.APPROVAL:
         return Standing.AWAITING_APPROVAL
@@ -55,6 +56,7 @@ class OperationView(Model):
     end_time: Time | None = None
     percent_complete: float
     error: Problem | None = None
+    consent: list[str] | None = Field(None, description=CONSENT)
     kind: Kind
     resource_id: str
     requested_by: str
@@ -89,6 +91,7 @@ def view_of(operation: Operation) -> Json:
         end_time=operation.end_time,
         percent_complete=operation.percent_complete,
         error=operation.error,
+        consent=operation.consent or None,
         kind=operation.kind,
         resource_id=operation.resource_id,
         requested_by=operation.requested_by,
@@ -103,7 +106,7 @@ def view_of(operation: Operation) -> Json:
         waiting_code=operation.waiting_code,
         events=operation.events,
         progress=operation.rollout.progress() if operation.rollout else None,
-        disruption=worst_first(operation.dips) if operation.rollout else None,
+        disruption=worst_first(operation.dips) if operation.rollout or operation.dips else None,
         gates=operation.gates.views(),
     )
     with_nulls = view.model_dump(

@@ -48,12 +48,19 @@ class NodeTemplate:
     left_for_pods: Callable[[MachineSize], MachineSize] | None = field(default=None, compare=False)
 
 
+ACCEPTED = "Accepted: "  # Starts the message of a blocker that consent has made a warning.
+
+
 class Finding(Model):
     """A blocker or a warning. The message gives the fix."""
 
     code: str
     object: str
     message: str
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.message.startswith(ACCEPTED)
 
     def as_warning(self) -> str:
         return f"Warning {self.code}: {self.message}"

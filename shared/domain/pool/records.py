@@ -17,6 +17,7 @@ from shared.domain.rollout.settings import RolloutSettings
 CLUSTER_RECORD = "cluster"
 REPEAT_WINDOW = timedelta(minutes=5)
 MAX_REMEMBERED_CALLERS = 50
+MAX_LOST_NODES = 50
 
 
 class SystemData(Model):
@@ -149,6 +150,8 @@ class PoolRecord(Record):
     last_rollout: RolloutSettings | None = None
     removed: RecordedRevision | None = None  # By the move that made the Active revision serve.
     has_gone_back: bool = False  # Its last change is undone, so a rollback has nothing to do.
+    lost_nodes: list[str] = []  # Machines that we have seen lose their Node. They may still run.
+    deleting: str | None = None  # A DELETE that has yet to pass its checks, and join the queue.
     revision_of: str | None = None  # This name is reserved for a hidden revision of that pool.
     kubernetes_uid: str | None = None  # Of kube-system, where its latest rollout began.
 
@@ -163,7 +166,8 @@ class PoolRecord(Record):
 
     @property
     def is_in_use(self) -> bool:
-        return bool(self.observed or self.queue or self.revisions or self.revision_of)
+        has_work = self.queue or self.deleting
+        return bool(self.observed or has_work or self.revisions or self.revision_of)
 
     def stored(self) -> Json:
         # A pool that is gone is remembered only while its DELETE could still be sent again.
@@ -192,10 +196,14 @@ class PoolRecord(Record):
             if revision.prune_operation == operation:
                 revision.prune_operation = revision.prune_at = None
 
+    def note_lost_node(self, machine: str) -> None:
+        self.lost_nodes = list(dict.fromkeys([*self.lost_nodes, machine]))[-MAX_LOST_NODES:]
+
     def forget_history(self) -> None:
         """A later pool of this name inherits nothing."""
         self.kept, self.system_data, self.last_rollout, self.removed = {}, None, None, None
         self.last_revision, self.kubernetes_uid, self.has_gone_back = 1, None, False
+        self.lost_nodes = []
 
     def target_of(self, revision: Revision) -> BackendPool:
         mark = Mark(pool=self.name.lower(), revision=revision.number)
@@ -214,10 +222,15 @@ class PoolRecord(Record):
         active = (r for r in self.revisions if r.state is RevisionState.ACTIVE)
         return next(active, Revision(name=self.name.lower(), number=1, state=RevisionState.ACTIVE))
 
+    @property
+    def every_revision(self) -> list[Revision]:
+        """Also of a pool that has only ever had its own name."""
+        return self.revisions or [self.active_revision]
+
     def want_size(self, size: Size | None) -> None:
         """Of the Active revision, for as long as an operation disturbs it."""
         if size:
-            self.revisions = self.revisions or [self.active_revision]
+            self.revisions = self.every_revision
         self.active_revision.size = size
         if size is None and self.last_revision == 1:
             self.revisions = []  # An ordinary pool again.

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 
-from shared.domain.pool.nodes import Finding
+from shared.domain.pool.nodes import ACCEPTED, Finding
 from shared.domain.problems import Rejected
 
 ACCEPT_HEADER = "Poolwright-Accept"
+BLOCKED = "RolloutBlocked"
+UNDRAINED = "Undrained"  # Not a blocker's code: it sends the request on with no look at a pod.
+CONSENT = "What to accept to get past the blockers, if anything would."
 MOST_ACCEPTED = 50
 ENTRY = re.compile(r" *([A-Za-z]+) *(: *[!-~][ -~]*)?")
 # No consent makes these safe: what is missing is a proof of emptiness, or the means to act.
@@ -32,6 +35,7 @@ NEVER_ACCEPTED = (
     "CannotDeleteMachines",
     "UnknownInstance",
 )
+NEVER_SKIPPED = ("GateQueryInvalid", "BelowMinimum", "UnknownInstance")
 
 
 def _check(entry: str) -> str:
@@ -71,6 +75,29 @@ def is_accepted(accept: Iterable[str], code: str, *objects: str) -> bool:
     return any(c.strip() == code.lower() and " ".join(o.split()) in names for c, _, o in entries)
 
 
+def consent_to(codes: Iterable[str], *, can_skip: bool) -> list[str]:
+    """The least that gets past blockers with these codes. Empty if nothing does."""
+    codes = [code for code in dict.fromkeys(codes) if code != "NotListed"]
+    if set(codes).isdisjoint(NEVER_ACCEPTED):
+        return codes
+    return [UNDRAINED] if can_skip and set(codes).isdisjoint(NEVER_SKIPPED) else []
+
+
+def undrained(applies: bool = True) -> Finding:
+    message = (
+        f"{ACCEPTED}It goes to the backend with no look at any pod, and no drain of ours."
+        if applies
+        else f"{UNDRAINED} has no effect, since this request is there to move the pods with care."
+    )
+    return Finding(code=UNDRAINED, object=ACCEPT_HEADER, message=message)
+
+
+def as_header(consent: Sequence[str]) -> str:
+    """The end of a blocked operation's error. A client says it in its own words instead."""
+    header = f"{ACCEPT_HEADER}: {','.join(consent)}"
+    return f' To go ahead all the same, send the header "{header}".' if consent else ""
+
+
 def split_accepted(
     accept: Sequence[str], blockers: Iterable[Finding]
 ) -> tuple[list[Finding], list[Finding]]:
@@ -78,7 +105,7 @@ def split_accepted(
     standing, warnings = list[Finding](), list[Finding]()
     for blocker in blockers:
         if is_accepted(accept, blocker.code, blocker.object):
-            warnings.append(blocker.model_copy(update={"message": f"Accepted: {blocker.message}"}))
+            warnings.append(blocker.model_copy(update={"message": ACCEPTED + blocker.message}))
         else:
             standing.append(blocker)
     return standing, warnings

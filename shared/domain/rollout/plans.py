@@ -13,6 +13,7 @@ from shared.domain.operation.outcomes import Status, WaitCode
 from shared.domain.pool.capacity import Capacity, Cost, Forecast
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import RevisionState
+from shared.domain.rollout.consent import CONSENT
 from shared.domain.rollout.settings import RolloutSettings
 
 PLAN_HEADER = "Poolwright-Plan"
@@ -98,6 +99,7 @@ class Plan(Model):
     capacity: list[Capacity] = Field([], description="The quota and addresses that it takes.")
     cost: Cost | None = None
     blockers: list[Finding] = []
+    consent: list[str] = Field([], description=CONSENT)
     warnings: list[Finding] = []
     next_opening: Time | None = Field(None, description="Of the window; past if it is open now.")
 
@@ -148,6 +150,7 @@ UNUSED = {
         {"batch_size", "strategy"} | OF_A_REVISION,
     ),
     Kind.SHRINK: ("a shrink only deletes machines", {"force", "strategy"} | OF_A_REVISION),
+    Kind.STOP: ("a stop makes no new pool", {"force", "strategy"} | OF_A_REVISION),
     Kind.RETIRE: (
         "a retirement makes no new pool",
         {"force", "strategy", "keep_name", "max_surge"},

@@ -53,12 +53,14 @@ class MachinesState(Model):
     update: RollingUpdate | None = None  # None in a shrink, which puts nothing in their place.
     count: int | None = None  # That a shrink is to leave,
     named: list[str] = []  # or else the machines that it is to take.
+    stops: bool = False  # It takes them all, by stopping the pool.
     bounds: tuple[int, int] | None = None  # The autoscaler's, before a surge that it takes back.
     batch: list[str] = []  # Being drained. A shrink has only one.
     removing: list[str] = []  # Those of them that the delete names.
 
     surge: int = 0  # How many are on order above the wanted size.
-    unjoined: list[str] = []  # To be replaced. Those with a Node are known by our taint on it.
+    # To go, and with no Node at the start. A rolling update knows the others by our taint.
+    unjoined: list[str] = []
     detached: list[str] = []
     last: list[str] = []  # Those that had unfinished work at the start.
     to_replace: int = 0

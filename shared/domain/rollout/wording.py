@@ -1,5 +1,6 @@
 """A plan in words, from the plan alone. Every client shows these, and words nothing itself."""
 
+from shared.domain.rollout.consent import UNDRAINED
 from shared.domain.rollout.plans import Plan, RemovedRevision
 
 FATES = {
@@ -32,6 +33,8 @@ def summary_of(plan: Plan, name: str) -> str:
     if plan.action == "Rollback" and plan.removes.revisions:
         return f"{name} will be rolled back: its old nodes are made again, batch by batch."
     fate = FATES[plan.action]
+    if any(warning.code == UNDRAINED for warning in plan.warnings):
+        return f"{name} {fate}, with no drain of ours."
     return f"{name} {fate.replace('upgraded', 'downgraded') if _is_downgrade(plan) else fate}."
 
 

@@ -212,7 +212,12 @@ class AksBackend:
         return sizes.get(machine_type.lower())
 
     async def kubeconfig(self, cluster: Cluster) -> str | None:
-        reply = await self._arm.call("POST", f"{_path(cluster)}/listClusterUserCredential")
+        try:
+            reply = await self._arm.call("POST", f"{_path(cluster)}/listClusterUserCredential")
+        except Refused as error:
+            if error.status == 404 and await self.read_cluster(cluster.id):
+                return None
+            raise
         if (configs := entries_of(reply.body.get("kubeconfigs"), "value")) is None:
             raise self._arm.unexpected("a list of kubeconfigs")
         return next((base64.b64decode(config["value"]).decode() for config in configs), None)

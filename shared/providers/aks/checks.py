@@ -1,16 +1,18 @@
 """What AKS would refuse, or would do unasked, that a pool's settings tell beforehand."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from shared.domain.fleet.advice import Suggestion
 from shared.domain.model import Json
-from shared.domain.pool.backend import Effect, Observed
+from shared.domain.pool.backend import Change, Effect, Observed
 from shared.domain.pool.capacity import Forecast
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.edits import value_at
 from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.problems import clip
-from shared.domain.spelling import Names
+from shared.domain.spelling import ANY_KEY, Names
 from shared.providers.aks import fields
 from shared.providers.aks.advice import Adviser
 from shared.providers.aks.catalogue import VmSize
@@ -69,6 +71,21 @@ class AksChecks(Checks):
             found.append(change.finding("EphemeralDiskCopied", message))
         return [*found, *await unasked(self._backend, change, before), *_automatic_upgrades(change)]
 
+    def disturbance_of(self, before: Json, after: Json, changes: Sequence[Change]) -> Disturbance:
+        found = Disturbance.NONE
+        if is_stopped(after) and not is_stopped(before):
+            found |= Disturbance.STOPS
+        if _machines_by_size(before) - _machines_by_size(after):
+            found |= Disturbance.SCALES_DOWN
+        if not all(_is_known(change.path[1:]) for change in changes):
+            found |= Disturbance.UNKNOWN
+        return found
+
+    def picks_machines(self, pool: Json) -> bool:
+        properties = pool["properties"]
+        deallocates = has(properties, "scaleDownMode", "deallocate")
+        return deallocates or has(properties, "type", "virtualmachines")
+
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
         def is_of_mode(live: Observed, mode: str) -> bool:
             return has(live.body["properties"], "mode", mode)
@@ -117,6 +134,28 @@ class AksChecks(Checks):
         why = f"room for {room} GB, not {wanted}, in an" if room else "no local disk for an"
         message = f"{name} has {why} ephemeral OS disk; {LET_AKS_CHOOSE}."
         return [change.finding("EphemeralDiskDoesNotFit", message)]
+
+
+def _machines_by_size(pool: Json) -> Counter[str]:
+    """The most that a VirtualMachines pool may have."""
+    most = Counter[str]()
+    for way, member in (("manual", "count"), ("autoscale", "maxCount")):
+        stated = value_at(pool, ("properties", "virtualMachinesProfile", "scale", way))
+        for entry in stated if isinstance(stated, list) else [stated]:
+            if isinstance(entry, dict) and isinstance(entry.get(member), int):
+                most[str(entry.get("size")).lower()] += entry[member]
+    return most
+
+
+def _is_known(path: Sequence[str]) -> bool:
+    names: Names | None = known()
+    for name in path:
+        if names is None or ANY_KEY in names:
+            break
+        if name not in names:
+            return False
+        names = names[name]
+    return True
 
 
 def _unfit_to_replace(change: PoolChange, before: Json) -> Iterator[Finding]:

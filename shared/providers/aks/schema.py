@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from shared.domain.model import Input, Json
 from shared.domain.operation.document import Kind
 from shared.domain.operation.goals import Act
+from shared.domain.pool.disturbance import Disturbance
 from shared.providers.arm_rules import AnyResource, Count, Resource, Tags
 from shared.providers.protocol import Action, Lookup, Surface
 
@@ -123,9 +124,22 @@ SURFACE = Surface(
     cluster_model=ManagedCluster,
     pool_model=AgentPool,
     actions=[
-        Action("upgradeNodeImageVersion", Kind.UPGRADE_NODE_IMAGE, "Move to the newest node image"),
-        Action("deleteMachines", Kind.DELETE_MACHINES, "Delete machines, undrained", MachineNames),
-        Action("abort", Kind.ABORT, "Stop the pool's running operation"),
+        Action(
+            "upgradeNodeImageVersion",
+            Kind.UPGRADE_NODE_IMAGE,
+            "Move to the newest node image",
+            Disturbance.REIMAGES,
+            as_replacement={"properties": {"creationData": None}},  # A snapshot fixes the image.
+        ),
+        Action(
+            "deleteMachines",
+            Kind.DELETE_MACHINES,
+            "Drain some machines, and delete them",
+            Disturbance.SHRINKS,
+            MachineNames,
+            machines=lambda arguments: arguments["machineNames"],
+        ),
+        Action("abort", Kind.ABORT, "Stop the pool's running operation", Disturbance.NONE),
     ],
     lookups=[MACHINES, UPGRADE_PROFILE, VERSIONS],
     can_abort=True,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from shared.domain.model import Json
 from shared.domain.operation.goals import Apply
-from shared.domain.operation.next_move import REPAIR, Attempt, Write, needs_repair
+from shared.domain.operation.next_move import REPAIR, STOP, Attempt, Write, needs_repair
 from shared.domain.pool.backend import BackendPool, Change, Effect, Mark, Observed
 from shared.domain.pool.edits import edited, is_under, without
 from shared.providers.aks import fields
@@ -61,6 +61,8 @@ def put_for(
             # AKS refuses to scale and upgrade in one request.
             verb, changes = SCALE, resizes
             desired = edited(live.body, (change.as_edit() for change in resizes))
+        elif fields.is_stopped(desired) and not fields.is_stopped(live.body):
+            verb = STOP
     if not any(change.path == IMAGE for change in changes):
         desired = without(desired, [IMAGE])  # Sending one asks for a rollback.
     return Write(

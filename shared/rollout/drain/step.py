@@ -157,7 +157,7 @@ async def _next_after(
         case Stuck(reason, code) if stopped and code is not WaitCode.UNFINISHED_WORK:
             return stopped(Obstacle(code, reason))
         case Stuck(reason, code):
-            return step.pause(code, reason)
+            return step.pause_or_fail(code, reason)
         case Unhealthy(reason) if stopped:
             return stopped(Obstacle(WaitCode.WORKLOAD_NOT_READY, reason))
         case Unhealthy(reason):

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 
 from shared.domain.model import Json
-from shared.domain.operation.document import Kind
-from shared.domain.pool.nodes import Finding
+from shared.domain.operation.goals import Act
 from shared.domain.problems import parse
 from shared.domain.rollout.plans import Plan
 from shared.domain.rollout.settings import RolloutSettings
+from shared.engine.classify import classify
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.views import View
+from shared.engine.writes import ActionRequest, already_replacing, as_patch, propose
 from shared.providers.protocol import Action
-from shared.rollout.plan.writes import with_gates, with_pending
+from shared.rollout.plan.survey import Survey
+from shared.rollout.plan.writes import look_at_pods, plan, with_gates, with_pending
 
 
 async def plan_action(
@@ -23,13 +25,19 @@ async def plan_action(
     body: Json,
     accept: Sequence[str] = (),
 ) -> Plan:
-    stated = body.get("rollout")
-    rollout = None if stated is None else parse(RolloutSettings, stated, "rollout")
-    planned = Plan(action="Upgrade", changes=[])
-    if action.kind is Kind.DELETE_MACHINES and action.body:
-        planned.action = "Shrink"
-        planned.instances = parse(action.body, body).model_dump()["machineNames"]
-    message = "This plan has not looked at the pool's pods and budgets: the backend does the work."
-    about = f"Pool {view.record.name}"
-    planned.warnings = [Finding(code="WorkloadsNotChecked", object=about, message=message)]
-    return with_pending(await with_gates(planned, services, view, action.kind, rollout), view)
+    rollout = parse(ActionRequest, body).rollout if action.as_replacement else None
+    if (patch := await as_patch(view, action, rollout)) is not None:
+        if first := already_replacing(view):
+            return with_pending(Plan(action="None", changes=[]), view, [first])
+        return await plan(services, access, view, propose(view, patch, merge=True), (), accept)
+    arguments = parse(action.body, body).model_dump(mode="json") if action.body else {}
+    named, pool = action.machines(arguments), view.shown
+    assert pool
+    planned = Plan(action="Shrink" if named else "Upgrade", changes=[], instances=named or None)
+    settings = (rollout or RolloutSettings()).accepting(accept)
+    survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
+    disturbance = classify(view.provider, view.cluster, pool, Act(action=action.name))
+    kind = await look_at_pods(planned, access, view, survey, pool, disturbance, named=named)
+    if rollout and rollout.window:
+        planned.next_opening = rollout.window.next_opening(services.clock())
+    return with_pending(await with_gates(planned, services, view, kind, rollout), view)

@@ -1,11 +1,12 @@
 """What every plan ends with: what goes, whether there is a way back, its words and its digest."""
 
 from shared.domain.model import Json
-from shared.domain.operation.document import Kind, Operation
+from shared.domain.operation.document import ALWAYS_DRAIN, Kind, Operation
 from shared.domain.operation.request import Ask
 from shared.domain.pool.edits import value_at, with_values
 from shared.domain.pool.records import Revision
 from shared.domain.problems import parse
+from shared.domain.rollout.consent import consent_to
 from shared.domain.rollout.plans import Plan, RemovedRevision, Removes
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.rollout.wording import question_of, summary_of
@@ -52,6 +53,8 @@ def complete(planned: Plan, view: View, ask: Ask) -> Plan:
             planned.reversible = is_retained
         case "Delete":  # It cancels what is queued.
             planned.removes, planned.reversible = Removes(revisions=existing, pool=True), False
+    codes = [blocker.code for blocker in planned.blockers]
+    planned.consent = consent_to(codes, can_skip=planned.action not in ALWAYS_DRAIN)
     name = record.name
     planned.summary, planned.question = summary_of(planned, name), question_of(planned, name)
     newest = made[-1].number if made and planned.action != "Delete" else record.last_revision

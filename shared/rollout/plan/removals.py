@@ -1,23 +1,31 @@
 """What a shrink, a retirement or a DELETE would do, found without changing anything."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from shared.domain.operation.document import Kind
 from shared.domain.pool.backend import Observed
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import conflict
+from shared.domain.rollout.consent import UNDRAINED, is_accepted, undrained
 from shared.domain.rollout.machines import ShrinkRequest
 from shared.domain.rollout.plans import Plan, unused_members
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.views import View
-from shared.rollout.plan.retirement import retirement, staying_pools, why_needed
+from shared.rollout.plan.retirement import deletion, retirement, staying_pools, why_needed
 from shared.rollout.plan.shrink import choose, why_not_shrinkable
 from shared.rollout.plan.survey import Survey
-from shared.rollout.plan.unguarded import unguarded_delete
-from shared.rollout.plan.writes import shown_changes, snapshot_to_plan, with_gates, with_pending
-from shared.rollout.requests import changes_by, count_change
+from shared.rollout.plan.writes import (
+    live_pool,
+    shown_changes,
+    snapshot_to_plan,
+    with_gates,
+    with_pending,
+)
+from shared.rollout.requests import changes_by, count_change, plain_shrink
 
 
 async def plan_shrink(
@@ -29,19 +37,21 @@ async def plan_shrink(
 ) -> Plan:
     planned = Plan(action="Shrink", changes=shown_changes(changes_by(view, request)))
     survey, live = _survey(services, view, request.rollout, accept), await _live(view)
-    planned.blockers = why_not_shrinkable(survey, live)
-    if not planned.blockers:
-        snapshot = await snapshot_to_plan(access, view)
-        if isinstance(snapshot, Finding):
-            planned.blockers = [snapshot]
-        else:
-            choice = await choose(survey, live, snapshot, request.count, request.instances or ())
-            planned.changes = shown_changes(
-                count_change(view.provider.rules, live.body, choice.count)
-            )
-            planned.instances = [member.machine.id for member in choice.going]
-            planned.blockers, planned.warnings = choice.findings.blockers, choice.findings.warnings
-            planned.workloads = choice.findings.workloads
+    count, named = request.count, request.instances or ()
+    if is_accepted(survey.settings.accept, UNDRAINED):
+        plain_shrink(view, request)
+        planned.action, planned.warnings = "Update", [undrained()]
+        planned.instances = request.instances
+    elif blockers := why_not_shrinkable(survey, live, by_count=count is not None):
+        planned.blockers = blockers
+    elif isinstance(snapshot := await snapshot_to_plan(access, view), Finding):
+        planned.blockers = [snapshot]
+    else:
+        choice = await choose(survey, live, live.body, snapshot, count, named)
+        planned.changes = shown_changes(count_change(view.provider.rules, live.body, choice.count))
+        planned.instances = [member.machine.id for member in choice.going]
+        planned.blockers, planned.warnings = choice.findings.blockers, choice.findings.warnings
+        planned.workloads = choice.findings.workloads
     return await _with_settings(services, view, planned, Kind.SHRINK, request.rollout)
 
 
@@ -59,13 +69,19 @@ async def plan_retire(
     return await _with_settings(services, view, planned, Kind.RETIRE, rollout)
 
 
-async def plan_delete(services: Services, view: View) -> Plan:
-    """Nothing holds a DELETE back, so it has no blockers."""
-    planned = Plan(action="Delete", changes=[], warnings=unguarded_delete(view))
-    if live := view.pool.observed:
-        survey = _survey(services, view, None)
-        planned.warnings += why_needed(survey, live, await staying_pools(survey))[0]
-    return with_pending(planned, view)
+async def plan_delete(
+    services: Services, access: KubernetesAccess, view: View, accept: Sequence[str] = ()
+) -> Plan:
+    planned, survey = Plan(action="Delete", changes=[]), _survey(services, view, None, accept)
+    if await access.checks(view.cluster, Disturbance.DELETES, accept):
+        found = await deletion(survey, partial(snapshot_to_plan, access, view))
+        planned.blockers, planned.warnings = found.blockers, found.warnings
+        planned.workloads = found.workloads
+    else:
+        planned.warnings = [undrained()] if is_accepted(accept, UNDRAINED) else []
+        if live := view.pool.observed:
+            planned.warnings += why_needed(survey, live, await staying_pools(survey))[0]
+    return await _with_settings(services, view, planned, Kind.DELETE, None)
 
 
 def _survey(
@@ -77,11 +93,7 @@ def _survey(
 
 
 async def _live(view: View) -> Observed:
-    """While operations are open, the record's reading is from before them."""
-    live, pool = view.pool.observed, view.pool.active
-    if view.queue:
-        live = await view.provider.backend.read_pool(view.cluster, pool.name)
-    if live is None or pool.disowns(live):
+    if (live := await live_pool(view)) is None:
         message = f"The backend does not have {view.record.name} yet; plan again once it does."
         raise conflict(message, view.resource_id)
     return live

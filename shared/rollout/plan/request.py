@@ -52,7 +52,7 @@ async def _plan(services: Services, access: KubernetesAccess, view: View, ask: A
         raise not_found(view.resource_id)
     match ask.verb:
         case "DELETE":
-            return await plan_delete(services, view)
+            return await plan_delete(services, access, view, accept)
         case "rollback":
             back = parse(RollbackRequest, body)
             planned = await plan_rollback(services, access, view, back, accept)

@@ -3,13 +3,14 @@
 `plan`, the operation and the prune all come here, and nothing here changes anything.
 """
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.pool.backend import Observed, State
-from shared.domain.pool.nodes import Finding
+from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.pool.records import PoolRecord, RevisionState
-from shared.domain.rollout.consent import split_accepted
+from shared.domain.rollout.consent import NEVER_ACCEPTED, split_accepted
 from shared.rollout.plan.survey import Survey
 from shared.workloads.objects import Snapshot
 from shared.workloads.preflight.findings import Findings
@@ -23,8 +24,31 @@ async def retirement(survey: Survey, live: Observed, snapshot: Snapshot | Findin
         blockers.append(undrainable)
     if isinstance(snapshot, Finding):
         return Findings([*blockers, snapshot], accepted)
-    found = await fit_on(survey, staying, snapshot, live.name.lower())
+    found = await fit_on(survey, staying, snapshot, [live.name.lower()])
     return replace(found, blockers=blockers + found.blockers, warnings=accepted + found.warnings)
+
+
+async def deletion(survey: Survey, look: Callable[[], Awaitable[Snapshot | Finding]]) -> Findings:
+    """Of every revision, with none retained. What the backend would refuse is only a warning."""
+    survey = replace(survey, settings=survey.settings.model_copy(update={"retain_seconds": 0}))
+    record, staying = survey.record, await staying_pools(survey)
+    ours = [
+        live
+        for revision in record.every_revision
+        if (live := await survey.provider.backend.read_pool(survey.cluster, revision.name))
+        if not record.target_of(revision).disowns(live) and live.state is not State.DELETING
+    ]
+    if not ours:
+        return Findings([], [])
+    active = next((live for live in ours if live.name.lower() == record.active.name), ours[0])
+    needed, warnings = why_needed(survey, active, staying)
+    warnings += [each for each in needed if each.code in NEVER_ACCEPTED]
+    blockers = [each for each in needed if each.code not in NEVER_ACCEPTED]
+    blockers += filter(None, map(survey.provider.checks.why_not_drainable, ours))
+    if isinstance(snapshot := await look(), Finding):
+        return Findings([*blockers, snapshot], warnings)
+    found = await fit_on(survey, staying, snapshot, [live.name.lower() for live in ours])
+    return replace(found, blockers=blockers + found.blockers, warnings=warnings + found.warnings)
 
 
 def why_needed(
@@ -51,15 +75,16 @@ async def staying_pools(survey: Survey) -> list[Observed]:
 def _takes_its_pool_away(operation: Operation) -> bool:
     """Retirements cordon one at a time, so of two that need each other's pool, the first wins."""
     state = operation.rollout
-    if operation.kind is Kind.RETIRE and state:
+    if operation.kind in (Kind.RETIRE, Kind.DELETE) and state:
         return state.move.has_cordoned
+    if operation.kind is Kind.STOP and state and state.machines:
+        return bool(state.machines.batch)
     return operation.kind is Kind.DELETE
 
 
-async def fit_on(
-    survey: Survey, pools: list[Observed], snapshot: Snapshot, source: str
-) -> Findings:
-    """Where the pods of one backend pool would go, with the room that autoscalers can add."""
+async def autoscaled_room(
+    survey: Survey, pools: list[Observed], snapshot: Snapshot
+) -> list[NodeTemplate]:
     autoscaled = survey.provisioned(snapshot.nodes)
     for pool in pools:
         if survey.provider.rules.size_of(pool.body).bounds:
@@ -67,12 +92,20 @@ async def fit_on(
             # A backend may show an autoscaled pool's minimum in place of its count.
             nodes = sum(node.ready for node in survey.nodes_of(snapshot.nodes, pool.name))
             autoscaled.append(replace(template, count=max(template.count, nodes)))
+    return autoscaled
+
+
+async def fit_on(
+    survey: Survey, pools: list[Observed], snapshot: Snapshot, sources: Sequence[str]
+) -> Findings:
+    """Where the pods of some backend pools would go, with the room that autoscalers can add."""
+    autoscaled = await autoscaled_room(survey, pools, snapshot)
     staying = {pool.name.lower() for pool in pools}
     records = await survey.services.store.all(PoolRecord, survey.record.partition)
     going = {record.active.name for record in records if record.queue} - staying
     return survey.fit_elsewhere(
         snapshot,
-        [node.name for node in survey.nodes_of(snapshot.nodes, source)],
+        [node.name for source in sources for node in survey.nodes_of(snapshot.nodes, source)],
         closed=going,
         autoscaled=autoscaled,
         retained=survey.settings.retain_seconds != 0,

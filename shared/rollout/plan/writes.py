@@ -8,16 +8,20 @@ from functools import partial
 
 from shared.domain.gate.definition import Gate, reads_metrics
 from shared.domain.gate.readings import Answer, GateView
+from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.view import view_of
-from shared.domain.pool.backend import Change, Effect
+from shared.domain.pool.backend import Change, Effect, Observed
+from shared.domain.pool.disturbance import WE_DRAIN, Disturbance
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import foreign_pools
-from shared.domain.rollout.consent import split_accepted
+from shared.domain.rollout.consent import UNDRAINED, is_accepted, split_accepted, undrained
 from shared.domain.rollout.plans import PendingOperation, Plan, PlannedChange, unused_members
 from shared.domain.rollout.settings import RolloutSettings
 from shared.endpoints.gates import Subject, read_gate
 from shared.engine.catalog import briefly
+from shared.engine.classify import judged_like, most_machines
+from shared.engine.converge import machines_at_stake
 from shared.engine.forecast import Forecasts
 from shared.engine.gates import BAD_QUERY
 from shared.engine.kubernetes_access import KubernetesAccess
@@ -30,6 +34,7 @@ from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError
 from shared.providers.protocol import PoolChange
 from shared.rollout.inventory import require_recorded_cluster
+from shared.rollout.plan.in_place import judge
 from shared.rollout.plan.rollback import (
     course_of,
     raised_since,
@@ -38,7 +43,6 @@ from shared.rollout.plan.rollback import (
     undone_by_rollback,
 )
 from shared.rollout.plan.survey import Replacement, Survey, no_access, read_cluster
-from shared.rollout.plan.unguarded import unguarded_scale_down
 from shared.rollout.rollback import RollbackRequest, settings_for
 from shared.workloads.objects import Snapshot
 
@@ -54,10 +58,18 @@ async def plan(
     """Of a PUT or a PATCH. `joined` are the open operations that it only restates, and
     `accept` is the header's."""
     kind, rollout, is_increase = proposal.kind, proposal.rollout, proposal.is_increase(view)
-    gates = check_gates(services, kind, view.resource_id, rollout)
+    check_gates(services, kind, view.resource_id, rollout)
     settings = (rollout or RolloutSettings()).accepting(accept)
     planned = await _change(services, access, view, proposal, settings)
-    if kind is not Kind.REPLACE and proposal.changes and not is_increase:
+    disturbance = await _disturbance(view, proposal)
+    if kind is not Kind.REPLACE and disturbance:
+        survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
+        count = most_machines(view.provider.rules, proposal.after)
+        kind = await look_at_pods(
+            planned, access, view, survey, proposal.after, disturbance, count=count
+        )
+    gates = check_gates(services, kind, view.resource_id, rollout)
+    if kind is not Kind.REPLACE and (proposal.changes or disturbance) and not is_increase:
         planned = await with_gates(planned, services, view, kind, rollout)
     if joined:
         planned.warnings = [*planned.warnings, *differing_rollouts(rollout, joined)]
@@ -67,6 +79,55 @@ async def plan(
         if rollout and rollout.window and not is_increase:
             planned.next_opening = rollout.window.next_opening(services.clock())
     return with_pending(planned, view, joined)
+
+
+async def _disturbance(view: View, proposal: Proposal) -> Disturbance:
+    if view.queue or (live := view.record.observed) is None:
+        return proposal.disturbance(view)
+    machines = await machines_at_stake(view.provider, view.cluster, live, proposal.edits)
+    return proposal.disturbance(view, machines)
+
+
+async def look_at_pods(
+    planned: Plan,
+    access: KubernetesAccess,
+    view: View,
+    survey: Survey,
+    after: Json,
+    disturbance: Disturbance,
+    *,
+    count: int | None = None,
+    named: Sequence[str] = (),
+) -> Kind:
+    """Adds what the guard would find of a write in place. Returns the kind that it is judged as."""
+    accept = survey.settings.accept
+    if not await access.checks(view.cluster, disturbance, accept, names_machines=bool(named)):
+        planned.warnings += [undrained()] if is_accepted(accept, UNDRAINED) else []
+        planned.action = "Update" if planned.action in ("None", "Shrink") else planned.action
+        return Kind.UPGRADE
+    kind = judged_like(Kind.UPDATE, disturbance)
+    if disturbance & WE_DRAIN:
+        planned.action = "Stop" if kind is Kind.STOP else "Shrink"
+    if (live := await live_pool(view)) is None:  # An open operation has yet to make it.
+        return kind
+    if isinstance(snapshot := await snapshot_to_plan(access, view), Finding):
+        planned.blockers = [*planned.blockers, snapshot]
+        return kind
+    choice = await judge(survey, live, after, disturbance, snapshot, count=count, named=named)
+    planned.blockers = [*planned.blockers, *choice.findings.blockers]
+    planned.warnings = [*planned.warnings, *choice.findings.warnings]
+    planned.workloads = choice.findings.workloads
+    if kind is Kind.SHRINK:
+        planned.instances = [member.machine.id for member in choice.going]
+    return kind
+
+
+async def live_pool(view: View) -> Observed | None:
+    """While operations are open, the record's reading is from before them."""
+    live, pool = view.pool.observed, view.pool.active
+    if view.queue:
+        live = await view.provider.backend.read_pool(view.cluster, pool.name)
+    return None if live and pool.disowns(live) else live
 
 
 def with_pending(planned: Plan, view: View, joined: Sequence[Operation] = ()) -> Plan:
@@ -201,7 +262,6 @@ async def _checked(planned: Plan, view: View, proposal: Proposal, accept: Sequen
     blockers, accepted = split_accepted(accept, await checks.blockers(change))
     planned.blockers = planned.blockers + blockers
     planned.warnings = planned.warnings + accepted + await checks.warnings(change)
-    planned.warnings += unguarded_scale_down(view, proposal.after)
     return planned
 
 

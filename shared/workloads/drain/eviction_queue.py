@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from shared.domain.operation.outcomes import Obstacle, WaitCode
+from shared.domain.rollout.consent import is_accepted
+from shared.domain.rollout.settings import RolloutSettings
 from shared.workloads.budgets import goes_free, why_closed, why_overlapping
 from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.drain.pace import Pace
@@ -26,12 +28,12 @@ class Lane(NamedTuple):
 
 class EvictionQueue:
     def __init__(
-        self, index: ClusterIndex, pace: Pace, successors: Successors, evict_unmanaged: bool
+        self, index: ClusterIndex, pace: Pace, successors: Successors, settings: RolloutSettings
     ) -> None:
         self._index = index
         self._pace = pace
         self._successors = successors
-        self._evict_unmanaged = evict_unmanaged
+        self._settings = settings
         self._lanes: defaultdict[Lane, OrderedDict[str, Pod]] = defaultdict(OrderedDict)
         self._lane_of: dict[str, Lane] = {}
         self._followers: defaultdict[str, dict[Lane, None]] = defaultdict(dict)
@@ -101,7 +103,7 @@ class EvictionQueue:
         """Why the pod may not go now."""
         budgets = self._budgets(pod)
         where = f"Pod {pod.key} on node {pod.node}"
-        if not pod.managed and not self._evict_unmanaged:
+        if not self._may_be_evicted(pod):
             return Obstacle(
                 WaitCode.UNMANAGED_POD,
                 f"{where} has no controller to recreate it; "
@@ -157,7 +159,12 @@ class EvictionQueue:
         return [] if pod.pending else self._index.budgets.covering(pod)
 
     def _can_go(self, pod: Pod) -> bool:
-        return (pod.managed or self._evict_unmanaged) and len(self._budgets(pod)) <= 1
+        return self._may_be_evicted(pod) and len(self._budgets(pod)) <= 1
+
+    def _may_be_evicted(self, pod: Pod) -> bool:
+        settings = self._settings
+        is_allowed = pod.managed or settings.evict_unmanaged_pods
+        return is_allowed or is_accepted(settings.accept, WaitCode.UNMANAGED_POD, pod.workload)
 
     def _has_room(self, pod: Pod) -> bool:
         return min(self._rooms(pod).values()) > 0

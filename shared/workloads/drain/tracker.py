@@ -51,7 +51,7 @@ class DrainTracker:
         )
         self.successors = Successors(index, self.gate, self.moving, self._keep_refusal)
         pace = Pace(spec, started_at, index, self.gate, self.moving, self.successors)
-        self.queue = EvictionQueue(index, pace, self.successors, settings.evict_unmanaged_pods)
+        self.queue = EvictionQueue(index, pace, self.successors, settings)
         self.dips = Dips(spec.dips, index, self.gate)
         self.queue.refusals = dict(state.refusals)
         self.holds = Holds(spec, index, self.moving)

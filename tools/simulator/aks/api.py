@@ -142,8 +142,7 @@ class Aks(Changes):
     def _list_credentials(self, request: Request, *where: str) -> Response:
         cluster = self._cluster(*where)
         if cluster.nodes is None:
-            message = f"The client may not list the credentials of cluster '{cluster.name}'."
-            raise arm_error(403, "AuthorizationFailed", message)
+            return Response.of(200, {"kubeconfigs": []})
         value = base64.b64encode(yaml.safe_dump(cluster.nodes.kubeconfig()).encode()).decode()
         return Response.of(200, {"kubeconfigs": [{"name": "clusterUser", "value": value}]})
 

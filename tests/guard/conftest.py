@@ -1,0 +1,1 @@
+from tests.gates.conftest import endpoints  # noqa: F401
