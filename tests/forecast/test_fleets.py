@@ -31,13 +31,15 @@ def cores(sums):
     return [(e["needed"], e["free"]) for e in sums["capacity"] if e["name"] == "cores"]
 
 
-# Each of four pools goes from 8 vCPUs to 16, and has 24 at its peak, or 32 with keepName.
+# Each of four pools goes from 8 vCPUs to 16, and has 24 at its peak, or 32 with keepName,
+# or 20 with maxSurge.
 @pytest.mark.parametrize(
     ("rollout", "members", "needed"),
     [
         ({}, {"waves": ONE_BY_ONE}, 4 * 16),
         ({"retainSeconds": 0}, {"waves": ONE_BY_ONE}, 2 * 16 + 2 * 8),
         ({"keepName": True}, {"waves": ONE_BY_ONE}, 24 + 3 * 8),
+        ({"maxSurge": 1}, {"waves": ONE_BY_ONE}, 12 + 3 * 8),
         ({}, {"waves": halves(4000)}, 2 * 8 + 2 * 16),
         ({}, {"waves": halves(3000)}, 4 * 16),
         ({}, {"waves": halves(4000), "retainUntilEnd": True}, 4 * 16),

@@ -264,6 +264,49 @@ async def test_a_replacement_needs_room_for_both_pools_until_the_prune(small_sho
     assert taken(await plan_new(small_shop.pools))["cores"] == (12, 0)
 
 
+@pytest.mark.parametrize("code", ["NotEnoughQuota", "NotEnoughAddresses"])
+async def test_a_shortage_names_the_largest_surge_that_fits(small_shop, code):
+    shop, change = small_shop, {"vmSize": "Standard_D4ds_v5"}
+    await shop.add_pool("large", 10)
+    if code == "NotEnoughQuota":
+        shop.world.simulator.aks.vcpu_quota = 4 * 16
+    else:
+        shop.cluster.network["podCidr"] = "10.244.0.0/20"
+
+    whole, over, within = [
+        await plan(shop.pools, change, "large", rollout={"maxSurge": n}) for n in (None, 4, "30%")
+    ]
+
+    for planned in (whole, over):
+        assert blockers(planned) == [code]
+        assert "maxSurge of 3," in planned["blockers"][0]["message"]
+    assert (blockers(within), within["extraNodes"], taken(within)["cores"][0]) == ([], 3, 12)
+
+
+async def test_with_a_surge_the_peak_is_the_last_batch_and_nothing_is_retained(small_shop):
+    await small_shop.world.start(prices_url=NOWHERE)
+    rollout = {"maxSurge": 1, "retainSeconds": None}
+
+    planned = await plan(small_shop.pools, {"vmSize": BIGGER}, rollout=rollout)
+
+    assert (taken(planned)["cores"][0], planned["extraNodes"]) == (4 + 2 * 8 - 2 * 4, 1)
+    assert list(planned["cost"].values()) == ["USD", 0.384, 0.768, 0.96]
+    assert warnings(planned) == ["RolloutMemberUnused"]
+    assert planned["removes"]["revisions"] == [{"number": 1, "name": "web"}]
+    assert planned["reversible"]
+
+
+async def test_with_a_surge_no_pod_counts_on_the_autoscaler(small_shop):
+    small_shop.autoscale(1, 13)
+    await small_shop.run_app("many", replicas=22, ready_after=0, cpu="10m")
+
+    whole, limited = [
+        await plan(small_shop.pools, {"maxPods": 10}, rollout={"maxSurge": n}) for n in (None, 1)
+    ]
+
+    assert (blockers(whole), blockers(limited)) == ([], ["NotEnoughRoom"])
+
+
 async def test_a_rollback_that_needs_more_is_only_warned_of(small_shop):
     await (await small_shop.replace()).succeeds()
     await (await small_shop.pools.scale("web", 3)).succeeds()

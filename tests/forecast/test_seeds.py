@@ -34,7 +34,7 @@ NETWORKS = {
     "DynamicIndividual": {"networkPlugin": "azure"},
     "StaticBlock": {"networkPlugin": "azure"},
 }
-KINDS = ("create", "growth", "upgrade", "replacement", "keepName", "rollingUpdate")
+KINDS = ("create", "growth", "upgrade", "replacement", "keepName", "rollingUpdate", "maxSurge")
 
 
 class Scene:
@@ -74,7 +74,10 @@ class Scene:
     def _add_pool(self, name):
         settings, cluster = self._settings(), self.pools.cluster
         cluster.add_pool(name, orchestratorVersion="1.33.5", **settings)
-        may_deallocate = "maxCount" not in settings and self.kind != "rollingUpdate"
+        may_deallocate = "maxCount" not in settings and self.kind not in (
+            "rollingUpdate",
+            "maxSurge",
+        )
         if may_deallocate and self.random.random() < 0.4:
             cluster.edit_pool(name, scaleDownMode="Deallocate", count=settings["count"] + 2)
             cluster.edit_pool(name, count=settings["count"])
@@ -133,6 +136,8 @@ class Scene:
             return "PATCH", "web", {"properties": size | {"tags": {"a": "b"}}}
         new = {"vmSize": random.choice(VM_SIZES), "maxPods": random.choice((10, 16, 30))}
         rollout = {"force": True, "batchSoakSeconds": 0, "keepName": self.kind == "keepName"}
+        if self.kind == "maxSurge":  # A larger one may skip the moment that the plan allows for.
+            rollout["maxSurge"] = 1
         return "PATCH", "web", {"properties": new | random.choice(({}, size)), "rollout": rollout}
 
 
@@ -178,7 +183,7 @@ async def outcome_of(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [36, pytest.param(500, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
+    "seeds", [35, pytest.param(500, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
 )
 async def test_a_plan_blocks_exactly_what_aks_then_refuses(seeds):
     outcomes = Counter([await outcome_of(seed) for seed in range(seeds)])
