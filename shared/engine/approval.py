@@ -12,7 +12,7 @@ from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.settings import Broken
 
-WAITS = "A policy has secondApprover, so it waits for another Operator to approve it."
+WAITS_FOR_APPROVAL = "A policy has secondApprover, so it waits for another Operator to approve it."
 
 
 def takes_approval(services: Services, kind: Kind, resource_id: str) -> bool:
@@ -38,10 +38,10 @@ def await_approval(step: Step) -> Wait | None:
         return None
     if operation.waiting_code is not WaitCode.APPROVAL:
         operation.reminded_at = step.now
-        operation.tell("approval", WAITS)
-    operation.remind(step.now, "stuck", WAITS)
+        operation.tell("approval", WAITS_FOR_APPROVAL)
+    operation.remind(step.now, "stuck", WAITS_FOR_APPROVAL)
     seconds = REMIND_EVERY.total_seconds()
-    return Wait(WAITS, seconds=seconds, code=WaitCode.APPROVAL, clock=WaitClock.CHOSEN)
+    return Wait(WAITS_FOR_APPROVAL, seconds=seconds, code=WaitCode.APPROVAL, clock=WaitClock.CHOSEN)
 
 
 async def approve(

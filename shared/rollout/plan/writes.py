@@ -19,13 +19,14 @@ from shared.domain.rollout.consent import UNDRAINED, is_accepted, split_accepted
 from shared.domain.rollout.plans import PendingOperation, Plan, PlannedChange, unused_members
 from shared.domain.rollout.settings import RolloutSettings
 from shared.endpoints.gates import Subject, read_gate
+from shared.engine.approval import WAITS_FOR_APPROVAL, takes_approval
 from shared.engine.catalog import briefly
 from shared.engine.classify import judged_like, most_machines
 from shared.engine.converge import machines_at_stake
 from shared.engine.forecast import Forecasts
 from shared.engine.gates import BAD_QUERY
 from shared.engine.kubernetes_access import KubernetesAccess
-from shared.engine.policies import check_gates, soak_seconds
+from shared.engine.policies import check_gates, gates_for, soak_seconds
 from shared.engine.restating import differing_rollouts, pending
 from shared.engine.services import Services
 from shared.engine.views import View
@@ -293,15 +294,23 @@ async def with_gates(
     """`target` is the backend pool that would be made, if any."""
     gates = check_gates(services, kind, view.resource_id, rollout)
     settings = rollout or RolloutSettings()
+    if takes_approval(services, kind, view.resource_id):
+        planned.notes = [*planned.notes, WAITS_FOR_APPROVAL]
     if not reads_metrics(gates):
         return planned
     source, now = view.pool.active.name, services.clock()
     subject = Subject(
         operation="", resource_id=view.resource_id, source=source, target=target or source
     )
-    queries = [gate for gate in gates if gate.prometheus]
+    allowed = gates if services.reads_own_gates else gates_for(services, kind, view.resource_id, ())
+    queries = [gate for gate in allowed if gate.prometheus]
     readings = await asyncio.gather(*(read_gate(services.endpoints, g, subject) for g in queries))
-    blockers, warnings = list[Finding](), list[Finding]()
+    blockers = list[Finding]()
+    warnings = [
+        _finding("GateNotRead", gate, "Only an Operator's plan runs a query of its own.")
+        for gate in gates
+        if gate.prometheus and gate not in queries
+    ]
     for gate, reading in zip(queries, readings, strict=True):
         planned.gates = [*planned.gates, GateView.of(gate, reading, now)]
         if reading.answer is Answer.BAD_QUERY:
