@@ -125,7 +125,7 @@ EDITS = {
     "machine-without-a-node-is-empty": (
         "rollout/test_proof.py",
         "shared.rollout.proof:what_remains",
-        ("missing if revision.has_served else None", "None"),
+        ("missing if revision.has_served and may_have_joined else None", "None"),
     ),
     "late-write-reaches-a-new-cluster": (
         "rollout/test_cluster_end.py",
@@ -134,7 +134,7 @@ EDITS = {
     ),
     "machines-go-without-proof": (
         "capacity/test_shrink.py",
-        "shared.rollout.machines:_await_removable",
+        "shared.rollout.batch:await_removable",
         ("if obstacle else await", "if False else await"),
     ),
     "last-pool-is-retired": (

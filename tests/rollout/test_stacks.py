@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.providers.findings import warned
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import BIGGER, TIER, running_shop
 from tests.support.timing import MINUTE
 from tools.simulator import Fault
@@ -579,6 +579,21 @@ async def test_a_rollback_of_a_rolling_update_whose_pool_was_deleted_does_not_su
     rollback = await aks.pools.post("web", "rollback")
 
     assert (await rollback.fails())["code"] == "RevisionGone"
+
+
+async def test_a_rollback_does_not_cancel_the_shrink_that_takes_a_surge_back(aks):
+    aks.kube.never_ready_on = lambda labels: True
+    await (await aks.post("rollingUpdate", force=True)).reaches("Draining")
+    aks.refuse_deletes()
+    aks.kube.never_ready_on = None
+    delete = await aks.pools.delete("web", headers=UNDRAINED)
+    aks.world.simulator.inject(Fault("GET", "/machines", delay=10, times=3))
+    await delete.fails()
+    assert len(aks.machines()) == 5
+
+    await (await aks.pools.post("web", "rollback")).succeeds()
+
+    await assert_serves_with(aks, 4)
 
 
 async def test_a_cancel_keeps_the_new_pool_if_someone_has_deleted_the_old_one(either):

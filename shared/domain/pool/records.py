@@ -296,5 +296,8 @@ def foreign_pools(record: PoolRecord, pools: Sequence[Observed]) -> Iterator[Fin
 
 def foreign_to_any(records: Iterable[PoolRecord], pools: Sequence[Observed]) -> list[Finding]:
     """While an operation is open, its record may be a step behind the backend."""
-    idle = (record for record in records if record.revisions and not record.queue)
+    owners = {live.mark.pool for live in pools if live.mark}
+    by_name = {name: PoolRecord.blank("", name) for name in sorted(owners)}  # Should it be lost.
+    by_name |= {record.name.lower(): record for record in records}
+    idle = (r for name, r in by_name.items() if (r.revisions or name in owners) and not r.queue)
     return [each for record in idle for each in foreign_pools(record, pools)]

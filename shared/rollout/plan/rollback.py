@@ -44,6 +44,8 @@ def course_of(view: View, number: int | None = None) -> Course:
         return _to_named(view, number)
     if undone := open_changes(view):
         return Course(cancels=undone)
+    if view.queue and (head := view.queue[0]).follows:
+        return Course(needless=f"Nothing to do: operation {head.id} is taking the change back.")
     if record.is_retired:
         return Course(target=previous_revision(record))
     if number is not None:
@@ -102,7 +104,7 @@ def previous_revision(record: PoolRecord) -> Revision:
 
 def open_changes(view: View) -> list[Operation]:
     """What a rollback would cancel: the running rollout, and a retirement even if it is queued."""
-    changes = [each for each in view.queue if each.rollout and not each.ending]
+    changes = [each for each in view.queue if each.rollout and not (each.ending or each.follows)]
     return [each for each in changes if each is view.queue[0] or each.kind is Kind.RETIRE]
 
 
