@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from shared.domain.operation.document import Kind
 from shared.domain.operation.goals import Apply
 from shared.domain.operation.outcomes import Finish, WaitCode, failed
 from shared.domain.pool.nodes import Finding, first_few
@@ -34,20 +35,24 @@ def note_warnings(step: Step, warnings: Sequence[Finding]) -> None:
 async def check_write(step: Step) -> Finish | None:
     """The provider's `Checks`, on the pool as it was last seen, so that it is not read again."""
     goal, record, provider = step.operation.goal, step.record, step.provider
-    if not (isinstance(goal, Apply) and isinstance(record, PoolRecord) and _is_starting(step)):
+    if not (isinstance(record, PoolRecord) and _is_starting(step)):
         return None
-    before = record.observed.body if record.observed else None
-    if before is None and goal.create == "never":
+    before, accept = record.observed.body if record.observed else None, step.operation.accepted
+    forecasts = Forecasts(
+        provider, step.cluster, record.active.name, accept, is_undo=step.operation.is_undo
+    )
+    if before and step.operation.kind is Kind.UPGRADE_NODE_IMAGE:
+        forecast = await forecasts.new_image(before)
+        if forecast.blockers:
+            return blocked(forecast.blockers)
+        note_new(step, forecast.warnings)
+    if not isinstance(goal, Apply) or (before is None and goal.create == "never"):
         return None
     try:
         after = provider.rules.lay_over(before, goal.edits, step.cluster)
     except Rejected:  # The write itself judges that, on the live pool.
         return None
     change = PoolChange(step.cluster, record.name, before, after, goal.edits, live=record.observed)
-    accept = step.operation.accepted
-    forecasts = Forecasts(
-        provider, step.cluster, record.active.name, accept, is_undo=step.operation.is_undo
-    )
     forecast = await forecasts.write(before, after)
     blockers, accepted = split_accepted(accept, await provider.checks.blockers(change))
     if blockers := blockers + forecast.blockers:

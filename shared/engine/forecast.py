@@ -42,6 +42,10 @@ class Forecasts:
         """Machines on top of the pool's own, with its autoscaler stopped."""
         return await self._ask(Demand(self._share(pool), self._share(pool), nodes))
 
+    async def new_image(self, pool: Json) -> Forecast:
+        """The backend's own upgrade to the newest node image."""
+        return await self._ask(Demand(self._share(pool), self._share(pool), reimages=True))
+
     async def way_back(self, retained: Json, size: Size) -> Forecast:
         """A retained revision grows to this count. Its cost is not the pool's, so it has none.
 

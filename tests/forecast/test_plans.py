@@ -108,6 +108,23 @@ async def test_an_upgrade_in_place_needs_room_for_its_surge(world, aks):
     assert (taken(planned)["cores"], blockers(planned)) == ((8, 4), ["NotEnoughQuota"])
 
 
+async def test_so_does_a_new_node_image(world, aks):
+    aks.add_existing("web", 11)
+    world.simulator.aks.vcpu_quota = 52
+    accepting = {"rollout": {"strategy": "inPlace", "accept": ["NotEnoughQuota"]}}
+
+    planned = (await aks.post("web", "plan?action=upgradeNodeImageVersion")).body
+    error = await (await aks.post("web", "upgradeNodeImageVersion")).fails()
+    assert world.simulator.writes() == []
+    anyway = await (await aks.post("web", "upgradeNodeImageVersion", accepting)).fails()
+
+    assert (taken(planned)["cores"], blockers(planned)) == ((8, 4), ["NotEnoughQuota"])
+    assert details(error) == ("RolloutBlocked", ["NotEnoughQuota"])
+    assert anyway["code"] == "ErrCode_InsufficientVCPUQuota"
+    world.simulator.aks.vcpu_quota = 56
+    await (await aks.post("web", "upgradeNodeImageVersion")).succeeds()
+
+
 async def test_a_change_that_takes_nothing_asks_azure_nothing(world, pools):
     pools.add_existing("web", 3)
 

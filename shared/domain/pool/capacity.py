@@ -58,6 +58,7 @@ class Demand:
     after: Share
     extra: int = 0
     copies: int = 0  # The new pools that a replacement makes, one after another.
+    reimages: bool = False  # The backend does, in place, with a surge of its own choosing.
     defers_autoscaler: bool = False  # A new pool's starts only once the old one's has stopped.
 
     @property

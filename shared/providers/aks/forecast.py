@@ -255,7 +255,8 @@ def _as_aks_runs_it(demand: Demand) -> Demand:
         return demand
     if fields.is_stopped(after.pool):  # It makes no machine, whatever its count.
         return replace(demand, after=replace(before, pool=after.pool))
-    if any(each.effect is Effect.UPGRADE for each in fields.compare(before.pool, after.pool)):
+    changes = fields.compare(before.pool, after.pool)
+    if demand.reimages or any(each.effect is Effect.UPGRADE for each in changes):
         return replace(demand, extra=upgrade_surge(after))
     return demand
 

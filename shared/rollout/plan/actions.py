@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from shared.domain.model import Json
+from shared.domain.operation.document import Kind
 from shared.domain.operation.goals import Act
 from shared.domain.problems import parse
 from shared.domain.rollout.plans import Plan
@@ -38,6 +39,8 @@ async def plan_action(
     survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
     disturbance = classify(view.provider, view.cluster, pool, Act(action=action.name))
     kind = await look_at_pods(planned, access, view, survey, pool, disturbance, named=named)
+    if action.kind is Kind.UPGRADE_NODE_IMAGE:
+        planned.add_forecast(await survey.forecasts(view.pool.active.name).new_image(pool))
     if rollout and rollout.window:
         planned.next_opening = rollout.window.next_opening(services.clock())
     return with_pending(await with_gates(planned, services, view, kind, rollout), view)

@@ -1,6 +1,7 @@
 """The writes that AKS takes: when each is refused, and what it does as time passes."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from tools.simulator.aks import properties, rules, snapshots, versions
 from tools.simulator.aks.cluster import AksCluster, AksPool
@@ -78,8 +79,9 @@ class Changes(Limits):
     def upgrade_image(self, cluster: AksCluster, pool: AksPool) -> Operation:
         _require_idle(cluster, pool)
         image = cluster.latest_image(pool.fields)
-        state = "UpgradingNodeImageVersion"
-        return self._run(cluster, pool, state, lambda: cluster.reimage(pool, pool.version, image))
+        failure = self.check_room(cluster, pool, pool.fields, surges=True)
+        reimage = partial(cluster.reimage, pool, pool.version, image)
+        return self._run(cluster, pool, "UpgradingNodeImageVersion", reimage, failure)
 
     def delete_machines(
         self, cluster: AksCluster, pool: AksPool, names: Iterable[str]
