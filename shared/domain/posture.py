@@ -57,7 +57,7 @@ def posture(
 ) -> Posture:
     head = queue[0] if queue and not queue[0].ending else None
     if head and head.kind is Kind.RELEASE:
-        return Posture(revision.size, False, Nodes.SERVING)
+        return Posture(_released(revision.size, head), False, Nodes.SERVING)
     if head and _is_being_left(revision, head):
         return Posture(AS_MANY_AS_IT_HAS, True, _while_it_is_left(head))
     is_target = bool(head and head.rollout and head.rollout.move.target == revision.number)
@@ -130,6 +130,11 @@ def _is_being_left(revision: Revision, head: Operation) -> bool:
     if move.target is None:  # A retirement, which goes back by serving again.
         return move.has_cordoned and not head.rollout.undo
     return move.has_left and not move.ends_retirement
+
+
+def _released(size: Size | None, release: Operation) -> Size | None:
+    """Halfway through a move with `maxSurge` there is no room for both pools at their size."""
+    return Size(count=0, bounds=size.bounds) if size and release.dropped else size
 
 
 def _while_it_is_left(head: Operation) -> Nodes:

@@ -71,6 +71,7 @@ async def prune(acceptance: Acceptance, request: PruneRequest) -> Operation:
 async def release(acceptance: Acceptance) -> Operation:
     view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
     if earlier := view.open(Kind.RELEASE):
+        await _drop_if_stuck(acceptance, earlier)
         return earlier
     if record.revision_of:
         acceptance.require_ours()
@@ -81,7 +82,8 @@ async def release(acceptance: Acceptance) -> Operation:
     operation = acceptance.operation(Kind.RELEASE)
     why = f"The pool is being released by operation {operation.id}."
     await queues.cancel_delete(transaction, record, why)
-    for earlier in reversed(view.queue):
+    await _drop_if_stuck(acceptance, operation)
+    for earlier in reversed([each for each in view.queue if each.id != operation.dropped]):
         if _has_surge(earlier):  # Only a drain can take that back.
             await request_cancel(transaction, record, earlier, why)
         elif earlier.rollout:
@@ -91,6 +93,16 @@ async def release(acceptance: Acceptance) -> Operation:
             await queues.cancel_prune(transaction, record, revision, why)
     await queues.join(transaction, record, operation)
     return operation
+
+
+async def _drop_if_stuck(acceptance: Acceptance, release: Operation) -> None:
+    """A move with `maxSurge` that has paused on its way back may have none."""
+    head = next(iter(acceptance.view.queue), None)
+    if head and head.is_paused and head.rollout and head.rollout.undo and head.rollout.move.surge:
+        release.dropped = head.id
+        acceptance.transaction.put(release)
+        why = f"The pool is being released by operation {release.id}."
+        await queues.drop(acceptance.transaction, acceptance.pool, head, why)
 
 
 def _has_surge(operation: Operation) -> bool:

@@ -17,7 +17,9 @@ from tests.support.process import running
 from tests.support.programs import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [f"docs/{page}.md" for page in ("api", "cli", "instances", "rollouts", "workloads")]
+RUNNABLE = [
+    f"docs/{page}.md" for page in ("api", "capacity", "cli", "instances", "rollouts", "workloads")
+]
 SHELL = ["bash", "-euc"]
 RUN_WITH = {"sh": SHELL, "bash": SHELL, "python": [sys.executable, "-c"]}
 

@@ -8,7 +8,7 @@ import pytest
 from tests.providers.findings import warned
 from tests.simulation.deployment import NOWHERE
 from tests.support.client import eventually
-from tests.support.fleets import OLD, TIER, Estate, Rollout
+from tests.support.fleets import NEW, OLD, TIER, Estate, Rollout
 from tests.support.timing import DAY, MINUTE
 from tools.cli.fleet.plan import Planned
 from tools.simulator import SUBSCRIPTION, Fault
@@ -120,6 +120,20 @@ async def test_each_region_is_read_once_and_nothing_is_throttled(world, clusters
     assert [call for call in simulator.calls if call.status == 429] == []
     took = simulator.calls[-1].time - simulator.calls[0].time
     print(f"{len(simulator.calls)} calls in {took:.0f} s")
+
+
+async def test_a_fleet_with_quota_for_one_surge_goes_there_and_back(world):
+    estate = Estate(world, "aks")
+    await estate.add(2, with_pods=True)
+    world.simulator.aks.vcpu_quota = 2 * 12 + 12 + 8
+
+    fleet = await estate.start(estate.replacing({"maxSurge": 1}, waves=ONE_BY_ONE))
+    await fleet.ends()
+    assert estate.sizes_in_use() == [NEW, NEW]
+    await fleet.order("rollback")
+
+    await fleet.ends("Canceled")
+    assert (estate.sizes_in_use(), await fleet.states()) == ([OLD, OLD], ["RolledBack"] * 2)
 
 
 @pytest.mark.parametrize("undo", ["Replace", "Update"])

@@ -52,6 +52,19 @@ async def test_a_gate_that_fails_at_first_ends_it_before_anything_is_made(small_
     assert small_shop.cluster.created == []
 
 
+async def test_a_gate_that_fails_under_max_surge_brings_deleted_machines_back(
+    small_shop, endpoints
+):
+    shop, original = small_shop, small_shop.machines()
+    endpoints.answers["checks"] = lambda asked: 412 if asked.json["batch"] == 2 else 200
+
+    error = await (await shop.replace(gates=[webhook()], maxSurge=1)).fails(HOUR)
+
+    assert error["code"] == "GateFailed"
+    assert (len(shop.machines()), len(set(original) & set(shop.machines()))) == (2, 1)
+    await shop.assert_only("web")
+
+
 async def test_no_pod_is_evicted_while_the_latest_reading_is_a_failure(small_shop, endpoints):
     await small_shop.run_app(replicas=8, ready_after=5)
 

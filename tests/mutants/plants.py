@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 from shared.domain.operation.document import Operation
 from shared.domain.operation.next_move import Attempt
+from shared.domain.rollout.surge import SurgeState
 from shared.engine import catalog, clocks, cluster_end
 from shared.engine.converge import _Convergence
 from shared.kubernetes.client import Kubernetes
@@ -97,6 +98,12 @@ def _everywhere(name, replacement, *modules):
 
 
 # Those that the fault simulation must catch.
+def surge_too_far():
+    """The new pool grows a machine further than `maxSurge` allows."""
+    count_for = SurgeState.count_for
+    return patch.object(SurgeState, "count_for", lambda s, n: min(n, count_for(s, n) + 1))
+
+
 PLANTS = {
     "no-look-before-resend": no_look_before_resend,
     "no-etag-on-save": no_etag_on_save,
@@ -108,6 +115,7 @@ PLANTS = {
     "evict-before-successor": evict_before_successor,
     "downtime-unasked": downtime_unasked,
     "never-given-back": never_given_back,
+    "surge-too-far": surge_too_far,
 }
 
 # By name: the tests that must catch it, the function, and the text to replace in it.

@@ -251,6 +251,22 @@ async def test_an_old_pool_that_cannot_grow_back_leaves_the_new_one_open(world, 
 
 
 @virtual
+async def test_a_second_release_drops_a_way_back_that_has_paused(world, small_kube):
+    shop = await tight_shop(world, small_kube)
+    world.simulator.inject(Fault("POST", "deleteMachines", before=lambda: allow(shop, SIZE)))
+    rollout = await replace(shop)
+    await rollout.pauses(HOUR)
+    release = await shop.pools.post("web", "release")
+    await rollout.until(lambda op: op["paused"] and "Going back" in str(op["events"]))
+
+    await shop.pools.post("web", "release")
+
+    await release.succeeds()
+    assert [len(shop.machines(pool)) for pool in shop.backend_pools()] == [SIZE - 1, 1]
+    assert await shop.marked_nodes() == []
+
+
+@virtual
 async def test_a_rollback_that_cannot_make_the_pool_changes_nothing(world, small_kube):
     shop = await tight_shop(world, small_kube, 2)
     await (await replace(shop)).succeeds(HOUR)

@@ -29,6 +29,7 @@ CAUGHT_BY = {
     "evict-before-successor": {"no downtime", "budget"},
     "downtime-unasked": {"no downtime"},
     "never-given-back": {"none released"},
+    "surge-too-far": {"peak"},
 }
 
 # Only to save time. Any change to the code can move these, and then the search goes on from 1.

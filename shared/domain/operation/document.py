@@ -123,7 +123,7 @@ class Operation(Work):
     held: HeldPlan | None = None  # Until it has begun its work.
     joined: list[str] = []  # It only restates these operations, and shares their fate.
     follows: str | None = None  # The operation that started it, where no caller did.
-    dropped: str | None = None  # Of a DELETE: the one that was running.
+    dropped: str | None = None  # Of a DELETE: the one that was running. Of a release: a stuck one.
     goal: Goal | None = None  # Only a later increase changes it, in its size.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     is_increase: bool = False  # Of the size alone, so nothing holds it back.
