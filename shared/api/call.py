@@ -128,6 +128,10 @@ class Call:
         return clip(given or self.http.state.request_id, 100)
 
     @property
+    def if_match(self) -> tuple[str, ...]:
+        return _etags(self.http.headers.get("if-match"))
+
+    @property
     def digest(self) -> str | None:
         """Of the plan that the request is held to."""
         if (digest := self.http.headers.get(PLAN_HEADER)) is not None:
@@ -165,7 +169,7 @@ class Call:
             pool=self.pool if "poolName" in self.http.path_params else None,
             correlation_id=self.correlation_id,
             fingerprint=self._fingerprint(),
-            if_match=_etags(headers.get("if-match")),
+            if_match=self.if_match,
             if_none_match=_etags(headers.get("if-none-match")),
             method=self.http.method,
             reason=self.reason,

@@ -12,6 +12,7 @@ from shared.api.call import Call
 from shared.api.filters import selector_of
 from shared.api.routes import PAGING, PageOf, Route
 from shared.domain.fleet.inventory import InventoryRow
+from shared.domain.fleet.orders import PLANNED_ORDERS, OrderPlan, plan_order
 from shared.domain.fleet.request import Approval, FleetRequest, NamedTargets
 from shared.domain.fleet.rollout import (
     COLLECTION,
@@ -25,6 +26,7 @@ from shared.domain.fleet.selector import Selector
 from shared.domain.fleet.view import FleetView, TargetView, view_of_fleet, view_of_target
 from shared.domain.model import Json, timestamp
 from shared.domain.problems import Rejected, conflict, parse
+from shared.domain.rollout.plans import PLAN_HEADER, PLAN_OUTDATED
 from shared.engine.transaction import Transaction, read_latest
 from shared.fleet import controls
 from shared.fleet.documents import Gone, Reach, change_fleet, no_such, reach_of, require_role
@@ -69,9 +71,20 @@ def routes() -> Iterator[Route]:
     yield Route(
         "GET", f"{ONE}/targets", "List its targets", _targets, targets, query=TARGET_FILTERS
     )
-    for name, (control, summary, body) in ORDERS.items():
-        give = partial(_give, control, body)
-        yield Route("POST", f"{ONE}/{name}", summary, give, shown, body=body, body_is_optional=True)
+    summary, planned = "Show what an order would do", {200: OrderPlan}
+    yield Route("POST", f"{ONE}/plan", summary, _plan, planned, query=("action",), only_reads=True)
+    for name, (_, summary, body) in ORDERS.items():
+        give = partial(_give, name)
+        yield Route(
+            "POST",
+            f"{ONE}/{name}",
+            summary,
+            give,
+            shown,
+            body=body,
+            body_is_optional=True,
+            has_plan=name in PLANNED_ORDERS,
+        )
 
 
 async def _pools(call: Call) -> Response:
@@ -174,7 +187,24 @@ def _require_control(call: Call, fleet: FleetRollout, reach: Reach) -> None:
     require_role(call.caller, "Reader" if is_own_plan else "Operator", reach)
 
 
-async def _give(control: controls.Control, body: type[BaseModel] | None, call: Call) -> Response:
+async def _plan(call: Call) -> Response:
+    if (order := call.http.query_params.get("action", "").lower()) not in PLANNED_ORDERS:
+        message = f"action must be one of: {', '.join(PLANNED_ORDERS)}."
+        raise Rejected(400, "InvalidParameter", message, "action")
+    fleet, reach = await _find(call)
+    require_role(call.caller, "Reader", reach)
+    given = controls.Given(call.services, call.caller, None, reach.ids)
+    ORDERS[order][0](fleet.model_copy(deep=True), call.services.clock(), given)  # Its refusals.
+    return answers.answer((await _plan_order(call, order, fleet, reach)).to_json())
+
+
+async def _plan_order(call: Call, order: str, fleet: FleetRollout, reach: Reach) -> OrderPlan:
+    targets = await call.services.store.all(FleetTarget, fleet.partition)
+    return plan_order(order, fleet, reach.ids, {each.number: each for each in targets})
+
+
+async def _give(order: str, call: Call) -> Response:
+    (control, _, body), digest = ORDERS[order], call.http.headers.get(PLAN_HEADER)
     stated = parse(body, call.body(optional=True)) if body else None
     fleet, reach = await _find(call)
     _require_control(call, fleet, reach)
@@ -182,6 +212,12 @@ async def _give(control: controls.Control, body: type[BaseModel] | None, call: C
     given = controls.Given(call.services, call.caller, call.reason, reach.ids, named, wave)
 
     async def change(transaction: Transaction, fleet: FleetRollout) -> FleetRollout:
+        if (
+            digest is not None
+            and (now := await _plan_order(call, order, fleet, reach)).digest != digest
+        ):
+            message = f"That is no longer what it would do, so nothing was changed. {now.summary}"
+            raise Rejected(409, PLAN_OUTDATED, message)
         control(fleet, transaction.now, given)
         transaction.put(fleet)
         return fleet

@@ -14,6 +14,7 @@ from shared.api.routes import PAGING, Route
 from shared.domain.callers import Caller, Role
 from shared.domain.documents import NewerFormat
 from shared.domain.problems import Problem, Rejected
+from shared.domain.rollout.plans import PLAN_HEADER
 from shared.domain.spelling import closest, suggesting
 from shared.engine.catalog import Catalog
 from shared.engine.logs import log_fault
@@ -53,6 +54,9 @@ async def _admit(context: Context, route: Route, http: Request) -> Call:
         call.context = replace(context, services=services)
     if not route.is_upstream or set(PAGING) <= set(route.query):
         _refuse_unknown_parameters(route, http)
+    if route.writes and PLAN_HEADER in http.headers and not route.takes_digest:
+        message = f"This request has no plan that {PLAN_HEADER} could hold it to."
+        raise Rejected(400, "InvalidParameter", message, PLAN_HEADER)
     if route.is_upstream:
         version = http.query_params.get("api-version")
         if not version:

@@ -18,6 +18,7 @@ from shared.domain.pool.records import foreign_pools
 from shared.domain.problems import Rejected, conflict, not_found, parse
 from shared.domain.rollout.machines import ShrinkRequest
 from shared.domain.rollout.plans import Plan, Revisions, RevisionView
+from shared.engine.accept import STALE_ETAG
 from shared.engine.catalog import briefly
 from shared.engine.views import View
 from shared.providers.errors import BackendError
@@ -99,6 +100,9 @@ async def view_to_plan(call: Call) -> View:
         raise reading.failure
     if not view.pool.is_in_use:
         await catalog.require_no_lost_revision(await catalog.cluster(cluster.id), name)
+    if call.if_match and not {"*", view.etag}.intersection(call.if_match):
+        await catalog.keep(reading)  # The caller's next GET must show why.
+        raise Rejected(412, "PreconditionFailed", STALE_ETAG, view.resource_id)
     return view
 
 

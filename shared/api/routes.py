@@ -77,6 +77,11 @@ class Route:
     query: tuple[str, ...] = ()
     is_upstream: bool = False  # It is the cloud's own route too, so it needs an `api-version`.
     only_reads: bool = False  # Though not a GET.
+    has_plan: bool = False  # Though not a pool's.
+
+    @property
+    def takes_digest(self) -> bool:
+        return self.has_plan or (self.method != "GET" and "{poolName}" in self.path)
 
     @property
     def writes(self) -> bool:

@@ -30,6 +30,7 @@ from shared.providers.errors import BackendError
 from shared.store.protocol import Conflict
 
 MAX_OPEN_OPERATIONS = 20
+STALE_ETAG = "If-Match does not name the resource's current ETag. Read it again."
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +163,7 @@ class Acceptance:
         if request.if_match and not current.intersection(request.if_match):
             if self.failure and view.shown is None:
                 raise self.failure
-            message = "If-Match does not name the resource's current ETag. Read it again."
+            message = STALE_ETAG
         elif current.intersection(request.if_none_match):
             message = "If-None-Match forbids this write, as the resource exists."
         else:

@@ -20,7 +20,7 @@ from shared.domain.fleet.rollout import (
 from shared.domain.fleet.roster import Roster
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind
-from shared.domain.operation.outcomes import GO_ON, Status
+from shared.domain.operation.outcomes import GO_ON
 from shared.domain.operation.request import with_reason
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import ClusterRecord
@@ -35,6 +35,7 @@ from shared.engine.transaction import Transaction, read_latest
 from shared.fleet import listing
 from shared.fleet.change import NewestImages, proposal_for, will_change
 from shared.fleet.documents import reach_of
+from shared.fleet.held import read_shown, require_as_shown
 from shared.fleet.inventory import (
     REQUEST_SECONDS,
     Found,
@@ -76,16 +77,22 @@ async def accept_fleet(
     ids = [target.view.resource_id for target in targets]
     digest = hashlib.sha256("\n".join(ids).lower().encode()).hexdigest()
     order = FleetOrder(partition=partition, body=asking.body, targets_digest=digest)
-    if request.from_plan:
-        await _require_planned(services, asking.caller, request.from_plan, order)
+    name = request.from_plan
+    shown = await read_shown(services, asking.caller, name, order) if name else None
     kinds = {} if request.plan_only else _require_possible(services, request, order, targets)
+    if shown:
+        await require_as_shown(shown, order, targets)
     waves = await _waves(request, order, targets)
     fleet = _new(services, asking, request, [target.key for target in targets], waves)
     fleet.warnings = warnings
     fleet.waves[0].approval |= any(takes_approval(services, kinds[id], id) for id in kinds)
     pages = [
         TargetPage(
-            id=TargetPage.id_of(n), partition=partition, first=n, ids=ids[n : n + IDS_PER_PAGE]
+            id=TargetPage.id_of(n),
+            partition=partition,
+            first=n,
+            ids=ids[n : n + IDS_PER_PAGE],
+            digests=shown.digests[n : n + IDS_PER_PAGE] if shown else None,
         )
         for n in range(0, len(ids), IDS_PER_PAGE)
     ]
@@ -283,28 +290,3 @@ def _require_possible(
         path = first.target if is_own else ".".join(filter(None, (member, first.target)))
         raise Rejected(400, first.code, message, path, details[:MAX_DETAILS])
     return kinds
-
-
-async def _require_planned(
-    services: Services, caller: Caller, name: str, order: FleetOrder
-) -> None:
-    partition = partition_of(name)
-    plan = await read_latest(services, FleetRollout, partition, FleetRollout.ID)
-    planned = await services.store.read(FleetOrder, partition, FleetOrder.ID)
-    is_known = plan and plan.plan_only and (await reach_of(services, plan, caller)).numbers is None
-    if not (plan and planned and is_known):
-        raise conflict(f"There is no plan named {name} that you may read.", "fromPlan")
-    ours, theirs = (_compared(each.body) for each in (order, planned))
-    if differing := [member for member in ours | theirs if ours.get(member) != theirs.get(member)]:
-        message = f"This differs from the plan {name} in {', '.join(differing)}. Plan it again."
-    elif planned.targets_digest != order.targets_digest:
-        message = f"select no longer matches the same pools as in the plan {name}. Plan it again."
-    elif plan.status is not Status.SUCCEEDED:
-        message = f"The plan {name} is {plan.status}, and must have succeeded."
-    else:
-        return
-    raise Rejected(409, "PlanOutdated", message, "fromPlan")
-
-
-def _compared(body: Json) -> Json:
-    return {name: value for name, value in body.items() if name not in ("planOnly", "fromPlan")}

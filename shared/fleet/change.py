@@ -6,7 +6,7 @@ from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Apply
 from shared.domain.pool.backend import State
-from shared.domain.pool.edits import TAG_PATHS, Edit, Path, edited, is_under, value_at
+from shared.domain.pool.edits import Edit, is_under, keeping_tags, tag_edits, tag_paths
 from shared.domain.problems import Rejected
 from shared.domain.rollout.machines import RollingUpdate
 from shared.domain.rollout.settings import RolloutSettings
@@ -31,24 +31,7 @@ UPGRADED_IN_PLACE = "The version is upgraded in place, which cannot be undone."
 
 
 def patch_for(view: View, change: Json, rollout: Json | None) -> Json:
-    """A pool's PATCH replaces all its tags, and a fleet's pools each have their own."""
-    merged = edited(view.shown or {}, _tag_edits(change))
-    sets = (Edit(path=path, value=value_at(merged, path) or {}) for path in _tag_paths(change))
-    return edited(change, sets) | ({} if rollout is None else {"rollout": rollout})
-
-
-def _tag_paths(change: Json) -> list[Path]:
-    return [path for path in TAG_PATHS if isinstance(value_at(change, path), dict)]
-
-
-def _tag_edits(change: Json) -> list[Edit]:
-    """Removals first, as a key's other spelling is the same key."""
-    edits = (
-        Edit(path=(*path, key), value=value)
-        for path in _tag_paths(change)
-        for key, value in value_at(change, path).items()
-    )
-    return sorted(edits, key=lambda edit: edit.value is not None)
+    return keeping_tags(view.shown, change) | ({} if rollout is None else {"rollout": rollout})
 
 
 def proposal_for(view: View, order: FleetOrder) -> Proposal | None:
@@ -117,7 +100,7 @@ async def choose_change(job: Job, acceptance: Acceptance, begun: TargetStart) ->
         return None
     begun.irreversible = why_irreversible(view, order, proposal)
     if proposal:
-        return await write(acceptance, order.change, order.rollout, _tag_edits(order.change))
+        return await write(acceptance, order.change, order.rollout, tag_edits(order.change))
     rollout = None if order.rollout is None else RolloutSettings.model_validate(order.rollout)
     if order.action == "rollingUpdate":
         request = RollingUpdate(rollout=rollout, force=bool(rollout and rollout.force))
@@ -136,7 +119,7 @@ async def write(
     if operation.overtakes:  # The rollout ahead sends it at once, as a write of its own.
         note_replaced(operation, rules, view.shown or {}, proposal.after)
     elif isinstance(goal := operation.goal, Apply):
-        sets = {*_tag_paths(change), *(key.path[:-1] for key in keys)}
+        sets = {*tag_paths(change), *(key.path[:-1] for key in keys)}
         goal.edits = [*(edit for edit in goal.edits if not is_under(edit.path, sets)), *keys]
     return operation
 

@@ -32,6 +32,7 @@ from shared.domain.pace import DEADLINE, REMIND_EVERY, STUCK_AFTER
 from shared.domain.pool.edits import key_by_key, value_at
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import Problem, Rejected, clip
+from shared.domain.rollout.plans import PLAN_OUTDATED
 from shared.engine import controls
 from shared.engine.catalog import Catalog
 from shared.engine.clocks import DEADLINE_EXCEEDED
@@ -40,8 +41,8 @@ from shared.engine.logs import fault_reason, log
 from shared.engine.policies import judged_as
 from shared.engine.services import Services, cluster_of
 from shared.engine.transaction import read_latest
-from shared.fleet.change import choose_change
 from shared.fleet.documents import Gone, change_fleet
+from shared.fleet.held import choose_as_shown
 from shared.fleet.job import (
     Job,
     Later,
@@ -92,6 +93,7 @@ async def take_target_step(
         ):
             return
         target.resource_id = page.ids[target.number % IDS_PER_PAGE]
+        target.digest = page.digests[target.number % IDS_PER_PAGE] if page.digests else None
     job = Job(services, catalog, kubernetes, sign_in, fleet, order, target, stage)
     has_waited = target.waiting_code is WaitCode.BACKEND_THROTTLED
     with spending_for(Spender(Purpose.STEP, (account(job.cluster.key),), has_waited)):
@@ -157,7 +159,7 @@ async def _carry_out(job: Job) -> Result:
         if begun is None and is_stopping:
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
             begun = await settle(job, Ending(stage=stage))
-        begun = begun or await start(job, choose_undo if is_undo else choose_change)
+        begun = begun or await start(job, choose_undo if is_undo else choose_as_shown)
         if begun.ending:
             return begun.ending
         _take_up(target, begun)
@@ -200,7 +202,9 @@ async def _cancel(job: Job, operation: Operation) -> bool:
 
 async def _changed(job: Job, operation: Operation) -> Result:
     target = job.target
-    target.changed_at = operation.end_time
+    if operation.error and operation.error.code == PLAN_OUTDATED:  # It has touched nothing.
+        return await _gone_meanwhile(job) or Ending(stage=Stage.FAILED, error=operation.error)
+    target.changed_at, target.digest = operation.end_time, None
     if not (operation.rollout and operation.rollout.undo):  # Which has put all back itself.
         target.written = key_by_key([*target.written, *operation.replaced])
     record = await job.services.store.read(

@@ -25,3 +25,13 @@ async def test_a_retirement_is_blocked_until_the_pods_have_somewhere_to_go(cli, 
     await cli.succeeds("pools prune web -c shop --yes")
 
     assert sorted(shop.cluster.pools) == ["spare", "system"]
+
+
+async def test_a_blocked_request_gives_its_consent_as_a_flag_that_works(cli, shop):
+    planned = await cli.run("pools delete web -c shop --yes")
+    name = (await (await shop.delete("web")).ended())["name"]
+    watched = await cli.run(f"operations wait {name}")
+
+    flags = [ran.complaint(3).rpartition(" add ")[2] for ran in (planned, watched)]
+    assert (flags[0], "Poolwright-Accept" in watched.err) == (flags[1], False)
+    await cli.succeeds(f"pools delete web -c shop --yes --no-wait {flags[0]}")

@@ -151,3 +151,14 @@ async def test_a_plan_shows_capacity_and_cost(cli, world, shop):
 
     assert "cores: 24 more vCPUs, with 84 free" in ran.out
     assert "0.58 -> 1.15 USD" in ran.out
+
+
+async def test_a_set_is_never_made_from_a_reading_that_lacks_someone_elses_key(cli, aks):
+    aks.add_existing("web")
+    await aks.get("web")
+    aks.cluster.edit_pool("web", tags={"theirs": "1"})
+
+    if (await cli.run("pools update web -c shop --tag ours=1")).code:
+        await cli.succeeds("pools update web -c shop --tag ours=1")
+
+    assert aks.cluster.pools["web"].fields["tags"] == {"theirs": "1", "ours": "1"}

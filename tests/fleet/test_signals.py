@@ -109,15 +109,15 @@ async def test_a_soak_that_gets_no_answer_keeps_raising_the_alert(estate, endpoi
     assert sum(record["event"] == "stuck" for record in logs.records()) >= 5
 
 
-async def test_the_plan_of_an_action_reads_its_gates_and_says_what_it_has_not_seen(
-    estate, endpoints
-):
+async def test_the_plan_of_an_action_reads_its_gates_and_its_pods(estate, endpoints):
     await estate.add(1, with_pods=True)
     endpoints.answers["metrics"] = vector(1)
     body = {"select": WEB, "action": "rollingUpdate", "waves": ONE_WAVE, "planOnly": True}
 
-    fleet = await estate.start(body | {"rollout": {"gates": [metric()]}})
+    fleet = await estate.start(body | {"rollout": {"gates": [metric()], "force": True}})
     await fleet.ends()
 
-    codes = [each["code"] for each in (await fleet.targets())["c0"]["plan"]["warnings"]]
-    assert codes == ["Irreversible", "WorkloadsNotChecked", "GateFailing"]
+    plan = (await fleet.targets())["c0"]["plan"]
+    codes = [each["code"] for each in plan["warnings"]]
+    assert (plan["removes"]["machines"], plan["workloads"]["startFirst"]) == (2, 1)
+    assert codes == ["Irreversible", "GateFailing"]

@@ -73,8 +73,7 @@ async def update(
     if not (body["properties"] or pool.edits_sets or replace):
         raise Misuse("Say what to change, such as --vm-size or --label. --help lists the options.")
     # A set is sent whole, which must not undo what someone else has added since the read.
-    headers = {"If-Match": current.etag} if pool.edits_sets and current.etag else {}
-    change = Change(cluster, name, body, headers=headers)
+    change = Change(cluster, name, body, etag=current.etag if pool.edits_sets else None)
     await change.carry_out(session, yes=yes, no_wait=no_wait)
 
 

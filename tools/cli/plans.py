@@ -16,6 +16,7 @@ from tools.cli.session import Session
 from tools.cli.terminal import Screen, counted, hanging, plain
 from tools.cli.watch import finding, follow
 
+PLAN = "Poolwright-Plan"
 ONLY_IF_NEW = {"If-None-Match": "*"}
 MOVES = {
     "startFirst": "will start first",
@@ -33,6 +34,7 @@ class Change:
     body: Json | None
     method: str = "PATCH"  # Or the name of an action.
     headers: dict[str, str] = field(default_factory=dict)  # Its plan is asked for with these too.
+    etag: str | None = None  # Of the reading that the body was made from. The plan must be of that.
     query: dict[str, str] = field(default_factory=dict)
     source: str = ""  # The file that states it.
 
@@ -42,7 +44,8 @@ class Change:
 
     async def plan(self, session: Session) -> Json:
         query = self.query | {"method" if self.method.isupper() else "action": self.method}
-        send = partial(session.api.send, query=query, headers=self.headers)
+        headers = self.headers | ({"If-Match": self.etag} if self.etag else {})
+        send = partial(session.api.send, query=query, headers=headers)
         try:
             return (await send("POST", f"{self.path}/plan", self.body)).body
         except Refusal as refusal:
@@ -54,7 +57,7 @@ class Change:
         return replace(self, body=body)
 
     def held_to(self, digest: str) -> "Change":
-        return replace(self, headers=self.headers | {"Poolwright-Plan": digest})
+        return replace(self, headers=self.headers | {PLAN: digest})
 
     async def carry_out(
         self, session: Session, *, yes: bool, no_wait: bool, dry_run: bool = False
@@ -129,9 +132,13 @@ def show_plans(
 
 def require_no_blockers(*plans: Json) -> None:
     if blockers := [blocker for plan in plans for blocker in plan["blockers"]]:
-        consent = [plan.get("consent") or [] for plan in plans if plan["blockers"]]
-        way = as_flags([each for of in consent for each in of]) if all(consent) else ""
+        way = way_past(plans)
         raise Failure(f"Blocked by {counted(len(blockers), 'finding')}.{way}", Exit.BLOCKED)
+
+
+def way_past(plans: Sequence[Json]) -> str:
+    consents = [plan["consent"] for plan in plans if plan["blockers"]]
+    return as_flags([each for consent in consents for each in consent]) if all(consents) else ""
 
 
 def headline_of(plan: Json) -> str:

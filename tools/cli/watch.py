@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tools.cli.documents import Json
-from tools.cli.failure import Exit, Failure, NoAnswer, Refusal
+from tools.cli.failure import EXITS, Exit, Failure, NoAnswer, Refusal, as_flags
 from tools.cli.session import Session
 from tools.cli.terminal import counted, hanging, plain, span, state
 
@@ -186,9 +186,16 @@ def _failure(operation: Json) -> Failure:
     if operation["status"] == "Succeeded":
         message += " It was too late to cancel."
     if error := operation.get("error"):
-        message += f" {error['code']}: {error['message']}"
-    blocked = error and error["code"] == "RolloutBlocked"
-    return NotSucceeded(operation, message, Exit.BLOCKED if blocked else Exit.FAILED)
+        message += f" {error['code']}: {_in_flags(error['message'], operation.get('consent'))}"
+    return NotSucceeded(operation, message, EXITS.get(error["code"] if error else "", Exit.FAILED))
+
+
+def _in_flags(message: str, consent: list[str] | None) -> str:
+    if not consent:
+        return message
+    from shared.domain.rollout.consent import as_header  # It is slow to import.
+
+    return message.removesuffix(as_header(consent)) + as_flags(consent)
 
 
 async def _watch(session: Session, id: str, known: tuple[str, ...]) -> Json:

@@ -199,6 +199,7 @@ class TargetPage(Document):
 
     first: int
     ids: list[str]
+    digests: list[str] | None = None  # With `fromPlan`, of each one's plan.
 
     @staticmethod
     def id_of(number: int) -> str:
@@ -255,6 +256,7 @@ class FleetTarget(Stepped):
     kept: Problem | None = None
     is_error_of_undo: bool = False
     plan: Plan | None = None
+    digest: str | None = None  # Of the plan that it is held to, until an operation has passed that.
     version: str | None = None
     node_image_version: str | None = None
 

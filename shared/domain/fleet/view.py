@@ -17,6 +17,7 @@ from shared.domain.pool.capacity import Capacity, Cost
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Problem
 from shared.domain.rollout.plans import Plan
+from shared.domain.rollout.wording import question_of_many
 
 Counts = dict[TargetState, int]
 
@@ -30,6 +31,7 @@ class WaveView(WaveSettings):
 
 
 class PlanSums(Model):
+    question: str | None = Field(description="What to ask before starting. Null if none changes.")
     blockers: int
     warnings: int
     extra_nodes: int
@@ -190,6 +192,7 @@ def sums_of(fleet: FleetRollout, request: Json, plans: Mapping[int, Plan]) -> Pl
     together = Together(fleet, request, plans)
     blockers, warnings = together.shortages()
     return PlanSums(
+        question=question_of_many(list(plans.values())),
         blockers=len(blockers) + sum(len(plan.blockers) for plan in plans.values()),
         warnings=len(warnings) + sum(len(plan.warnings) for plan in plans.values()),
         extra_nodes=sum(plan.extra_nodes for plan in plans.values()),

@@ -57,6 +57,7 @@ class Ask(Model):
     verb: str  # PUT, PATCH, DELETE, or the name of an action.
     body: Json = {}
     accept: list[str] = []
+    keeps_tags: bool = False  # A fleet's change, whose tags merge key by key.
 
     @property
     def machines(self) -> list[str]:
@@ -69,6 +70,7 @@ class HeldPlan(Model):
 
     digest: str
     ask: Ask
+    may_go_ahead: bool = False  # An increase, of operations that its plan counted on.
     same_at: Time | None = None  # When a step last found it so.
 
 

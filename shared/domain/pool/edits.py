@@ -100,6 +100,26 @@ def edited(document: Json, edits: Iterable[Edit]) -> Json:
     return with_values(document, [(edit.path, edit.value) for edit in due])
 
 
+def keeping_tags(pool: Json | None, change: Json) -> Json:
+    """A pool's PATCH replaces all its tags, and a fleet's pools each have their own."""
+    merged = edited(pool or {}, tag_edits(change))
+    return with_values(change, [(path, value_at(merged, path) or {}) for path in tag_paths(change)])
+
+
+def tag_paths(change: Json) -> list[Path]:
+    return [path for path in TAG_PATHS if isinstance(value_at(change, path), dict)]
+
+
+def tag_edits(change: Json) -> list[Edit]:
+    """Removals first, as a key's other spelling is the same key."""
+    edits = (
+        Edit(path=(*path, key), value=value)
+        for path in tag_paths(change)
+        for key, value in value_at(change, path).items()
+    )
+    return sorted(edits, key=lambda edit: edit.value is not None)
+
+
 def without(document: Json, paths: Iterable[Path]) -> Json:
     return with_values(document, [(path, None) for path in paths])
 

@@ -73,6 +73,17 @@ def question_of(plan: Plan, name: str) -> str | None:
     return question if plan.reversible else f"{question} This cannot be undone."
 
 
+def question_of_many(plans: list[Plan]) -> str | None:
+    if not (changing := [plan for plan in plans if plan.action != "None"]):
+        return None
+    sentences = [f"Change {counted(len(changing), 'pool')}?"]
+    if machines := sum(plan.removes.machines for plan in changing):
+        sentences.append(f"That deletes {counted(machines, 'machine')}.")
+    if lasting := sum(not plan.reversible for plan in changing):
+        sentences.append(f"In {counted(lasting, 'pool')} not all of it can be undone.")
+    return " ".join(sentences)
+
+
 def what_goes(plan: Plan) -> str:
     removes = plan.removes
     if removes.pool:

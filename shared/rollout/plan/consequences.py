@@ -95,6 +95,8 @@ def _count_machines(planned: Plan, view: View, ask: Ask, settings: RolloutSettin
     """Behind other operations there is no telling which machines go, unless the request says."""
     rules, pool = view.provider.rules, view.shown or {"properties": {}}
     before, after = rules.size_of(pool), rules.size_of(_after(planned, pool))
+    if before.bounds and (live := view.record.observed):  # Some backends then show no count.
+        before.count = before.count or live.machines or 0
     if planned.action == "RollingUpdate":
         is_all = view.queue and not ask.machines and (settings.force or ask.body.get("force"))
         number = before.count if is_all else len(planned.instances or ())

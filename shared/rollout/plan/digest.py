@@ -6,14 +6,15 @@ So a refusal can say what differs, and a blocker that has gone is no difference.
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from shared.domain.operation.request import Ask
 from shared.domain.pool.backend import Size
-from shared.domain.pool.edits import Written, key_by_key, value_at
+from shared.domain.pool.edits import Path, Written, key_by_key, value_at
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Rejected, clip
-from shared.domain.rollout.plans import PLAN_HEADER, Plan
+from shared.domain.rollout.plans import PLAN_HEADER, Plan, PlannedChange
 from shared.domain.rollout.wording import what_goes
 from shared.engine.views import View
 
@@ -30,11 +31,7 @@ def require_digest(text: str) -> None:
 
 def digest_of(planned: Plan, view: View, ask: Ask, newest_revision: int) -> str:
     rules, removes = view.provider.rules, planned.removes
-    paths = (
-        Written(path=tuple(c.path.split(".")), before=c.before, after=c.after)
-        for c in planned.changes
-    )
-    changes = {each.path: [each.before, each.after] for each in key_by_key(paths)}
+    changes = by_key(planned.changes)
     machines: object = sorted({id.lower() for id in ask.machines}) or removes.machines
     if view.shown and rules.size_of(view.shown).bounds:
         # The autoscaler decides how many there are. What holds is the count that was asked for.
@@ -52,6 +49,12 @@ def digest_of(planned: Plan, view: View, ask: Ask, newest_revision: int) -> str:
         *list(dict.fromkeys(map(_of_blocker, planned.blockers)))[:MOST_BLOCKERS],
     ]
     return ".".join(parts)
+
+
+def by_key(changes: Iterable[PlannedChange]) -> dict[Path, list[Any]]:
+    """Someone else's label or tag is no difference, unless the request would remove it."""
+    each = (Written(path=tuple(c.path.split(".")), before=c.before, after=c.after) for c in changes)
+    return {written.path: [written.before, written.after] for written in key_by_key(each)}
 
 
 def differences(shown: str, now: Plan) -> Iterator[str]:

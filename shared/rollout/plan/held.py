@@ -62,6 +62,7 @@ def holding(access: KubernetesAccess, held: HeldPlan, decide: Decide) -> Decide:
         # These do their work, or fix what it is, as they are accepted.
         if operation and operation.etag is None and not (cancels or operation.overtakes):
             is_settled = operation.joined or operation.kind in (Kind.PRUNE, Kind.RELEASE)
+            held.may_go_ahead = operation.is_increase and bool(view.queue)
             operation.held = None if is_settled else held
         return operation
 
@@ -101,8 +102,7 @@ async def _check(access: KubernetesAccess, step: Step, held: HeldPlan) -> Outcom
         unseen = next((each for each in now.blockers if each.code == "NoKubernetesAccess"), None)
         if unseen and operation.setbacks < TRIES_TO_REACH_KUBERNETES:
             return _await_sight(step, unseen.message)
-        # An increase may have gone ahead of operations that its plan counted on.
-        if not (operation.is_increase and _only_grows(now)):
+        if not (held.may_go_ahead and _only_grows(now)):
             require_same(held.digest, now)
     except Rejected as refusal:
         if refusal.problem.code != PLAN_OUTDATED:

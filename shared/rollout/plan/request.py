@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shared.domain.operation.document import Kind
 from shared.domain.operation.request import Ask
+from shared.domain.pool.edits import keeping_tags
 from shared.domain.problems import Rejected, not_found, parse
 from shared.domain.rollout.machines import RollingUpdate, ShrinkRequest
 from shared.domain.rollout.plans import Plan
@@ -45,6 +46,7 @@ async def _plan(services: Services, access: KubernetesAccess, view: View, ask: A
     body, accept = ask.body, ask.accept
     if ask.verb in ("PUT", "PATCH"):
         view.require_serving()
+        body = keeping_tags(view.shown, body) if ask.keeps_tags else body
         proposal = propose(view, body, merge=ask.verb == "PATCH")
         joined = joined_by(view, proposal, body, merge=ask.verb == "PATCH")
         return await plan(services, access, view, proposal, joined, accept)

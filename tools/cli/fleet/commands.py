@@ -17,9 +17,10 @@ from tools.cli.fleet import watch
 from tools.cli.fleet.plan import planned, put
 from tools.cli.fleet.pools import pools
 from tools.cli.fleet.watch import COLLECTION, follow, path_of, pool_of, standing, tally
-from tools.cli.rollout_options import duration
+from tools.cli.plans import PLAN
+from tools.cli.rollout_options import Accept, duration
 from tools.cli.session import Session
-from tools.cli.terminal import counted, plain, span, state, table
+from tools.cli.terminal import plain, span, state, table
 from tools.cli.watch import SHORT_ID, event_line
 
 app = group("Find pools in every cluster, and change them in waves.")
@@ -49,6 +50,7 @@ async def plan(
     save: Annotated[
         str | None, typer.Option(metavar="NAME", parser=_name, help="Keep it, for --from-plan.")
     ] = None,
+    accept: Accept = None,
     direct: Direct = False,
 ) -> None:
     """Show what the file would do to each pool. Exits with 3 if anything blocks it."""
@@ -71,6 +73,7 @@ async def apply(
     from_plan: Annotated[
         str | None, typer.Option(metavar="NAME", parser=_name, help="A saved plan, to hold it to.")
     ] = None,
+    accept: Accept = None,
     yes: Yes = False,
     no_wait: NoWait = False,
 ) -> None:
@@ -97,7 +100,8 @@ async def apply(
                 screen.result(found.as_json(), *found.described())
                 found.require_no_blockers()
             screen.show(*found.described(), Text())
-            screen.confirm(f"Change {counted(found.changing, 'pool')}?", yes=yes)
+            question = found.fleet["plan"]["question"]
+            screen.confirm(question, yes=yes or not question)
             fleet = await put(session, read, read.name, body | {"fromPlan": found.fleet["name"]})
     if (last := await follow(session, fleet, no_wait=no_wait)) and not _done(last):
         raise Failure(f"{read.name}: every target was skipped.")
@@ -209,13 +213,13 @@ async def cancel(session: Session, name: Name, no_wait: NoWait = False) -> None:
 @fleet_command
 async def rollback(session: Session, name: Name, yes: Yes = False, no_wait: NoWait = False) -> None:
     """Undo every changed pool, newest first. It also works after the end."""
-    fleet = await session.api.get(path_of(name))
-    changed = counted(fleet["counts"]["Succeeded"] + fleet["counts"]["Running"], "pool")
-    is_futile = fleet.get("endTime") and not fleet["reversible"]  # The API's refusal says so.
-    session.screen.confirm(f"Roll back {changed}?", yes=yes or bool(is_futile))
-    ended = await follow(
-        session, await _give(session, name, "rollback"), no_wait=no_wait, undoes=True
-    )
+    path, query = path_of(name), {"action": "rollback"}
+    found = (await session.api.send("POST", f"{path}/plan", query=query)).body
+    if rows := [(pool_of(each), each["fate"], each["why"] or "") for each in found["targets"]]:
+        session.screen.show(table(("pool", "its change", ""), rows), Text())
+    session.screen.confirm(found["question"], yes=yes or not found["question"])
+    given = await session.api.send("POST", f"{path}/rollback", headers={PLAN: found["digest"]})
+    ended = await follow(session, given.body, no_wait=no_wait, undoes=True)
     if ended and ended["counts"]["Succeeded"] and not ended["counts"]["RolledBack"]:
         raise Failure(f"{name}: no pool was rolled back.")
 

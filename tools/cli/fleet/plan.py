@@ -15,13 +15,13 @@ from tools.cli.documents import Json
 from tools.cli.failure import Exit, Failure, NoAnswer, Refusal
 from tools.cli.fleet.file import FleetFile
 from tools.cli.fleet.watch import path_of, pool_of, warnings, watch
-from tools.cli.plans import change_text, forecast_lines
+from tools.cli.plans import change_text, forecast_lines, way_past
 from tools.cli.session import Session
 from tools.cli.terminal import counted, plain, state, table
 
 POOLS_NAMED = 3
 LOST_REPLIES = 2
-ORDER = ("Blocker", "Warning", "Skipped")  # After the changes.
+ORDER = ("Machines", "Blocker", "Warning", "Skipped")  # After the changes.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,8 @@ class Planned:
 
     def require_no_blockers(self) -> None:
         if blockers := self.fleet["plan"]["blockers"]:
-            raise Failure(f"Blocked by {counted(blockers, 'finding')}.", Exit.BLOCKED)
+            way = way_past([each["plan"] for each in self.targets if "plan" in each])
+            raise Failure(f"Blocked by {counted(blockers, 'finding')}.{way}", Exit.BLOCKED)
 
     def grouped(self) -> list[tuple[str, int, str, str]]:
         """Equal findings together: what, in how many pools, the detail, and where."""
@@ -127,6 +128,8 @@ def _rows(target: Json) -> Iterator[tuple[str, str]]:
         yield "Unchanged", "It has all of this already."
     elif plan["action"] != "None":
         yield plan["action"], ", ".join(map(change_text, plan["changes"])) or "Its nodes."
+    if plan["instances"]:
+        yield "Machines", _some(plan["instances"])
     cluster = re.compile(rf"\b{re.escape(pool_of(target).partition('/')[0])}\b", re.IGNORECASE)
     for kind, findings in (("Blocker", plan["blockers"]), ("Warning", plan["warnings"])):
         for each in findings:
