@@ -138,10 +138,7 @@ class Acceptance:
             raise self.failure or not_found(self.view.resource_id)
 
     def require_staying(self) -> None:
-        for kind, fate in ((Kind.DELETE, "deleted"), (Kind.RELEASE, "released")):
-            if leaving := self.view.open(kind):
-                message = f"The pool is being {fate} by operation {leaving.id}."
-                raise conflict(message, self.view.resource_id)
+        self.view.require_staying()
 
     def require_not_vanishing(self) -> None:
         """Someone else is deleting it. A PUT would wait for that, and then make the pool again."""

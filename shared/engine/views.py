@@ -48,6 +48,12 @@ class View:
             return Standing.RETIRING
         return Standing.RETIRED if self.pool.is_retired else None
 
+    def require_staying(self) -> None:
+        for kind, fate in ((Kind.DELETE, "deleted"), (Kind.RELEASE, "released")):
+            if leaving := self.open(kind):
+                message = f"The pool is being {fate} by operation {leaving.id}."
+                raise conflict(message, self.resource_id)
+
     def require_serving(self) -> None:
         name = self.record.name
         if retiring := self.open(Kind.RETIRE):

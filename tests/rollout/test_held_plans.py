@@ -180,3 +180,14 @@ async def test_a_header_that_is_no_digest_is_refused(shop, digest):
     reply = await Asked(shop.pools, "PATCH", TAGGED).send({"digest": digest})
 
     assert (reply.status, reply.error["target"]) == (400, "Poolwright-Plan")
+
+
+async def test_a_pool_that_is_being_deleted_has_no_plan_for_a_write(world):
+    pools = world.add_aro("bank")
+    world.simulator.seconds = 600
+    await pools.create("web")
+    await pools.delete("web")
+
+    reply = await Asked(pools, "PUT", {"properties": {}}).send_to_plan()
+
+    assert (reply.status, reply.error["code"]) == (409, "Conflict")

@@ -20,6 +20,7 @@ from shared.rollout.preflight import TRIES_TO_REACH_KUBERNETES
 
 # A long list of machines is read over several steps. The preflight needs the next reading itself.
 TRUST_WHILE_PACED = timedelta(minutes=5)
+SETTLED = (Kind.PRUNE, Kind.RELEASE)
 
 
 async def plan_again(
@@ -61,7 +62,7 @@ def holding(access: KubernetesAccess, held: HeldPlan, decide: Decide) -> Decide:
         operation = await decide(acceptance)
         # These do their work, or fix what it is, as they are accepted.
         if operation and operation.etag is None and not (cancels or operation.overtakes):
-            is_settled = operation.joined or operation.kind in (Kind.PRUNE, Kind.RELEASE)
+            is_settled = operation.joined or operation.dropped or operation.kind in SETTLED
             held.may_go_ahead = operation.is_increase and bool(view.queue)
             operation.held = None if is_settled else held
         return operation

@@ -37,6 +37,8 @@ def _actions_of(surface: Surface) -> dict[str, Action]:
 async def plan_request(services: Services, access: KubernetesAccess, view: View, ask: Ask) -> Plan:
     """Against the pool as its open operations will leave it. Raises what its route would."""
     view = replace(view, foresees=True)
+    if ask.verb != "DELETE" and not (ask.verb == "release" and view.open(Kind.RELEASE)):
+        view.require_staying()
     if ask.verb == "shrink":
         return await _plan_shrink(services, access, view, ask)
     return complete(await _plan(services, access, view, ask), view, ask)
