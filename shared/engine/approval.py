@@ -1,15 +1,19 @@
 """`secondApprover`: an operation that policies hold touches nothing until someone else agrees."""
 
+from dataclasses import replace
+
 from shared.domain.callers import Caller
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.outcomes import Status, Wait, WaitClock, WaitCode
 from shared.domain.operation.request import with_reason
 from shared.domain.pace import REMIND_EVERY
 from shared.domain.problems import Rejected, conflict
+from shared.engine.classify import classify
 from shared.engine.policies import judged_as, policies_holding
 from shared.engine.services import Services
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
+from shared.engine.views import View
 from shared.settings import Broken
 
 WAITS_FOR_APPROVAL = "A policy has secondApprover, so it waits for another Operator to approve it."
@@ -30,6 +34,17 @@ def lacks_approval(services: Services, operation: Operation) -> bool:
     if is_approved or operation.joined or operation.follows:
         return False
     return takes_approval(services, judged_as(operation), operation.resource_id)
+
+
+def will_await_approval(services: Services, view: View, place: int) -> bool:
+    """Of a queued operation. An update is judged only at its turn, so this is a forecast."""
+    operation = view.queue[place]
+    if lacks_approval(services, operation):
+        return True
+    if not lacks_approval(services, operation.model_copy(update={"disturbs": True})):
+        return False
+    before, after = (replace(view, queue=view.queue[:end]).shown for end in (place, place + 1))
+    return bool(after and classify(view.provider, view.cluster, before, after))
 
 
 def await_approval(step: Step) -> Wait | None:

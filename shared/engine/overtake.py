@@ -17,7 +17,7 @@ from shared.domain.pool.records import Record
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine import queues
 from shared.engine.accept import Acceptance
-from shared.engine.approval import lacks_approval
+from shared.engine.approval import will_await_approval
 from shared.engine.controls import request_cancel
 from shared.engine.views import View
 from shared.providers.protocol import size_edits
@@ -59,7 +59,9 @@ async def overtake(
     holding = (
         place
         for place, each in enumerate(view.queue)
-        if would_hold_up(view.record, each, unapproved=lacks_approval(transaction.services, each))
+        if would_hold_up(
+            view.record, each, unapproved=will_await_approval(transaction.services, view, place)
+        )
     )
     if (place := next(holding, None)) is None:
         return None

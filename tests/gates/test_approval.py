@@ -6,9 +6,11 @@ from functools import partial
 import pytest
 
 from shared.domain.callers import Caller, Grant
-from tests.gates.endpoints import placement
-from tests.gates.test_in_place import NEW
-from tests.gates.test_policies import MOVES, shop  # noqa: F401
+from shared.engine.approval import WAITS_FOR_APPROVAL
+from tests.gates.endpoints import metric, placement
+from tests.gates.test_in_place import NEW, OLD
+from tests.gates.test_policies import MOVES as ROLLOUTS
+from tests.support.client import UNDRAINED
 from tests.support.fleets import Estate
 from tests.support.timing import HOUR
 from tools.local.host import OpenDoor
@@ -16,25 +18,45 @@ from tools.local.host import OpenDoor
 pytestmark = pytest.mark.virtual_time
 TWO = [{"secondApprover": True}]
 NEW_YEAR = {"cron": "0 0 1 1 *", "minutes": 60}
+MOVES = ROLLOUTS | {
+    "lower count": lambda shop: shop.pools.scale("web", 1),
+    "lower count, undrained": lambda shop: shop.pools.scale("web", 1, headers=UNDRAINED),
+    "machines": lambda shop: shop.pools.post(
+        "web", "deleteMachines", {"machineNames": shop.machines()[:1]}
+    ),
+    "stop": lambda shop: shop.pools.patch("web", powerState={"code": "Stopped"}),
+    "taint": lambda shop: shop.pools.patch("web", nodeTaints=["a=b:NoSchedule"]),
+    "delete": lambda shop: shop.pools.delete("web"),
+    "delete, undrained": lambda shop: shop.pools.delete("web", headers=UNDRAINED),
+}
+
+
+@pytest.fixture
+async def shop(small_shop):
+    await small_shop.add_pool("old", orchestratorVersion=OLD)
+    return small_shop
 
 
 @pytest.fixture
 def approve(world, monkeypatch):
     """All callers have one name, so that only an id can tell them apart."""
 
+    def named(id):
+        return Caller(id, "local", "User", (Grant("Reader" if id == "reader" else "Operator", ""),))
+
     async def identify(self, authorization):
-        role = "Reader" if authorization == "reader" else "Operator"
-        return Caller(authorization or "local", "local", "User", (Grant(role, ""),))
+        return named(authorization or "local")
 
     async def approve(url, by="other"):
         return await world.client.send("POST", f"{url}/approve", headers={"Authorization": by})
 
     monkeypatch.setattr(OpenDoor, "identify", identify)
+    monkeypatch.setattr(OpenDoor, "with_current_grants", lambda self, caller: named(caller.id))
     return approve
 
 
 @pytest.mark.parametrize("move", MOVES)
-async def test_nothing_is_touched_until_another_operator_approves(world, shop, approve, move):  # noqa: F811
+async def test_nothing_is_touched_until_another_operator_approves(world, shop, approve, move):
     await world.start(policies=TWO)
     before = await placement(shop)
 
@@ -53,10 +75,10 @@ async def test_nothing_is_touched_until_another_operator_approves(world, shop, a
     await operation.succeeds(HOUR)
 
 
-@pytest.mark.parametrize("move", ["replace", "upgrade"])
-async def test_an_increase_overtakes_it_and_a_cancel_ends_it(world, shop, approve, move):  # noqa: F811
+@pytest.mark.parametrize("move", ["replace", "upgrade", "taint", "delete"])
+async def test_an_increase_overtakes_it_and_a_cancel_ends_it(world, shop, approve, move):
     await world.start(policies=TWO)
-    pool = "web" if move == "replace" else "old"
+    pool = "old" if move == "upgrade" else "web"
     operation = await MOVES[move](shop)
 
     await (await shop.pools.scale(pool, 4)).succeeds()
@@ -69,7 +91,18 @@ async def test_an_increase_overtakes_it_and_a_cancel_ends_it(world, shop, approv
     assert (await operation.ending(), shop.pools.backend_size(pool)) == ("Canceled", 5)
 
 
-async def test_it_is_asked_for_once_and_before_the_window(world, shop, endpoints, approve):  # noqa: F811
+async def test_a_plan_says_whether_it_will_wait(world, small_shop):
+    await world.start(policies=TWO)
+
+    async def waits(query, count=None):
+        body = count and {"properties": {"count": count}}
+        plan = await small_shop.pools.post("web", f"plan?method={query}", body)
+        return WAITS_FOR_APPROVAL in plan.body["notes"]
+
+    assert [await waits("PATCH", 1), await waits("DELETE"), await waits("PATCH", 3)] == [1, 1, 0]
+
+
+async def test_it_is_asked_for_once_and_before_the_window(world, shop, endpoints, approve):
     await world.start(policies=TWO, notify=[{"endpoint": "chat", "format": "slack"}])
     in_place = {"window": NEW_YEAR, "strategy": "inPlace"}
 
@@ -118,6 +151,21 @@ async def test_a_fleet_rollout_is_approved_once_before_its_first_wave(world, app
     await fleet.ends("Succeeded")
     await fleet.order("rollback")
     await fleet.ends("Canceled")
+
+
+async def test_a_readers_fleet_plan_runs_no_query_of_its_own(world, endpoints, approve):
+    estate = Estate(world, "aks")
+    await estate.add(1, with_pods=True)
+    body, asked = estate.replacing({"gates": [metric()]}, planOnly=True), []
+
+    for name in ("reader", "other"):
+        await world.client.send(
+            "PUT", f"/fleetRollouts/{name}", body, headers={"Authorization": name}
+        )
+        await asyncio.sleep(60)
+        asked.append(len(endpoints.asked["metrics"]))
+
+    assert asked == [0, 1]
 
 
 async def test_a_target_that_comes_under_the_policy_later_waits_by_itself(world, approve):
