@@ -141,10 +141,6 @@ def way_past(plans: Sequence[Json]) -> str:
     return as_flags([each for consent in consents for each in consent]) if all(consents) else ""
 
 
-def headline_of(plan: Json) -> str:
-    return str(plan["summary"].partition(" ")[2])
-
-
 def described(plan: Json) -> Iterator[RenderableType]:
     pending = plan["pending"]
     yield plain(plan["summary"], "bold")
