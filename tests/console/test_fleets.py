@@ -46,6 +46,10 @@ async def test_a_blocked_plan_cannot_start_and_can_be_deleted(visitor, world, cl
     await visitor.press(page, "Delete the plan")
     assert (await world.client.get(path)).status == 404
 
+    accepting = await visitor.open("/plan?pool=web&new_name=x&new_accept=SizeUnavailable")
+    page = await visitor.press(accepting, "Make the plan", new_vm_size="Standard_Z9")
+    assert '"accept": ["SizeUnavailable"]' in page.text("request")
+
 
 async def test_the_form_is_refused_at_once_in_its_own_words(visitor, world, clusters):
     await Rollout(world.client, "taken").start(TAGGING | {"waves": ONE_FIRST})

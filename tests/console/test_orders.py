@@ -136,3 +136,24 @@ async def test_an_operation_is_approved_by_someone_else(visitor, world, small_sh
 
     assert "approved by other" in (await visitor.press(page, "Approve")).text("heading")
     await rollout.succeeds()
+
+
+async def test_a_lower_count_in_the_form_is_a_shrink(visitor, small_shop):
+    before = set(small_shop.machines())
+    preview = await visitor.open(f"{small_shop.pools.path('web')}/change?count=1")
+
+    await visitor.press(preview, "Confirm the change")
+
+    (operation,) = await small_shop.all_ended()
+    (gone,) = before - set(small_shop.machines())
+    assert (operation["kind"], gone in preview.text("removes")) == ("Shrink", True)
+
+
+async def test_a_blocked_operation_gives_its_consent_in_the_consoles_words(visitor, small_shop):
+    await (blocked := await small_shop.pools.delete("web")).fails()
+
+    page = await page_of(visitor, blocked)
+
+    assert page.standing == "Blocked"
+    assert "in its preview" in page.text("waiting")
+    assert "Poolwright-Accept" not in page.text()

@@ -81,7 +81,7 @@ MOVING = (
     Field("max_surge", "Extra nodes at most", "1, or 25%. Else all", member="maxSurge"),
     ACCEPT,
     Field("keep_name", "End on the same backend name", kind="check", member="keepName"),
-    Field("no_start_first", "Evict each pod before its successor starts", kind="check"),
+    Field("no_start_first", "Evict before a successor starts", kind="check"),
     Field("evict_unmanaged_pods", "Evict bare pods", kind="check", member="evictUnmanagedPods"),
 )
 CANARY = Field(

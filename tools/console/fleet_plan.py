@@ -88,9 +88,10 @@ def _how(page: Page) -> Json:
         if fields.FIRST.value(stated) is None:
             del first["size"]
     rest = {"name": "rest", "approval": bool(fields.APPROVAL.value(stated))}
+    rollout = fields.options(RolloutOptions, stated)  # Its consent must last until the start.
     pace = {"maxConcurrent": _or(fields.AT_ONCE.value(stated), 5)}
     return {
-        "rollout": fields.options(RolloutOptions, stated).member(),
+        "rollout": rollout.member() | ({"accept": rollout.accept} if rollout.accept else {}),
         "waves": [first | pace | {"soakSeconds": _or(fields.SOAK.value(stated), 0)}, rest | pace],
         "onFailure": "rollback" if fields.UNDO.value(stated) else "pause",
     }

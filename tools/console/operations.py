@@ -24,7 +24,9 @@ PHASES = {
     "RollingUpdate": (*MOVE[:-1], "Removing", "Finishing"),
     "Shrink": ("Preflight", "Draining", "Removing", "Finishing"),
     "Retire": ("Preflight", "Draining", "Finishing"),
+    "Stop": ("Preflight", "Draining", "Removing", "Finishing"),
     "Prune": ("Preflight", "Draining", "Removing"),
+    "Delete": ("Preflight", "Draining", "Removing"),
 }
 CANCEL_DOES = {
     "Replace": "Its old nodes are opened again, and any pods on the new ones return.",
@@ -32,6 +34,8 @@ CANCEL_DOES = {
     "RollingUpdate": "Machines that were replaced stay so. The others are opened again.",
     "Shrink": "Machines that were deleted stay so. The others are opened again.",
     "Retire": "Its nodes are opened again. Pods that have left stay where they are.",
+    "Stop": "Its nodes are opened again. Pods that have left stay where they are.",
+    "Delete": "The pool stays, and its nodes are opened again. Pods that have left stay away.",
     "Prune": "The revision is then kept, and paid for, until someone prunes it.",
 }
 CONSENT_COSTS = {
@@ -66,7 +70,8 @@ async def show(page: Page) -> web.Response:
     goes_on = not (operation["rollingBack"] or operation["standing"] == "Canceling")
     kept: Json = {"value": []}
     nodes = kept
-    if "progress" in operation:
+    has_removed = operation["kind"] in ("Delete", "Prune") and operation["status"] == "Succeeded"
+    if "progress" in operation and not has_removed:
         reading = page.all(f"{pool}/instances", pods="true", max_age=1.5)
         kept, nodes = await together(revisions(page, pool), page.part(reading))
     is_retained = any(revision["state"] == "Retained" for revision in kept["value"])
@@ -107,7 +112,8 @@ def _phases(operation: Json) -> list[tuple[str, str]]:
         return []
     current = operation["phase"]
     first = "Scheduled" if current == "Scheduled" else "Queued"
-    phases = [first, *PHASES.get(operation["kind"], ("Applying",))]
+    own = PHASES.get(operation["kind"]) if "progress" in operation else None
+    phases = [first, *(own or ("Applying",))]
     phases += [current] if current not in (*phases, "Done") else []
     place = [*phases, "Done"].index(current)
     return [
@@ -132,7 +138,8 @@ def _by_zone(nodes: Sequence[Json], revision: int) -> list[tuple[str, list[Json]
 async def ask_to_cancel(page: Page) -> web.Response:
     operation = await _open_operation(page)
     kind, pool = operation["kind"], operation["resourceId"]
-    effect = CANCEL_DOES.get(kind, "What the backend has already done stays.")
+    effect = CANCEL_DOES.get(kind) if "progress" in operation else None
+    effect = effect or "What the backend has already done stays."
     if operation["status"] == "Accepted":
         effect = "It has not started, so nothing is undone."
     is_running = kind == "Replace" and operation["status"] == "InProgress"

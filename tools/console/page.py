@@ -13,6 +13,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from shared.domain.callers import contains
+from shared.domain.rollout.consent import ACCEPT_HEADER
 from tools.cli.client import Api, reason_header
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
@@ -138,9 +139,9 @@ class Page:
         except Failure as failure:
             return {"value": [], "warnings": [], "unread": str(failure)}
 
-    async def plan(self, body: Json, headers: Mapping[str, str], **query: str) -> Json:
+    async def plan(self, body: Json, **query: str) -> Json:
         path = f"{self.pool_id}/plan"
-        return (await self.api.send("POST", path, body, query=query, headers=headers)).body
+        return (await self.api.send("POST", path, body, query=query, headers=self.headers)).body
 
     def why_not(self, *ids: str) -> str | None:
         """Why the caller cannot change these."""
@@ -152,7 +153,11 @@ class Page:
 
     @property
     def headers(self) -> dict[str, str]:
-        return reason_header(self.field("reason"))
+        """For a write and its plan: why, and which blockers are accepted."""
+        entries = ",".join(filter(None, map(str.strip, self.field("accept").splitlines())))
+        if not (entries.isascii() and entries.isprintable()):
+            raise Misuse(f"{entries!r} names no blocker.")
+        return reason_header(self.field("reason")) | ({ACCEPT_HEADER: entries} if entries else {})
 
     async def write(self, write: Callable[[], Coroutine[Any, Any, str]]) -> web.Response:
         """`write` gives the address of the page to show next."""

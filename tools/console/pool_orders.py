@@ -4,7 +4,6 @@ import shlex
 
 from aiohttp import web
 
-from shared.domain.rollout.consent import ACCEPT_HEADER
 from tools.cli.failure import Misuse
 from tools.console.fields import ACCEPT, Field, whole_number
 from tools.console.page import POOL, Page, asking, view
@@ -30,7 +29,7 @@ async def ask(page: Page) -> web.Response:
             raise Misuse(f"{field.label}: give a number.")
         body[field.name] = value
         words += [field.flag, str(value)]
-    plan = await page.plan(body, _consent(page), action=order)
+    plan = await page.plan(body, action=order)
     if not (plan["question"] or plan["blockers"]):
         raise Misuse(plan["summary"])
     words += [word for entry in ACCEPT.texts(page.fields) for word in (ACCEPT.flag, entry)]
@@ -51,15 +50,8 @@ async def ask(page: Page) -> web.Response:
 async def give(page: Page) -> web.Response:
     async def write() -> str:
         shown, path = Shown.on(page), f"{page.pool_id}/{page.request.match_info['order']}"
-        headers = page.headers | shown.headers | _consent(page)
+        headers = page.headers | shown.headers
         started = await page.api.start("POST", path, shown.body, headers=headers)
         return page.url(started or page.pool_id)
 
     return await page.write(write)
-
-
-def _consent(page: Page) -> dict[str, str]:
-    entries = ", ".join(ACCEPT.texts(page.fields))
-    if not (entries.isascii() and entries.isprintable()):
-        raise Misuse(f"{entries!r} is no blocker.")
-    return {ACCEPT_HEADER: entries} if entries else {}

@@ -7,7 +7,6 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
-from shared.domain.rollout.consent import NEVER_ACCEPTED
 from tools.cli.documents import Json
 from tools.cli.plans import remarks
 from tools.cli.terminal import counted, plain, span
@@ -97,4 +96,4 @@ TEMPLATES.filters |= {
     "span": span,
     "where": _where,
 }
-TEMPLATES.globals |= {"ADVICE": ADVICE, "NEVER_ACCEPTED": NEVER_ACCEPTED}
+TEMPLATES.globals["ADVICE"] = ADVICE

@@ -3,12 +3,15 @@
 import re
 from datetime import datetime
 
+from shared.domain.rollout.consent import ACCEPT_HEADER
 from tools.console.fields import EVERY_FIELD, REPLACE
 
 LABELS = {name: f"“{field.label}”" for field in EVERY_FIELD for name in field.other_names}
 NAMED = "|".join(map(re.escape, sorted(LABELS, key=len, reverse=True)))
 PHRASES = (
+    (rf'send the header "{ACCEPT_HEADER}: ([\w,]+)"', r"accept \1 in its preview"),
     (r'\{?"rollout": \{"force": true\}\}?', f"“{REPLACE.label}”"),
+    (r"rollout\.startFirst is off", "--no-start-first is ticked"),
     (r'"(\w+)": null', r"\1=null"),
     (r"\b(?:PATCH|PUT)(?= (?:it|the|with)\b)", "change"),
     (r"\bPOST (rollback|retire|shrink|prune)\b", r"use \1"),
