@@ -23,6 +23,9 @@ def check_size(world, pool, serving):
     if not live or live.working or serving in referee.half_deleted:
         return
     referee.require(not is_retired, "stacks add up", f"{pool} serves, though it was retired")
+    if world.site.is_stopped(serving):
+        referee.require(ledger.may_be_stopped(pool), "stacks add up", f"{serving} is stopped")
+        return
     counts, bounds = {len(live.machines)}, world.site.bounds_of(serving)
     if live.state not in ("Succeeded", "ready") and ledger.has_failed(pool):
         counts.add(live.wanted)  # The backend was asked for it, and has failed.

@@ -11,6 +11,8 @@ from tests.simulation.storm import POLL_SECONDS
 PAUSES = (0, 0, 1, 5, 20, 45, 90, 200)
 WINDOW_EVERY = 4  # Minutes.
 WINDOW = {"cron": f"*/{WINDOW_EVERY} * * * *", "minutes": 1}
+SHARE_UNDRAINED = 0.2
+SHARE_DELETED_UNDRAINED = 0.5  # Without that, most would be blocked.
 
 
 @dataclass
@@ -27,6 +29,9 @@ class Wish:
     machine: str | None = None  # or the one to remove.
     keeps_name: bool = False
     max_surge: int | str | None = None
+    power: str | None = None
+    is_undrained: bool = False
+    has_rollout: bool = False
 
     @property
     def is_more_than_a_size(self):
@@ -69,15 +74,43 @@ class Caller:
     async def grow(self):
         await self._resize(self._world.first_size + 1, LARGEST_SIZE)
 
+    async def lower(self):
+        """A plain write of a count or a maximum that is mostly below the pool's size."""
+        most = self._random.randint(1, max(1, self._world.first_size - 1))
+        wish = Wish("lower", bounds=(1, most)) if self._world.bounds else Wish("lower", count=most)
+        if self._random.random() < 0.25:
+            wish.serial = len(self.wishes) + 1
+        await self._write("PATCH", self._maybe_undrained(wish))
+
+    async def delete_machines(self):
+        if machines := self._machines():
+            wish = self._maybe_undrained(
+                Wish("delete machines", machine=self._random.choice(machines))
+            )
+            body = {"machineNames": [wish.machine]}
+            await self._send("POST", f"{self._path}/deleteMachines", wish, body)
+
+    async def stop(self):
+        await self._write("PATCH", self._maybe_undrained(Wish("stop", power="Stopped")))
+
+    async def start(self):
+        await self._write("PATCH", Wish("start", power="Running"))
+
     async def again(self):
         """A job that is run twice."""
         if self._last_write:
             await self._send(*self._last_write)
 
-    async def delete(self, name="delete"):
-        reply = await self._send("DELETE", self._path, Wish(name))
+    async def delete(self, name="delete", share=SHARE_DELETED_UNDRAINED):
+        reply = await self._send("DELETE", self._path, self._maybe_undrained(Wish(name), share))
         if reply.status == 204:
             self._world.referee.told_there_is_no(self.pool)
+
+    async def drained_delete(self):
+        await self.delete(share=0)
+
+    async def tear_down(self):
+        await self.delete(share=1)
 
     async def refused_delete(self):
         """The hazards see to that, as they do for the next."""
@@ -103,7 +136,7 @@ class Caller:
         await self._post("rollingUpdate", body)
 
     async def shrink(self):
-        machines = [m for pool in self._site.family(self.pool) for m in self._machines_of(pool)]
+        machines = self._machines()
         if machines and self._random.random() < 0.3:
             wish = Wish("shrink", machine=self._random.choice(machines))
             body = {"instances": [wish.machine]}
@@ -150,8 +183,13 @@ class Caller:
         path = f"{self._site.cluster.id}/operations/{operation}/{name}"
         await self._send("POST", path, Wish(name))
 
-    def _machines_of(self, pool):
-        return self._site.cluster.pools[pool].machines
+    def _machines(self):
+        pools = map(self._site.cluster.pools.get, self._site.family(self.pool))
+        return [machine for pool in pools for machine in pool.machines]
+
+    def _maybe_undrained(self, wish, share=SHARE_UNDRAINED):
+        wish.is_undrained = self._random.random() < share
+        return wish
 
     def _rollout(self):
         return {
@@ -186,6 +224,7 @@ class Caller:
         properties |= site.count(wish.count) if wish.count else {}
         properties |= site.bounds(*wish.bounds) if wish.bounds else {}
         properties |= site.vm_size(wish.vm_size) if wish.vm_size else {}
+        properties |= {"powerState": {"code": wish.power}} if wish.power else {}
         if not members and self._random.random() < 0.1:
             members = {"rollout": {"window": WINDOW}}
         self._last_write = method, self._path, wish, {"properties": properties, **members}
@@ -195,8 +234,11 @@ class Caller:
         deployment, id = self._world.deployment, f"{self.pool}-{len(self.wishes) + 1}"
         self.wishes[id] = wish
         headers = {"x-ms-client-request-id": id, "x-ms-correlation-request-id": id}
+        headers |= {"Poolwright-Accept": "Undrained"} if wish.is_undrained else {}
+        wish.has_rollout, what = "rollout" in (body or ()), wish.name
+        what += " (Undrained)" if wish.is_undrained else ""
         while True:
-            deployment.note(f"caller {id}: {wish.name} {json.dumps(body) if body else ''}")
+            deployment.note(f"caller {id}: {what} {json.dumps(body) if body else ''}")
             reply = await deployment.send(method, path, body, headers)
             if reply and reply.status not in (429, 503):
                 break

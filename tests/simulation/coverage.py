@@ -23,7 +23,7 @@ FAULTS = {
     *("successors are refused", "a batch goes under maxSurge"),
 }
 # These have tests of their own, and take the way of an Update.
-NOT_DRAWN = {Kind.UPDATE_CLUSTER, Kind.UPGRADE_NODE_IMAGE, Kind.DELETE_MACHINES}
+NOT_DRAWN = {Kind.UPDATE_CLUSTER, Kind.UPGRADE_NODE_IMAGE}
 EXPECTED = {
     "procedure": {*set(Kind) - NOT_DRAWN, "FleetRollout"},
     "phase": set(Phase),

@@ -69,7 +69,7 @@ class Entry:
 
     @property
     def may_be_an_increase(self):
-        if self.kind == "Shrink" or not self.most:
+        if self.wish.at_most is not None or not self.most:
             return False
         lower = (e.wish.machine or (e.most is not None and e.most < self.most) for e in self.behind)
         return self.operation["overtakes"] or any(lower)
@@ -132,18 +132,20 @@ class Ledger:
 
     def sent(self, pool, request):
         count, body = self._site.count_in(request), request.json() or {}
-        for entry in self.open(pool) + self.just_dropped(pool, count):
+        most, named = self._site.most_in(request), body.get("machineNames")
+        late = [e for e in self.just_dropped(pool) if e.most == most or [e.wish.machine] == named]
+        for entry in self.open(pool) + late:
             if entry.operation["overtakes"]:  # It may come on top of a surge.
                 entry.was_sent |= bool(entry.wish.bounds) or (count or 0) >= entry.most
-            elif entry.kind == "Shrink":
-                entry.was_sent |= entry.has_begun and "machineNames" in body
+            elif entry.kind == "Shrink" and entry.operation["rollout"]:
+                entry.was_sent |= entry.has_begun and bool(named)
             else:
                 entry.was_sent |= entry.has_begun and not entry.operation["rollout"]
 
-    def just_dropped(self, pool, count):
+    def just_dropped(self, pool):
         """A write may land up to a lease after a DELETE has taken its operation's place."""
         recent = (e for e in self._since_start[pool] if e.ended_at > seconds() - LEASE_SECONDS)
-        return [e for e in recent if e.operation["status"] == "Canceled" and e.most == count]
+        return [e for e in recent if e.operation["status"] == "Canceled"]
 
     def rollback_accepted(self, operation):
         """Also when the answer is a rollback that was already open."""
@@ -161,6 +163,12 @@ class Ledger:
         # A return to service that has left its preflight stays so, even if a DELETE drops it.
         done = [entry for entry in last if entry.succeeded or entry.has_reopened]
         return [entry.kind for entry in done][-1:] == ["Retire"]
+
+    def may_be_stopped(self, pool):
+        """No start has succeeded since the last stop that had its turn."""
+        last = [e for e in self._since_start[pool] if e.wish.power and e.has_run]
+        last = [e for e in last if e.wish.power == "Stopped" or e.succeeded]
+        return [entry.wish.power for entry in last][-1:] == ["Stopped"]
 
     def has_failed(self, pool):
         return any(entry.operation["status"] == "Failed" for entry in self._since_start[pool])
@@ -214,9 +222,11 @@ class Ledger:
         if entry.operation["follows"] and not entry.succeeded:  # It was to take a surge back.
             return {size.grown_by(n) for size in sizes for n in range(3)}
         if not entry.succeeded:
+            if entry.kind == "Shrink" and entry.wish.bounds:  # The bounds are written last.
+                applied |= {entry.applied_to(size)._replace(bounds=size.bounds) for size in sizes}
             keeps_name = entry.kind == "Replace" and entry.wish.keeps_name and entry.has_begun
             return sizes | applied if entry.was_sent or entry.moved or keeps_name else sizes
-        if entry.kind != "Shrink" and entry.wish.is_more_than_a_size and self.later_sizes(entry):
+        if entry.wish.is_more_than_a_size and self.later_sizes(entry):
             return sizes | applied
         # Above the count of a replacement that was undone, it may be below the old pool's.
         undone = [e for e in entry.behind if e.kind == "Replace" and e.most and not e.succeeded]

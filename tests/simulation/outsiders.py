@@ -72,7 +72,8 @@ class Outsiders:
 
     def add_machine(self, pool, deed):
         bounds, live = self._world.site.bounds_of(pool), self._cluster.pools[pool]
-        if bounds and len(live.machines) < bounds[1] and not live.busy:
+        is_idle = not (live.busy or self._world.site.is_stopped(pool))
+        if bounds and len(live.machines) < bounds[1] and is_idle:
             self.machines_added[public_name(pool)] += 1
             self.did(deed, self._cluster.add_machine(pool))
 

@@ -101,8 +101,9 @@ class Referee(logging.Handler):
             self.require(is_new, "nothing twice", f"{pool} created again")
             self._highest_serial.pop(pool, None)
         before = self._may_lose_pods.get(pool)
-        self._may_lose_pods[pool] = self._is_callers_own(request, running)
-        if request.method == "DELETE" and not self._may_lose_pods[pool]:
+        asking = self._asking_for(request, running)
+        self._may_lose_pods[pool] = any(self._needs_no_drain(request, op) for op in asking)
+        if request.method == "DELETE" and not asking:
             others = set(site.cluster.pools) - {pool}
             # Unless the other went between the step's look and the write's landing.
             looked_at = seconds() - LEASE_SECONDS - LONGEST_FLIGHT
@@ -113,6 +114,8 @@ class Referee(logging.Handler):
         if self._world.hazards.before_write(pool, request):
             self._delete_refused(pool, running)
         machines = len(live.machines) if live and not self._is_empty_and_unguarded(pool) else 0
+        named = (request.json() or {}).get("machineNames", live.machines if live else ())
+        has_pods = site.kubernetes and any(map(site.kubernetes.pods_on, named))
         self._world.surges.before_write(pool)
         response = await simulator.handle(request)
         self._deployment.note(
@@ -123,8 +126,11 @@ class Referee(logging.Handler):
             self._write_taken(pool, request, running)
             self._world.surges.after_write(pool, request)
             count = site.most_in(request)
-            is_lowered = count is not None and count < machines and not self._may_lose_pods[pool]
-            self.require(not is_lowered, "never lowered", f"{pool} from {machines} to {count}")
+            is_lowered = count is not None and count < machines and not site.is_stop(request)
+            holds = not is_lowered or self._may_lose_pods[pool]
+            self.require(holds, "never lowered", f"{pool} from {machines} to {count}")
+            if has_pods and asking and (is_lowered or count is None or site.is_stop(request)):
+                self._world.signals.pods_are_at_stake(asking, pool)
         else:
             self._may_lose_pods[pool] = before
         return response
@@ -136,20 +142,33 @@ class Referee(logging.Handler):
             return False
         return not any(map(site.kubernetes.pods_on, site.cluster.pools[pool].machines))
 
-    def _is_callers_own(self, request, running):
+    def _asking_for(self, request, running):
+        """The operations whose caller asked for this very removal, or this size."""
         if request.method == "DELETE":
-            return any(op["kind"] == "Delete" for op in running)
+            return [op for op in running if op["kind"] == "Delete"]
         # A queued scale-down has had no turn yet, and one that has failed has had its last.
         turns = [op for op in running if op["status"] == "InProgress" or op["overtakes"]]
-        count = self._site.count_in(request)
-        if count is not None and running:
-            dropped = self._world.ledger.just_dropped(running[0]["pool"], count)
+        count = self._site.most_in(request)
+        if running:
+            dropped = self._world.ledger.just_dropped(running[0]["pool"])
             turns += [entry.operation for entry in dropped if entry.has_run]
-        asked = [self._world.wish_of(op) for op in turns if not op["rollout"]]
-        return any(
-            wish.count == count if wish.count else wish.bounds and count in (None, wish.bounds[1])
-            for wish in asked
-        )
+        named = (request.json() or {}).get("machineNames")
+
+        def asks(wish):
+            if wish.power or self._site.is_stop(request):
+                return wish.power == "Stopped" and self._site.is_stop(request)
+            if named or wish.machine:
+                return named == [wish.machine]
+            return count is not None and count == (wish.bounds[1] if wish.bounds else wish.count)
+
+        return [op for op in turns if op["kind"] != "Prune" and asks(self._world.wish_of(op))]
+
+    def _needs_no_drain(self, request, operation):
+        """Its caller has said so, there is no Kubernetes, or ARO HCP drains what it scales down."""
+        wish, site = self._world.wish_of(operation), self._site
+        is_backends = site.provider == "aro" and request.method == "PATCH"
+        is_plain = operation["kind"] != "Replace" and not operation["overtakes"]
+        return wish.is_undrained or not site.kubernetes or (is_backends and is_plain)
 
     def _delete_refused(self, pool, running):
         """It is rightly sent again if the refusal may not have been heard, or stored."""
@@ -176,7 +195,8 @@ class Referee(logging.Handler):
             self.lost.pop(pool, None)
         if live := self._site.cluster.pools.get(pool):
             named = (request.json() or {}).get("machineNames", ())
-            going = live.machines if request.method == "DELETE" else named
+            takes_all = request.method == "DELETE" or self._site.is_stop(request)
+            going = live.machines if takes_all else named
             self._removals |= dict.fromkeys(going, live.work)
         body = request.json() or {}
         labels = body.get("properties", body).get(self._site.labels_field) or {}
@@ -203,12 +223,22 @@ class Referee(logging.Handler):
                 continue
             if operation["open"] and is_paused(operation):
                 self.require(operation["waitingFor"], "says why", f"{id} is paused with no reason")
+                self._only_pauses_if_it_may(operation)
             if operation["joined"]:
                 self._shares_their_fate(operation, documents)
             if status in TERMINAL and not self.has_lost_the_cluster:
                 ended.append(operation)
         for operation in ended:
             self._ended(operation)
+
+    def _only_pauses_if_it_may(self, operation):
+        """The caller of a plain request may only be polling. Going back has no other way out."""
+        state, wish = operation["rollout"], self._world.wish_of(operation)
+        is_plain = operation["request"]["method"] != "POST" or wish.name == "delete machines"
+        is_excused = wish.has_rollout or operation["follows"] or operation["controls"]["paused"]
+        if is_plain and not (is_excused or operation["ending"] or (state and state["undo"])):
+            detail = f"{operation['kind']} {operation['id']} paused: {operation['waitingFor']}"
+            self.require(False, "ends or pauses", detail)
 
     def _ended(self, operation):
         world, id, kind, pool = self._world, operation["id"], operation["kind"], operation["pool"]

@@ -22,7 +22,7 @@ class Signals:
         self._has_receiver = random.random() < SHARE_WITH_RECEIVER
         self._trouble = random.choice((0.1, 0.3, 0.5))
         self._failures = {}  # By operation: the message of each since its last pass.
-        self._told = set()
+        self._passed, self._told = set(), set()
         self.settings = {"endpoints": {"checks": {"url": GATE_URL}, "bus": {"url": RECEIVER_URL}}}
         if self._has_gate:
             gate = {"name": "smoke", "webhook": {"endpoint": "checks"}, "timeoutSeconds": 5}
@@ -40,6 +40,11 @@ class Signals:
 
     def calm(self):
         self._trouble = 0
+
+    def pods_are_at_stake(self, operations, pool):
+        """The backend has taken a removal that these asked for. No consent lifts a policy."""
+        holds = not self._has_gate or any(op["id"] in self._passed for op in operations)
+        self._world.referee.require(holds, "gates hold", f"{pool} lost machines with no pass")
 
     async def audit(self):
         deployment, require = self._world.deployment, self._world.referee.require
@@ -71,6 +76,7 @@ class Signals:
             self._failures.setdefault(id, set()).add(message)
         elif status == 200:
             self._failures.pop(id, None)
+            self._passed.add(id)
         return RawReply(status, {}, json.dumps({"message": message}).encode())
 
     def _is_failing(self, operation):

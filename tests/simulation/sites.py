@@ -11,6 +11,7 @@ from tools.simulator.kubernetes.facts import is_active, is_healthy, labels_of, n
 SIZES = ("Standard_D4s_v5", "Standard_D8s_v5", "Standard_D16s_v5")
 TIER = {"tier": "web"}
 TERMINAL = ("Succeeded", "Failed", "Canceled")
+STOPPED = {"code": "Stopped"}
 MARK = "poolwright-pool"
 SERIAL = "serial"  # The label in which each write carries its number.
 
@@ -93,6 +94,12 @@ class Site:
 
     def serial_of(self, pool):
         return int(self.cluster.pools[pool].fields.get(self.labels_field, {}).get(SERIAL, 0))
+
+    def is_stopped(self, pool):
+        return self.cluster.pools[pool].fields.get("powerState") == STOPPED
+
+    def is_stop(self, request):
+        return (request.json() or {}).get("properties", {}).get("powerState") == STOPPED
 
     def count(self, count):
         return {self.count_field: count}

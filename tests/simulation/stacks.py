@@ -9,13 +9,14 @@ SHARE_CALM = 0.5  # In a storm, few requests would land within one phase of the 
 LARGEST_POOL, LARGEST_SIZE = 4, 7
 SHARE_AWAITED, AWAITED_SECONDS = 0.4, 60
 PAUSES = (0, 0, 0, 1, 5, 20)
-FIRST = {"replace": 5, "label": 2, "retire": 1, "prune": 1}
-FIRST_ON_AKS = {"shrink": 3, "rolling_update": 2}
+FIRST = {"replace": 5, "label": 2, "retire": 1, "prune": 1, "lower": 2, "refused_delete": 0.7}
+FIRST_ON_AKS = {"shrink": 3, "rolling_update": 2, "delete_machines": 1}
 BEHIND = {
     "label": 3,
     "scale": 4,
     "grow": 6,
     "shrink": 1,
+    "lower": 2.5,
     "retire": 1.5,
     "replace": 2,
     "rollback": 3,
@@ -27,7 +28,7 @@ BEHIND = {
     "failing_delete": 0.4,
 }
 GO_AHEAD = ("Delete", "Release", "Rollback")
-BEHIND_ON_AKS = {"shrink": 5, "rolling_update": 1}
+BEHIND_ON_AKS = {"shrink": 5, "rolling_update": 1, "delete_machines": 1.5}
 
 
 async def stack(world, caller):
@@ -40,7 +41,8 @@ async def stack(world, caller):
     first, behind = draw(FIRST, FIRST_ON_AKS, 1), draw(BEHIND, BEHIND_ON_AKS, random.randint(3, 6))
     if "retire" in behind[:-1] and random.random() < 0.6:  # Most other requests would be a 409.
         behind[behind.index("retire") + 1] = random.choice(("rollback", "rollback", "cancel"))
-    if "retire" in first + behind:
+    deletes = any(request.endswith("delete") for request in first + behind)
+    if "retire" in first + behind or (deletes and random.random() < 0.7):
         world.site.add_pool("spare", 1)
     if first == ["prune"]:  # These would open the nodes that it is deleting.
         behind[0] = random.choice(("release", "rollback"))

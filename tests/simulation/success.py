@@ -27,17 +27,28 @@ def shortfalls(world, operation):
         return
     elif len(pools) != 1:
         yield f"{len(pools)} serving pools"
-    elif kind == "Shrink":
-        yield from _not_shrunk(world, entry, pools[0])
+    else:
+        yield from _lacking(world, operation, revisions, pools[0])
+
+
+def _lacking(world, operation, revisions, pool):
+    site, kind = world.site, operation["kind"]
+    wish, entry = world.wish_of(operation), world.ledger[operation]
+    if wish.power:
+        is_stopped = wish.power == "Stopped"
+        if site.is_stopped(pool.name) != is_stopped or (is_stopped and pool.machines):
+            yield f"{pool.name} with {len(pool.machines)} machines, not {wish.power}"
+    elif wish.machine or wish.at_most is not None:
+        yield from _not_shrunk(world, entry, pool)
     elif kind == "Rollback" and entry.served_before is None:
-        cordoned = (n["metadata"]["name"] for n in site.nodes_of(pools[0].name) if _is_cordoned(n))
+        cordoned = (n["metadata"]["name"] for n in site.nodes_of(pool.name) if _is_cordoned(n))
         yield from (f"{node} cordoned" for node in cordoned if node not in world.outsiders.cordoned)
     elif kind == "RollingUpdate":
-        yield from (machine for machine in pools[0].machines if machine in entry.machines_at_start)
+        yield from (machine for machine in pool.machines if machine in entry.machines_at_start)
     else:
         yield from _pods_left_behind(world, operation, revisions)
         if kind != "Rollback":
-            yield from _differences(world, operation, wish, pools[0])
+            yield from _differences(world, operation, wish, pool)
 
 
 def _was_lost_meanwhile(world, entry):

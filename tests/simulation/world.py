@@ -35,13 +35,13 @@ SHARE_MADE_AGAIN = 0.2
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
 PATIENCE_SECONDS = 3600  # Below the engine's own deadline, so that this cannot be what ends one.
 # What the operator does about a pause. The last two are only for a rollout with no way back.
-ORDERS = ("resume", "resume", "cancel", "resume", "cancel", "resume", "release", "delete")
+ORDERS = ("resume", "resume", "cancel", "resume", "cancel", "resume", "release", "tear_down")
 # A name that stands twice is twice as likely.
 PLAIN = ["put", "put", "label", "label", "scale", "delete", "cancel", "read", "tag", "again"]
 WITH_PODS = [
     *("replace", "rollback", "rollback", "prune", "cancel", "cancel", "pause", "resume"),
     *("scale", "scale", "label", "delete", "read", "wait", "wait", "wait", "tag", "release"),
-    "again",
+    *("again", "lower"),
 ]
 
 
