@@ -106,7 +106,9 @@ async def _delete(access: KubernetesAccess, step: Step) -> Outcome:
 async def _restore(access: KubernetesAccess, step: Step) -> Outcome:
     ending = step.operation.ending
     is_dropped = step.operation.controls.abandon  # Whatever has dropped it owes that now.
-    if is_dropped or not (ending and ending.error and _was_dropped(step)):
+    # A DELETE that ends beside the queue has dropped nothing, and the rollout goes on.
+    is_beside = step.operation.id not in step.record.queue
+    if is_dropped or is_beside or not (ending and ending.error and _was_dropped(step)):
         return succeeded()
     from shared.rollout.release import restore
 

@@ -251,6 +251,22 @@ async def test_an_old_pool_that_cannot_grow_back_leaves_the_new_one_open(world, 
 
 
 @virtual
+@pytest.mark.parametrize("surge", [1, None])
+async def test_a_delete_that_is_blocked_leaves_the_move_as_it_was(world, small_kube, surge):
+    shop = await tight_shop(world, small_kube, 3, surge=3)
+    rollout = await replace(shop, surge, {"pauseAfterCanary": True})
+    await rollout.pauses()
+    before = await shop.states(), await shop.marks("web"), await shop.marks("webr2")
+
+    assert (await (await shop.pools.delete("web")).fails())["code"] == "RolloutBlocked"
+
+    assert (await shop.states(), await shop.marks("web"), await shop.marks("webr2")) == before
+    await rollout.order("resume")
+    await rollout.succeeds(HOUR)
+    assert len(shop.machines("webr2")) == 3
+
+
+@virtual
 async def test_a_second_release_drops_a_way_back_that_has_paused(world, small_kube):
     shop = await tight_shop(world, small_kube)
     world.simulator.inject(Fault("POST", "deleteMachines", before=lambda: allow(shop, SIZE)))
