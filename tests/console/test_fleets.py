@@ -82,7 +82,7 @@ async def test_going_past_a_failure_asks_and_targets_are_skipped_and_retried(
     page = await visitor.press(await visitor.open(fleet.path), "Skip c/web")
     assert "Resume" not in page.controls
     question = await visitor.press(page, "Go on without them…")
-    assert question.text("pools") == "b/web"
+    assert question.text("pools") == "a/web ✕ StaysFailed"
 
     await fleet.order("pause")
     await visitor.press(page, "Retry a/web")
@@ -93,6 +93,25 @@ async def test_going_past_a_failure_asks_and_targets_are_skipped_and_retried(
     await visitor.press(await once_it_stands(visitor, page, "Canceled"), "Retry the canceled")
     await fleet.ends()
     assert await fleet.states() == ["Succeeded", "Succeeded", "Skipped"]
+
+
+async def test_a_rollback_names_only_what_has_changed_and_is_held_to_that(visitor, world, clusters):
+    clusters[1].cluster.edit_pool("web", tags={"new": "yes"})
+    clusters[2].cluster.fail_next("web", "QuotaExceeded", "No room.")
+    fleet = await Rollout(world.client, "tags").start(TAGGING | {"waves": ONE_FIRST})
+    await fleet.waits_for("Failure")
+
+    question = await visitor.press(await visitor.open(fleet.path), "Roll back…")
+
+    assert "a/web ↩ Undone" in question.text("pools")
+    assert "b/web" not in question.text("pools")
+    await fleet.order("skip")
+    await fleet.ends()
+    again = await visitor.press(question, "Roll back")
+    assert "PlanOutdated" in again.text("refusal")
+    await visitor.press(again, "Roll back")
+    await fleet.ends("Canceled")
+    assert (await fleet.states())[0] == "RolledBack"
 
 
 async def test_an_operator_of_some_targets_is_told_of_the_others(

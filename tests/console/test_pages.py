@@ -137,7 +137,7 @@ async def test_after_back_a_page_shows_what_it_would_send(world, aks, console, s
     await screen.fill(Name="tags", **{"Other properties": 'tags={"a": "b"}'})
     await leave_and_return()
     await expect(page.get_by_label("Name", exact=True)).to_have_value("tags")
-    for name in ("Make the plan", "Start…", "Change 1 pool"):
+    for name in ("Make the plan", "Start…", "Start tags"):
         await screen.press(name)
     await screen.stands("Succeeded")
     await page.go_back()

@@ -107,7 +107,7 @@ async def test_a_filtered_list_becomes_a_fleet_rollout_and_is_undone(screen, tmp
 
         await screen.press("Start…")
         await screen.shows("Revision 1 (web), after its retention", "#pools")
-        await screen.press("Change 2 pools")
+        await screen.press("Start v5")
         await screen.stands("AwaitingApproval")
         await expect(screen.page.locator(".targets a")).to_contain_text(["Succeeded", "Pending"])
         await screen.audit("fleet")
@@ -118,7 +118,7 @@ async def test_a_filtered_list_becomes_a_fleet_rollout_and_is_undone(screen, tmp
         assert await sizes() == before | {"staging-01": "v5", "staging-05": "v5"}
 
         await screen.press("Roll back…")
-        await screen.press("Roll back 2 pools")
+        await screen.press("Roll back")
         await screen.stands("Canceled")
         assert await sizes() == before
         await screen.press("Fleet rollouts")

@@ -15,7 +15,6 @@ from tools.cli.fleet.file import NAME_RULE
 from tools.cli.fleet.watch import path_of
 from tools.cli.pool_options import PoolOptions
 from tools.cli.rollout_options import RolloutOptions
-from tools.cli.terminal import counted
 from tools.console import advice, fields, fleets
 from tools.console.fleets import PLAN
 from tools.console.page import Page, asking, see, view
@@ -116,15 +115,17 @@ async def ask(page: Page) -> web.Response:
         return see(page.url(started))
     fleet, targets = await fleets.read(page)
     name, body = _to_start(fleet)
+    if not fleet["plan"]["question"]:
+        raise Misuse("The plan changes no pool, so there is nothing to start.")
     await _require_free(page, name)
     changing = [each for each in targets if each["standing"] == "Planned"]
     file = json.dumps({"name": name} | body)
     question = Question(
-        f"Start {name}?",
-        f"Change {counted(len(changing), 'pool')}",
+        fleet["plan"]["question"],
+        f"Start {name}",
         "Each pool is changed only as it was planned.",
         f"poolwright fleet apply -f - <<'EOF'\n{file}\nEOF",
-        affects=[(each["id"], each["plan"]) for each in changing],
+        affects=changing,
     )
     return question.render(page, why_not=fleets.why_not(page, fleet, targets))
 

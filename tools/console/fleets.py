@@ -7,10 +7,9 @@ from aiohttp import web
 from tools.cli.documents import Json
 from tools.cli.failure import Misuse, Refusal
 from tools.cli.fleet.plan import Planned
-from tools.cli.fleet.watch import COLLECTION, path_of, pool_of
-from tools.cli.terminal import counted
+from tools.cli.fleet.watch import COLLECTION, path_of
 from tools.console.page import Page, asking, see, together, view
-from tools.console.question import Question
+from tools.console.question import Question, Shown
 
 ONE = COLLECTION + "/{name:[A-Za-z0-9][A-Za-z0-9._-]*}"
 PLAN = ".plan-"  # In a plan's name, after that of the fleet rollout that it is for.
@@ -74,46 +73,24 @@ def _is_held(target: Json) -> bool:
     return target["state"] == "Pending" and "waitingFor" in target
 
 
-@routes.get(f"{ONE}/resume")
-@asking
-async def ask_to_go_on(page: Page) -> web.Response:
-    fleet, targets = await read(page)
-    if fleet["waitingCode"] != "Failure":
-        raise Misuse("The fleet rollout is no longer held by its failures.")
-    counts = fleet["counts"]
-    question = Question(
-        f"Go on, though {counted(counts['Failed'], 'pool')} failed?",
-        f"Change {counted(counts['Pending'], 'more pool')}",
-        f"The change has succeeded on {counted(counts['Succeeded'], 'pool')} so far. "
-        "It will go to each of these.",
-        f"poolwright fleet resume {fleet['name']}",
-        affects=[(each["id"], None) for each in targets if each["state"] == "Pending"],
-    )
-    return question.render(page, why_not=why_not(page, fleet, targets))
+async def _plan(page: Page, order: str) -> Json:
+    return (await page.api.send("POST", f"{id_of(page)}/plan", query={"action": order})).body
 
 
-@routes.get(ONE + "/{order:cancel|rollback}")
+@routes.get(ONE + "/{order:cancel|rollback|resume}")
 @asking
 async def ask(page: Page) -> web.Response:
     (fleet, targets), order = await read(page), page.request.match_info["order"]
-    states = ("Running",) if order == "cancel" else ("Running", "Succeeded", "Failed")
-    pools = [pool_of(each) for each in targets if each["state"] in states and each["operation"]]
-    name, count = fleet["name"], counted(len(pools), "pool")
-    title, button, effect = {
-        "cancel": (
-            f"Cancel {name}?",
-            "Cancel the fleet rollout",
-            f"Nothing more starts, and the change to {count} is canceled. Changed pools stay so.",
-        ),
-        "rollback": (
-            f"Roll back {name}?",
-            f"Roll back {count}",
-            "Changed pools are undone, newest first. It cannot be resumed afterwards.",
-        ),
-    }[order]
-    removes = ["Any new nodes of the pools below, once they are empty"] if pools else []
-    command = f"poolwright fleet {order} {name}"
-    question = Question(title, button, effect, command, removes)
+    if not (plan := await _plan(page, order))["question"]:
+        raise Misuse(plan["summary"])
+    question = Question(
+        plan["question"].removesuffix(plan["summary"]).strip(),
+        {"cancel": "Stop it", "rollback": "Roll back", "resume": "Go on"}[order],
+        plan["summary"],
+        f"poolwright fleet {order} {fleet['name']}",
+        affects=plan["targets"],
+        shown=Shown(digest=plan["digest"]),
+    )
     return question.render(page, why_not=why_not(page, fleet, targets))
 
 
@@ -127,8 +104,12 @@ async def give(page: Page) -> web.Response:
             if not (named := [each["id"] for each in found]):
                 raise Misuse(f"No target is {state} any more.")
         body = {"wave": wave} if wave else {"targets": named} if named else None
-        path = f"{id_of(page)}/{page.request.match_info['order']}"
-        await page.api.send("POST", path, body, headers=page.headers)
+        shown = Shown.on(page) if page.field("shown") else Shown()
+        if (order := page.request.match_info["order"]) == "resume" and not shown.digest:
+            if (plan := await _plan(page, order))["question"]:  # A target has failed meanwhile.
+                return page.url(page.path)
+            shown = Shown(digest=plan["digest"])
+        await page.api.send("POST", page.path, body, headers=page.headers | shown.headers)
         return page.url(id_of(page))
 
     return await page.write(write)

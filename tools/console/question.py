@@ -54,7 +54,7 @@ class Question:
     effect: str
     command: str
     removes: Sequence[str] = ()
-    affects: Sequence[tuple[str, Json | None]] = ()  # Pools, each with any plan of its own.
+    affects: Sequence[Json] = ()  # Targets, each with its `plan` or its `fate`.
     plan: Json | None = None
     shown: Shown = field(default_factory=Shown)
     given: Json = field(default_factory=dict)  # The fields that say what is asked about.

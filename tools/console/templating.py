@@ -16,18 +16,46 @@ from tools.console.wording import in_our_words, local_time
 # Each state has a sign and a word as well as a colour.
 LOOKS = {
     "good": ("✓", ("Succeeded", "Passing", "Active", "Ready", "UpToDate")),
-    "bad": ("✕", ("Failed", "Failing", "Blocked", "Blocker", "NotReady", "Down")),
+    "bad": ("✕", ("Failed", "Failing", "Blocked", "Blocker", "NotReady", "Down", "StaysFailed")),
     "held": (
         "!",
-        ("Paused", "AwaitingApproval", "Warning", "NoAnswer", "NeedsUpdate", "Cordoned", "Fell"),
+        (
+            "Paused",
+            "AwaitingApproval",
+            "Warning",
+            "NoAnswer",
+            "NeedsUpdate",
+            "Cordoned",
+            "Fell",
+            "StaysChanged",
+        ),
     ),
     "undone": (
         "↩",
-        ("Canceling", "Canceled", "RollingBack", "RolledBack", "Retained", "Retiring", "Retired"),
+        (
+            "Canceling",
+            "Canceled",
+            "RollingBack",
+            "RolledBack",
+            "Retained",
+            "Undone",
+            "Retiring",
+            "Retired",
+        ),
     ),
     "idle": (
         "○",
-        ("Pending", "Planned", "Skipped", "Unchanged", "Scheduled", "Accepted", "Off", "Detached"),
+        (
+            "Pending",
+            "NotStarted",
+            "Planned",
+            "Skipped",
+            "Unchanged",
+            "Scheduled",
+            "Accepted",
+            "Off",
+            "Detached",
+        ),
     ),
 }
 LOOK_OF = {state: (look, sign) for look, (sign, states) in LOOKS.items() for state in states}
