@@ -1,4 +1,5 @@
 from tests.cli.conftest import bank, cli, samples, shop
-from tests.terraform.tofu import mirror, tofu
+from tests.gates.conftest import endpoints
+from tests.terraform.running import mirror, program, tf
 
-__all__ = ["bank", "cli", "mirror", "samples", "shop", "tofu"]
+__all__ = ["bank", "cli", "endpoints", "mirror", "program", "samples", "shop", "tf"]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from tools.cli.commands import PoolName, command
+from tools.cli.commands import command
 from tools.cli.dialects import Dialect
 from tools.cli.documents import Json, at, merged
 from tools.cli.session import Session
@@ -27,25 +27,29 @@ class Format(StrEnum):
 @command
 async def export(
     session: Session,
-    name: PoolName,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[POOL]", help="Without it, every pool of the cluster.")
+    ] = None,
     format: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="The form of the file.")
     ] = Format.yaml,
 ) -> None:
-    """Print a pool as a file for `pools apply`, or as the blocks that hand it to Terraform."""
+    """Print pools as a file for `pools apply`, or as the blocks that hand them to Terraform."""
     import yaml
 
     from tools.terraform.hcl import hand_over
 
     cluster = await session.cluster()
-    pool = await session.api.get(cluster.pool(name))
+    api = session.api
+    pools = await api.all(cluster.pools) if name is None else [await api.get(cluster.pool(name))]
+    files = [_settings(cluster.dialect, pool) for pool in pools]
     if format is Format.terraform:
-        text = "\n".join(hand_over(cluster, pool))
+        text = "\n\n".join("\n".join(hand_over(cluster, pool)) for pool in pools)
         print(json.dumps(text) if session.screen.as_json else text)
     elif format is Format.json or session.screen.as_json:
-        print(json.dumps(_settings(cluster.dialect, pool), indent=2))
+        print(json.dumps(files if name is None else files[0], indent=2))
     else:
-        print(yaml.safe_dump(_settings(cluster.dialect, pool), sort_keys=False), end="")
+        print(yaml.safe_dump_all(files, sort_keys=False), end="")
 
 
 def _settings(dialect: Dialect, pool: Json) -> Json:

@@ -10,19 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from shared.domain.rollout.consent import BLOCKED, as_header
 from tools.cli.client import Api
-from tools.cli.dialects import Cluster
 from tools.cli.documents import Json, at
 from tools.cli.failure import Failure, Refusal
-from tools.cli.plans import ONLY_IF_NEW
 from tools.cli.watch import NotSucceeded, succeed
-from tools.terraform import conflicts, requests
 from tools.terraform import pool as pools
+from tools.terraform import requests
 from tools.terraform.configuration import timeout_seconds
-from tools.terraform.diagnostics import Diagnostics
-from tools.terraform.planned_state import UNFINISHED
-from tools.terraform.planning import import_hint
-from tools.terraform.pool import is_serving, revisions
+from tools.terraform.diagnostics import Diagnostics, import_hint
+from tools.terraform.requests import Private, Request
 from tools.terraform.values import is_known
 
 GOES_ON = "The operation goes on, and the next apply joins it."
@@ -36,100 +33,61 @@ class StoppedWaiting(Failure):
 @dataclass
 class Apply:
     api: Api
+    private: Private
     stop: asyncio.Event  # Terraform was interrupted.
     said: Diagnostics
 
-    async def create(self, config: Json, planned: Json) -> Json | None:
-        cluster, name = Cluster.parse(config["cluster_id"]), config["name"]
-        path = cluster.pool(name)
+    async def create(self, planned: Json) -> Json | None:
+        request = self.private.write or await requests.creation(self.api, planned)
         try:
-            body = await requests.creation(self.api, cluster, config)
-            id = await self.api.start("PUT", path, body, headers=ONLY_IF_NEW)
+            id = await request.start(self.api)
         except Failure as failure:
             exists = isinstance(failure, Refusal) and failure.status == 412
-            self.said.fail(
-                f"{name} was not created",
-                f"It exists. {import_hint(path)}" if exists else str(failure),
-            )
+            detail = f"It exists. {import_hint(request.path)}" if exists else str(failure)
+            self.said.fail("was not created", detail)
             return None
-        planned = planned | {"id": path}
+        planned = planned | {"id": request.path}
         try:
-            await self._within(timeout_seconds(config, "create"), succeed(self.api, id))
+            await self._within(timeout_seconds(planned, "create"), succeed(self.api, id))
         except NotSucceeded as failure:
-            self.said.fail(f"{name} was not created", str(failure))
-            await self._remove_what_it_made(path, failure.operation, config)
+            self._report("was not created", failure)
+            await self._remove_what_it_made(planned, failure.operation)
             return None
         except Failure as failure:
-            self.said.warn(f"{name} is still being created", f"{failure} {GOES_ON}")
+            self.said.warn("is still being created", f"{failure} {GOES_ON}")
             return await self._filled(planned) | {"provisioning_state": "Creating"}
         return await self._filled(planned)
 
-    async def update(self, prior: Json, config: Json, planned: Json) -> Json:
+    async def update(self, prior: Json, planned: Json) -> Json:
+        work = self._carry_out(self.private.write, self.private.awaits)
         try:
-            await self._within(timeout_seconds(config, "update"), self._update(prior, config))
+            await self._within(timeout_seconds(planned, "update"), work)
         except Failure as failure:
-            self._report(f"{prior['name']} was not changed as planned", failure)
-            return await self._actual(prior)
+            self._report("was not changed as planned", failure)
+            # These are what it takes to destroy a pool that no apply can mend.
+            consent = {name: planned[name] for name in ("accept", "drain_on_destroy")}
+            return await self._actual(prior | consent)
         return await self._filled(planned)
 
     async def destroy(self, prior: Json) -> Json | None:
+        # Under `-replace`, Terraform does not tell the plan that it will destroy.
+        work = self._carry_out(self.private.removal or requests.removal(prior))
         try:
-            await self._within(timeout_seconds(prior, "delete"), self._destroy(prior))
+            await self._within(timeout_seconds(prior, "delete"), work)
         except Failure as failure:
-            self._report(f"{prior['name']} was not destroyed", failure)
+            self._report("was not destroyed", failure)
             return prior
         return None
 
-    async def _update(self, prior: Json, config: Json) -> None:
-        pool = await self._existing(prior)
-        if why := (
-            await conflicts.retirement(self.api, pool)
-            or conflicts.unwanted_operation(pool, prior, config)
-            or conflicts.drift(pool, prior, config)
-        ):
-            raise Failure(why)
-        if creating := pool.operation("Create"):
-            await succeed(self.api, creating["id"])
-            pool = await self._existing(prior)
-        update = await requests.update(self.api, pool, prior, config)
-        if update.joins:
-            await succeed(self.api, update.joins)
-        if update.has_patch or at(pool.shown, "properties.provisioningState") in UNFINISHED:
-            await succeed(self.api, await self.api.start("PATCH", pool.path, update.patch))
-        if update.shrink:
-            await succeed(
-                self.api, await self.api.start("POST", f"{pool.path}/shrink", update.shrink)
-            )
+    async def _carry_out(self, request: Request | None, after: str | None = None) -> None:
+        await succeed(self.api, after)
+        if request:
+            await succeed(self.api, await request.start(self.api))
 
-    async def _destroy(self, state: Json) -> None:
-        api, pool = self.api, await pools.read(self.api, *pools.split_id(state["id"]))
-        if pool is None:
-            return
-        if state["drain_on_destroy"] is False:
-            await succeed(api, await api.start("DELETE", pool.path))
-            return
-        if pool.operation("Retire") or await is_serving(api, pool):
-            await succeed(
-                api, await api.start("POST", f"{pool.path}/retire", requests.retirement(state))
-            )
-        for revision in await revisions(api, pool):
-            try:
-                id = await api.start("POST", f"{pool.path}/prune", {"revision": revision["number"]})
-            except Refusal:
-                if revision["number"] in [each["number"] for each in await revisions(api, pool)]:
-                    raise
-            else:
-                await succeed(api, id)
-
-    async def _existing(self, state: Json) -> pools.Pool:
-        if pool := await pools.read(self.api, *pools.split_id(state["id"])):
-            return pool
-        raise Failure("The pool has gone. Plan again.")
-
-    async def _remove_what_it_made(self, path: str, operation: Json, config: Json) -> None:
+    async def _remove_what_it_made(self, state: Json, operation: Json) -> None:
         """Only a pool that never came up, and that nobody has written to since."""
         try:
-            if (pool := await self.api.find(path)) is None:
+            if (pool := await self.api.find(state["id"])) is None:
                 return
             is_ours = (
                 at(operation, "error.code") != "PreconditionFailed"
@@ -138,10 +96,11 @@ class Apply:
             )
             if not is_ours:
                 raise Failure("This apply may not have made it, so it is left alone.")
-            id = await self.api.start("DELETE", path, headers={"If-Match": pool["etag"]})
-            await self._within(timeout_seconds(config, "delete"), succeed(self.api, id))
+            removal = requests.removal(state)
+            removal.headers["If-Match"] = pool["etag"]
+            await self._within(timeout_seconds(state, "delete"), self._carry_out(removal))
         except Failure as failure:
-            self.said.warn(f"A pool {config['name']} may remain", f"{failure} {import_hint(path)}")
+            self.said.warn("may remain", f"{failure} {import_hint(state['id'])}")
 
     async def _within(self, seconds: float, work: Coroutine[Any, Any, None]) -> None:
         working, stopping = asyncio.create_task(work), asyncio.create_task(self.stop.wait())
@@ -160,18 +119,23 @@ class Apply:
         detail = f"{failure} {GOES_ON}" if isinstance(failure, StoppedWaiting) else str(failure)
         if isinstance(failure, NotSucceeded):
             operation = failure.operation
-            more = [part["message"] for part in at(operation, "error.details") or ()][1:]
+            parts = at(operation, "error.details") or []
+            if at(operation, "error.code") == BLOCKED:
+                consent = operation.get("consent") or []
+                self.said.block(parts, consent, destroys=operation["kind"] == "Delete")
+                detail = detail.removesuffix(as_header(consent))
+            else:
+                detail = " ".join([detail, *(part["message"] for part in parts[1:])])
             verb = "resume" if operation["paused"] else "show"
-            detail = " ".join(
-                [detail, *more, f"Next: poolwright operations {verb} {operation['name']}"]
-            )
+            detail += f" Next: {self.said.command('operations', verb, operation['name'])}"
         self.said.fail(summary, detail)
 
     async def _actual(self, state: Json) -> Json:
         """If the pool cannot be read now, the next refresh corrects the state."""
         with suppress(Failure, TimeoutError):
             async with asyncio.timeout(LAST_READ_SECONDS if self.stop.is_set() else None):
-                return pools.state_of(await self._existing(state), state)
+                if pool := await pools.read(self.api, *pools.split_id(state["id"])):
+                    return pools.state_of(pool, state)
         return state
 
     async def _filled(self, planned: Json) -> Json:

@@ -6,8 +6,9 @@ from typing import Any
 
 from tools.cli.dialects import AKS, ARO, Dialect, taint_parts
 from tools.cli.documents import Json, at
+from tools.terraform.blocks import BLOCKS
+from tools.terraform.values import LIST, MAP, SET
 
-MAP, LIST, SET = ["map", "string"], ["list", "string"], ["set", "string"]
 SPOT_LABEL = "kubernetes.azure.com/scalesetpriority"
 
 # Whether what a pool has, the second argument, is what was stated.
@@ -123,21 +124,16 @@ SIZE = {
     "min_count": "number",
     "max_count": "number",
 }
-UPGRADE_SETTINGS = {
-    "max_surge": "string",
-    "max_unavailable": "string",
-    "drain_timeout_in_minutes": "number",
-    "node_soak_duration_in_minutes": "number",
-    "undrainable_node_behavior": "string",
-}
+OF_THE_POOL = (*(attribute.name for attribute in SETTINGS), *SIZE, *BLOCKS, "properties_json")
+CLUSTER_IDS = ("cluster_id", "kubernetes_cluster_id")  # The second is azurerm's name.
+COMPUTED = ("id", "provisioning_state", "plan_digest")
 TIMEOUTS = ("create", "read", "update", "delete")
 # What only the configuration knows.
-OWN = {"properties_json": "string", "rollout": "dynamic", "drain_on_destroy": "bool"}
-BLOCKS = {"upgrade_settings": UPGRADE_SETTINGS, "timeouts": dict.fromkeys(TIMEOUTS, "string")}
-NAMES = (
-    *("id", "cluster_id", "name", "provisioning_state"),
-    *(attribute.name for attribute in SETTINGS),
-    *SIZE,
-    *OWN,
-    *BLOCKS,
-)
+OWN = {
+    "properties_json": "string",
+    "rollout": "dynamic",
+    "accept": SET,
+    "drain_on_destroy": "bool",
+    "temporary_name_for_rotation": "string",
+}
+NAMES = (*COMPUTED, *CLUSTER_IDS, "name", *OF_THE_POOL, *OWN, "timeouts")

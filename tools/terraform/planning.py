@@ -1,114 +1,126 @@
-"""`terraform plan`: Poolwright's own plan for a block, as warnings and errors."""
+"""`terraform plan`: the request that the apply will send, and Poolwright's own plan of it.
+
+Terraform plans each change again just before it applies it, from the state that the first plan
+had, and passes on only the second answer. It does refuse a known attribute that has changed
+between the two, so the digest is one: `plan_digest`.
+"""
+
+from dataclasses import dataclass
 
 from tools.cli.client import Api
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
-from tools.cli.plans import forecast_lines, remarks
+from tools.cli.failure import Failure, Refusal
+from tools.cli.plans import remarks
 from tools.cli.terminal import counted
-from tools.terraform import conflicts, requests
 from tools.terraform import pool as pools
-from tools.terraform.diagnostics import Diagnostics
-from tools.terraform.values import is_known
+from tools.terraform import requests
+from tools.terraform.attributes import SIZE
+from tools.terraform.configuration import other_properties, rollout_of
+from tools.terraform.diagnostics import Diagnostics, import_hint
+from tools.terraform.planned_state import changed
+from tools.terraform.requests import Private, Request
+from tools.terraform.values import UNKNOWN, is_known
 
 
-async def check_create(api: Api, config: Json, said: Diagnostics) -> None:
-    if not is_known([config["cluster_id"], config["name"], config["vm_size"]]):
-        return  # Terraform plans again during the apply, when they are known.
-    cluster, name = Cluster.parse(config["cluster_id"]), config["name"]
-    if await api.find(cluster.id) is None:
-        said.warn(f"{name}: its cluster does not exist yet", "It is planned during the apply.")
-    elif await pools.read(api, cluster, name):
-        said.warn(f"{name} exists already", import_hint(cluster.pool(name)))
-    else:
-        body = await requests.creation(api, cluster, config)
-        plan = await api.send("POST", f"{cluster.pool(name)}/plan", body, query={"method": "PUT"})
-        _tell_forecast(name, plan.body, said)
-        said.add_findings(name, plan.body)
+@dataclass
+class Planner:
+    api: Api
+    private: Private
+    said: Diagnostics
 
-
-def _tell_forecast(name: str, plan: Json, said: Diagnostics) -> None:
-    if lines := forecast_lines(plan):
-        said.warn(f"{name}: capacity and cost", " ".join(lines))
-
-
-async def check_update(api: Api, prior: Json, config: Json, said: Diagnostics) -> bool:
-    """Whether the plan must show a change, even if every attribute is as stated."""
-    name, pool = prior["name"], await pools.read(api, *pools.split_id(prior["id"]))
-    if pool is None:
-        said.fail(f"{name} has gone", "Plan again, with a refresh.")
-        return False
-    if not is_known([config["cluster_id"], config["name"]]):
-        detail = "If it turns out to be another, the apply fails and destroys nothing."
-        said.warn(f"{name} is taken to stay the same pool", detail)
-    # Not an error, since a destroy begins with this plan too.
-    why = await conflicts.retirement(api, pool) or conflicts.unwanted_operation(pool, prior, config)
-    if why:
-        said.warn(f"{name} cannot be applied as it stands", why)
-    else:
-        await _describe_update(api, pool, prior, config, said)
-    return why is not None
-
-
-async def _describe_update(
-    api: Api, pool: pools.Pool, prior: Json, config: Json, said: Diagnostics
-) -> None:
-    name, update = prior["name"], await requests.update(api, pool, prior, config)
-    plan = update.plan
-    if plan["action"] == "Replace":
-        fields = ", ".join(each["path"] for each in plan["changes"] if each["needsNewNodes"])
-        if config["rollout"] is None:
-            detail = f"{fields} cannot change in place. To move its pods, add: rollout = {{}}"
-            said.fail(f"{name} needs new nodes", detail, "rollout")
+    async def create(self, planned: Json) -> None:
+        self.private.write = None  # Under `-replace`, an update has been planned first.
+        if not is_known([planned["cluster_id"], planned["name"], planned["vm_size"]]):
+            return
+        cluster, name = Cluster.parse(planned["cluster_id"]), planned["name"]
+        if await self.api.find(cluster.id) is None:
+            self.said.warn("has no cluster yet", "It is planned during the apply.")
+        elif await pools.read(self.api, cluster, name):
+            self.said.warn("exists already", import_hint(cluster.pool(name)))
         else:
-            extra = counted(plan["extraNodes"], "extra node")
-            detail = " ".join(
-                [f"For {fields or 'force'}, its pods move to new nodes.", *remarks(plan)]
+            self.private.write = await requests.creation(self.api, planned)
+            self._show(await self.private.write.plan(self.api))
+
+    async def update(self, prior: Json, planned: Json) -> Json:
+        """The planned state, with its digest."""
+        pool = await pools.read(self.api, *pools.split_id(prior["id"]))
+        if pool is None:
+            raise Failure("PlanOutdated: It has gone. Plan again, with a refresh.")
+        if not is_known([planned["cluster_id"], planned["name"]]):
+            detail = "If it turns out to be another, the apply fails and destroys nothing."
+            self.said.warn("is taken to stay the same pool", detail)
+        request = requests.update(pool, prior, planned)
+        if prior["provisioning_state"] == pools.RETIRED:
+            # Not an error, since a destroy begins with this plan too.
+            way_back = self.said.command("pools", "rollback", prior["name"])
+            self.said.warn("is retired, so an apply will fail", f"To keep it: {way_back}")
+            self.private.write = request
+            return planned
+        self._require_as_read(pool, prior, changed(prior, planned))
+        plan = await self._plan(request, set(other_properties(prior)))
+        is_failed = prior["provisioning_state"] in ("Failed", "Canceled")
+        if is_failed or not requests.asks_for_nothing(request):
+            self.private.write = request
+        awaited = pool.operation("Replace" if requests.is_forced(prior, planned) else "Create")
+        self.private.awaits = awaited["id"] if awaited else None
+        if plan["action"] == "Replace" and planned["rollout"] is None:
+            fields = ", ".join(each["path"] for each in plan["changes"] if each["needsNewNodes"])
+            detail = f"{fields} cannot change in place. To move its pods, add: rollout = {{}}"
+            self.said.fail("needs new nodes", detail, "rollout")
+        self._show(plan)
+        is_final = is_known(planned | {"provisioning_state": None, "plan_digest": None})
+        is_held = is_final and planned["plan_digest"] == UNKNOWN
+        return planned | {"plan_digest": plan["digest"]} if is_held else planned
+
+    async def destroy(self, state: Json) -> None:
+        if await pools.read(self.api, *pools.split_id(state["id"])):
+            self.private.removal = requests.removal(state)
+            self._show(await self.private.removal.plan(self.api))
+            if {"gates", "window"} & (rollout_of(state) or {}).keys():
+                detail = (
+                    f"To use them, first: {self.said.command('pools', 'retire', state['name'])}"
+                )
+                self.said.warn("is destroyed without its rollout's gates and window", detail)
+
+    def _require_as_read(self, pool: pools.Pool, prior: Json, names: list[str]) -> None:
+        """Terraform would refuse the new digest too, but would call that a bug of ours."""
+        moved = pools.ahead_of(prior | self.private.ahead, pool)
+        names = [*names, "auto_scaling_enabled"] if SIZE.keys() & names else names
+        if stale := ", ".join(name for name in moved if name in names):
+            raise Failure(f"PlanOutdated: Someone has changed {stale}. Plan again, with a refresh.")
+
+    async def _plan(self, request: Request, had: set[str]) -> Json:
+        """A property that is no longer stated, and cannot be cleared, keeps its value."""
+        try:
+            return await request.plan(self.api)
+        except Refusal as refusal:
+            name = (refusal.target or "").removeprefix("properties.")
+            properties = (request.body or {})["properties"]
+            if name not in had or properties.get(name, True) is not None:
+                raise
+        del properties[name]
+        return await self._plan(request, had)
+
+    def _show(self, plan: Json) -> None:
+        lines = remarks(plan)
+        if plan["action"] == "Replace":
+            lines.insert(0, f"It takes {counted(plan['extraNodes'], 'extra node')}.")
+        if plan["question"] and not plan["reversible"]:
+            lines.append("This cannot be undone.")
+        if opening := plan["nextOpening"]:
+            lines.append(f"It waits for its window, which opens at {opening}.")
+        if plan["action"] != "None" and (lines or plan["action"] not in ("Create", "Update")):
+            self.said.warn(plan["summary"].partition(" ")[2].removesuffix("."), *lines)
+        self.said.block(plan["blockers"], plan.get("consent"), destroys=plan["action"] == "Delete")
+        for each in plan["warnings"]:
+            # A block's `rollout` is there for the changes that need it.
+            if each["code"] != "RolloutMemberUnused" or plan["action"] == "Replace":
+                self.said.warn(f"has {each['code']} ({each['object']})", each["message"])
+        for each in plan["pending"]:
+            standing = "paused" if each["paused"] else "open"
+            self.said.warn(
+                f"has the {standing} operation {each['kind']} {each['name']}",
+                each["waitingFor"] or "",
+                "An apply may have to wait for it, and what it changes will show as drift.",
             )
-            said.warn(f"{name} will be replaced, with {extra}", detail)
-    elif plan["action"] == "Upgrade":
-        said.warn(
-            f"{name} will be upgraded in place", "The backend restarts its nodes, with no way back."
-        )
-    if plan["action"] != "Replace":  # Whose remarks have said it.
-        _tell_forecast(name, plan, said)
-    if opening := plan["nextOpening"]:
-        said.warn(f"{name} waits for its window", f"It opens at {opening}.")
-    said.add_findings(name, plan)
-    for each in plan["pending"]:
-        detail = "The apply may have to wait for it. " if update.has_patch or update.shrink else ""
-        summary = (
-            f"{name}: {each['kind']} {each['name']} is {'paused' if each['paused'] else 'open'}"
-        )
-        said.warn(summary, f"{detail}{each['waitingFor']}")
-    if update.shrink and not (pool.operation("Shrink") or pool.operation("Create")):
-        shrink = await api.send(
-            "POST", f"{pool.path}/plan", update.shrink, query={"action": "shrink"}
-        )
-        detail = " ".join(["The nodes that go are drained first.", *remarks(shrink.body)])
-        said.warn(f"{name} will be shrunk", detail)
-        said.add_findings(name, shrink.body)
-
-
-async def check_destroy(api: Api, state: Json, said: Diagnostics) -> None:
-    name, pool = state["name"], await pools.read(api, *pools.split_id(state["id"]))
-    if pool is None:
-        return
-    if state["drain_on_destroy"] is False:
-        detail = "drain_on_destroy is false, so its machines go with whatever runs on them."
-        said.warn(f"{name} will be deleted undrained", detail)
-    elif not pool.operation("Retire") and await pools.is_serving(api, pool):
-        body = requests.retirement(state)
-        plan = await api.send("POST", f"{pool.path}/plan", body, query={"action": "retire"})
-        if lines := remarks(plan.body):
-            said.warn(f"{name} will be drained", " ".join(lines))
-        said.add_findings(name, plan.body)
-        if plan.body["blockers"]:
-            detail = (
-                "Its pods must have somewhere to go. To delete it all the same, first apply "
-                "drain_on_destroy = false."
-            )
-            said.fail(f"{name} cannot be retired", detail)
-
-
-def import_hint(id: str) -> str:
-    return f'To manage it here, import it: add an import block with id = "{id}".'

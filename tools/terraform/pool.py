@@ -2,16 +2,17 @@
 
 import json
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import Any
-
-from pydantic.alias_generators import to_camel
+from dataclasses import dataclass, replace
 
 from tools.cli.client import Api
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json, at, put
 from tools.cli.failure import Misuse, Refusal
-from tools.terraform.attributes import NAMES, SETTINGS, any_case
+from tools.terraform.attributes import CLUSTER_IDS, NAMES, OF_THE_POOL, SETTINGS
+from tools.terraform.blocks import BLOCKS
+from tools.terraform.values import part_of
+
+RETIRED = "Retired"
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,22 @@ async def read(api: Api, cluster: Cluster, name: str) -> Pool | None:
 
 def blank_state(id: str) -> Json:
     cluster, name = split_id(id)
-    return dict.fromkeys(NAMES) | {"id": cluster.pool(name), "cluster_id": cluster.id, "name": name}
+    place = {"id": cluster.pool(name), "name": name} | dict.fromkeys(CLUSTER_IDS, cluster.id)
+    return dict.fromkeys(NAMES) | place
 
 
 def state_of(pool: Pool, prior: Json) -> Json:
     """Where the pool has what `prior` says, it keeps that spelling."""
-    dialect, state = pool.cluster.dialect, dict(prior)
+    dialect, state = pool.cluster.dialect, prior | dict.fromkeys(CLUSTER_IDS, prior["cluster_id"])
     for attribute in SETTINGS:
         was, has = prior[attribute.name], attribute.of(dialect, pool.actual)
         state[attribute.name] = was if was is not None and attribute.is_met(was, has) else has
     size = dialect.size(pool.actual)
     low, high = size.bounds or (None, None)
     state |= {"auto_scaling_enabled": bool(size.bounds), "min_count": low, "max_count": high}
-    if size.bounds is None or prior["node_count"] is None:  # The autoscaler's work is no drift.
-        state["node_count"] = low if size.count is None else size.count
+    # ARO HCP does not show how many nodes an autoscaled pool has.
+    counts = (size.count, prior["node_count"], low)
+    state["node_count"] = next((count for count in counts if count is not None), None)
     is_new = pool.operation("Create") is not None
     state["provisioning_state"] = (
         "Creating" if is_new else at(pool.shown, "properties.provisioningState")
@@ -81,35 +84,17 @@ def state_of(pool: Pool, prior: Json) -> Json:
         stated = json.loads(text)
         has = part_of(properties, stated)
         state["properties_json"] = text if has == stated else json.dumps(has, separators=(",", ":"))
-    if block := prior["upgrade_settings"]:
-        has = properties.get("upgradeSettings") or {}
-        state["upgrade_settings"] = {
-            key: None if was is None else part_of(has.get(to_camel(key)), was)
-            for key, was in block.items()
-        }
-    return state
+    return state | {n: b.refreshed(prior[n], properties.get(b.key)) for n, b in BLOCKS.items()}
 
 
-def part_of(has: Any, stated: Any) -> Any:
-    """What the pool has of the members that were stated, spelt as they were if equal."""
-    if isinstance(stated, dict):
-        members = has if isinstance(has, dict) else {}
-        return {key: part_of(members.get(key), value) for key, value in stated.items()}
-    if isinstance(stated, list) and isinstance(has, list) and len(stated) == len(has):
-        return list(map(part_of, has, stated))
-    is_id = isinstance(stated, str) and stated.lower().startswith("/subscriptions/")
-    is_same = any_case(stated, str(has)) if is_id else has is None and not stated
-    return stated if is_same else has
+def ahead_of(state: Json, pool: Pool) -> Json:
+    """The attributes in which the pool, once its open operations have ended, differs from it."""
+    afterwards = state_of(replace(pool, actual=pool.shown), state)
+    return {name: afterwards[name] for name in OF_THE_POOL if afterwards[name] != state[name]}
 
 
-async def is_serving(api: Api, pool: Pool) -> bool:
-    return any(each["state"] == "Active" for each in await revisions(api, pool))
-
-
-async def revisions(api: Api, pool: Pool) -> list[Json]:
-    try:
-        return await api.all(f"{pool.path}/revisions")
-    except Refusal as refusal:
-        if refusal.status == 404 and refusal.code:
-            return []
-        raise
+async def is_retired(api: Api, pool: Pool) -> bool:
+    """Or being retired."""
+    if pool.operation("Retire") or pool.operation("Rollback") or pool.operation("Create"):
+        return pool.operation("Retire") is not None
+    return all(each["state"] != "Active" for each in await api.all(f"{pool.path}/revisions"))

@@ -1,116 +1,118 @@
-"""The requests that give a pool what a block states. What is not known yet is left out."""
+"""The one request that takes a pool from its prior state to its planned one, and asks no more."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
+
+from pydantic import BaseModel
 
 from tools.cli.changes import DEFAULT_COUNT, newest_version
 from tools.cli.client import Api
-from tools.cli.dialects import ARO, Cluster, Dialect, Size
+from tools.cli.dialects import ARO, Cluster, Dialect, Size, taint_parts
 from tools.cli.documents import Json, at, merged, put
-from tools.cli.failure import Refusal
+from tools.cli.plans import ONLY_IF_NEW
 from tools.terraform.attributes import SETTINGS, SIZE, Attribute
 from tools.terraform.configuration import other_properties, rollout_of
-from tools.terraform.pool import Pool, part_of
-from tools.terraform.values import is_known
-
-# A retirement makes no new pool, so these would only be warned of.
-NOT_OF_A_RETIREMENT = ("force", "keepName", "strategy")
+from tools.terraform.planned_state import changed
+from tools.terraform.pool import Pool
+from tools.terraform.values import MAP, is_known, part_of
 
 
-@dataclass(frozen=True)
-class Update:
-    patch: Json
-    plan: Json  # The API's, of that patch.
-    shrink: Json | None = None  # Sent once the patch has succeeded.
-    joins: str | None = None  # An open replacement, which does what `force` asks for.
+class Request(BaseModel):
+    method: str
+    path: str
+    body: Json | None = None
+    headers: dict[str, str]
 
-    @property
-    def has_patch(self) -> bool:
-        return bool(self.patch["properties"]) or "tags" in self.patch or _forces(self.patch)
+    async def plan(self, api: Api) -> Json:
+        """From now on, the API holds the request to this plan."""
+        path, query = f"{self.path}/plan", {"method": self.method}
+        plan = (await api.send("POST", path, self.body, query=query, headers=self.headers)).body
+        self.headers["Poolwright-Plan"] = plan["digest"]
+        return plan
+
+    async def start(self, api: Api) -> str | None:
+        return await api.start(self.method, self.path, self.body, headers=self.headers)
 
 
-async def creation(api: Api, cluster: Cluster, config: Json) -> Json:
-    stated = {a: config[a.name] for a in SETTINGS if config[a.name] and is_known(config[a.name])}
-    settings, body = _split(cluster.dialect, stated)
+class Private(BaseModel):
+    """What Terraform carries for us, from the refresh to the plan and on to the apply."""
+
+    ahead: Json = {}  # What the open operations were to bring, when the state was read.
+    awaits: str | None = None  # An operation that is to succeed before the write.
+    write: Request | None = None
+    removal: Request | None = None
+
+    @classmethod
+    def of(cls, encoded: bytes) -> Self:
+        return cls.model_validate_json(encoded or b"{}")
+
+    def encoded(self) -> bytes:
+        return self.model_dump_json(exclude_defaults=True).encode()
+
+
+async def creation(api: Api, planned: Json) -> Request:
+    values: Json = {name: value if is_known(value) else None for name, value in planned.items()}
+    cluster = Cluster.parse(values["cluster_id"])
+    settings, body = _split(
+        cluster.dialect, {a: values[a.name] for a in SETTINGS if values[a.name]}
+    )
     if cluster.dialect is ARO and "version" not in settings:
         settings["version"] = await newest_version(api, cluster)
-    size = _size(config, None) or Size(DEFAULT_COUNT)
+    count, low, high = (values[name] for name in ("node_count", "min_count", "max_count"))
+    size = Size(DEFAULT_COUNT if count is None else count)
+    if values["auto_scaling_enabled"] and None not in (low, high):
+        size = Size(count or low, (low, high))
     body = merged(cluster.dialect.new_pool(size=size, **settings), body)
-    return merged(body, {"properties": other_properties(config)})
+    body = merged(body, {"properties": other_properties(values)})
+    # A new pool disturbs no pod, so it waits for no window.
+    body |= _rollout(planned, without=("force", "window"))
+    headers = ONLY_IF_NEW | _accepting(values["accept"])
+    return Request(method="PUT", path=cluster.pool(values["name"]), body=body, headers=headers)
 
 
-async def update(api: Api, pool: Pool, prior: Json, config: Json) -> Update:
-    """It states what differs from the backend, so it joins an operation that already does that."""
-    dialect = pool.cluster.dialect
-    differing = {
-        a: config[a.name] or a.empty if a.clears else config[a.name]
+def update(pool: Pool, prior: Json, planned: Json) -> Request:
+    """What is not known yet is left out."""
+    dialect, names = pool.cluster.dialect, changed(prior, planned)
+    values = {
+        a: _laid_over(a, a.of(dialect, pool.shown), prior[a.name], planned[a.name])
         for a in SETTINGS
-        if (a.clears or config[a.name] is not None) and is_known(config[a.name])
-        if not a.is_met(config[a.name], a.of(dialect, pool.actual))
+        if a.name in names and not a.is_met(planned[a.name], prior[a.name])
     }
-    settings, body = _split(dialect, differing)
-    others = other_properties(config)
-    gone = other_properties(prior) if is_known(config["properties_json"]) else {}
-    body = merged(body, {"properties": _changed(pool.actual["properties"], gone, others)})
-    now = dialect.size(pool.actual)
-    size = _size(config, now)
-    is_lower = bool(size and not size.bounds and (size.count or 0) < (now.count or 0))
-    # ARO HCP has no other way to shrink with a drain.
-    consent = _consent(config, may_force=not _was_forced(prior) or (is_lower and dialect is ARO))
-    joins = None
-    if _forces(consent) and (replacing := pool.operation("Replace")):
-        consent, joins = _consent(config, may_force=False), replacing["id"]
-
-    async def planned(size: Size | None) -> Update:
-        is_same = size and (size.bounds or size.count) == (now.bounds or now.count)
-        patch = merged(dialect.patch(pool.shown, size=None if is_same else size, **settings), body)
-        patch |= consent if patch != {"properties": {}} or _forces(consent) else {}
-        return await _planned(api, pool, patch, gone.keys() - others.keys())
-
-    whole = await planned(size)
-    replaces = whole.plan["action"] == "Replace" or any(
-        each["joins"] and each["kind"] == "Replace" for each in whole.plan["pending"]
-    )
-    if not (size and is_lower and consent) or replaces:  # A new revision is made at the new size.
-        return replace(whole, joins=joins)
-    rest = await planned(Size(now.count))
-    return Update(rest.patch, rest.plan, {"count": size.count} | consent, joins)
+    settings, body = _split(dialect, values)
+    after = prior | {name: planned[name] for name in names}
+    size = _size(dialect.size(pool.shown), after, names)
+    others = _difference(pool.actual["properties"], *map(other_properties, (prior, after)))
+    body = merged(dialect.patch(pool.shown, size=size, **settings), body)
+    body = merged(body, {"properties": others})
+    may_force = is_forced(prior, planned) and not pool.operation("Replace")
+    body |= _rollout(planned, without=() if may_force else ("force",))
+    headers = _accepting(planned["accept"] if is_known(planned["accept"]) else None)
+    return Request(method="PATCH", path=pool.path, body=body, headers=headers)
 
 
-def _consent(config: Json, *, may_force: bool) -> Json:
+def removal(state: Json) -> Request:
+    accept = [*(state["accept"] or ()), *((rollout_of(state) or {}).get("accept") or ())]
+    accept += ["Undrained"] if state["drain_on_destroy"] is False else []
+    return Request(method="DELETE", path=state["id"], headers=_accepting(accept))
+
+
+def is_forced(prior: Json, planned: Json) -> bool:
     """`force` counts in the apply that adds it, or every later edit would replace the pool."""
-    if config["rollout"] is None:
+    return bool(at(rollout_of(planned), "force")) and not at(rollout_of(prior), "force")
+
+
+def asks_for_nothing(request: Request) -> bool:
+    stated = {key: value for key, value in (request.body or {}).items() if key != "rollout"}
+    return stated == {"properties": {}} and not at(request.body, "rollout.force")
+
+
+def _rollout(planned: Json, *, without: tuple[str, ...]) -> Json:
+    if (stated := rollout_of(planned)) is None:
         return {}
-    rollout = rollout_of(config)
-    stated = rollout if rollout is not None and is_known(rollout) else {}
-    return {"rollout": {key: v for key, v in stated.items() if may_force or key != "force"}}
+    return {"rollout": {key: value for key, value in stated.items() if key not in without}}
 
 
-def _was_forced(prior: Json) -> bool:
-    return bool(at(rollout_of(prior) or {}, "force"))
-
-
-def _forces(body: Json) -> bool:
-    return bool(at(body, "rollout.force"))
-
-
-async def _planned(api: Api, pool: Pool, patch: Json, dropped: set[str]) -> Update:
-    """A property that is no longer stated, and cannot be cleared, keeps its value."""
-    try:
-        reply = await api.send("POST", f"{pool.path}/plan", patch, query={"method": "PATCH"})
-    except Refusal as refusal:
-        if (name := (refusal.target or "").removeprefix("properties.")) not in dropped:
-            raise
-        rest = {key: value for key, value in patch["properties"].items() if key != name}
-        return await _planned(api, pool, patch | {"properties": rest}, dropped - {name})
-    return Update(patch, reply.body)
-
-
-def retirement(state: Json) -> Json:
-    stated = (rollout_of(state) or {}).items()
-    return {
-        "rollout": {k: v for k, v in stated if k not in NOT_OF_A_RETIREMENT} | {"retainSeconds": 0}
-    }
+def _accepting(entries: list[str] | None) -> dict[str, str]:
+    return {"Poolwright-Accept": ",".join(entries)} if entries else {}
 
 
 def _split(dialect: Dialect, values: dict[Attribute, Any]) -> tuple[Json, Json]:
@@ -126,27 +128,41 @@ def _split(dialect: Dialect, values: dict[Attribute, Any]) -> tuple[Json, Json]:
     return settings, body
 
 
-def _size(config: Json, now: Size | None) -> Size | None:
-    if not all(is_known(config[name]) for name in SIZE):
+def _laid_over(attribute: Attribute, shown: Any, was: Any, value: Any) -> Any:
+    """A set is sent whole, so it must keep the keys that others' open operations bring."""
+    if attribute.setting == "taints":
+        sets = ({taint_parts(taint): taint for taint in each or ()} for each in (shown, was, value))
+        return list(_merged_keys(*sets).values())
+    if attribute.type == MAP:
+        return _merged_keys(shown, was or {}, value)
+    return value or attribute.empty if attribute.clears else value
+
+
+def _merged_keys(shown: dict[Any, str], was: dict[Any, str], value: dict[Any, str]) -> Json:
+    kept = {key: each for key, each in shown.items() if key in value or key not in was}
+    return kept | {key: each for key, each in value.items() if was.get(key) != each}
+
+
+def _size(shown: Size, after: Json, names: list[str]) -> Size | None:
+    if not SIZE.keys() & names:
         return None
-    count = config["node_count"]
-    if config["auto_scaling_enabled"]:
-        low, high = config["min_count"], config["max_count"]
-        return Size(None if now else count or low, (low, high))
-    if count is None and now and now.bounds:
-        count = now.bounds[0] if now.count is None else now.count
-    return None if count is None else Size(count)
+    if after["auto_scaling_enabled"]:
+        bounds = zip(("min_count", "max_count"), shown.bounds or (None, None), strict=True)
+        low, high = (after[name] if name in names or has is None else has for name, has in bounds)
+        return Size(None, (low, high)) if None not in (low, high) else None
+    # ARO HCP needs a count to turn its autoscaler off, and shows none.
+    return Size(after["node_count"] if "node_count" in names or shown.count is None else None)
 
 
-def _changed(has: Json, before: Json, stated: Json) -> Json:
-    """A merge patch that gives what is stated, and removes what is no longer stated."""
+def _difference(has: Json, before: Json, stated: Json) -> Json:
+    """A merge patch from what was stated to what is, less what the pool has already."""
     patch: Json = {}
     for key in before | stated:
         was, value, now = before.get(key), stated.get(key), has.get(key)
         if isinstance(now, dict) and (isinstance(value, dict) or isinstance(was, dict)):
             parts = [part if isinstance(part, dict) else {} for part in (was, value)]
-            if inner := _changed(now, *parts):
+            if inner := _difference(now, *parts):
                 patch[key] = inner
-        elif part_of(now, value) != value:
+        elif value != was and value != (None if now is None else part_of(now, value)):
             patch[key] = value
     return patch

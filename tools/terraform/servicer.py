@@ -19,15 +19,17 @@ from tools.cli.client import Api
 from tools.cli.documents import Json
 from tools.cli.failure import Failure
 from tools.cli.signin import Address, SignIn
-from tools.terraform import planning
 from tools.terraform import pool as pools
 from tools.terraform.applying import Apply
-from tools.terraform.attributes import BLOCKS, OWN, SETTINGS, SIZE
+from tools.terraform.attributes import CLUSTER_IDS, COMPUTED, OWN, SETTINGS, SIZE, TIMEOUTS
+from tools.terraform.blocks import BLOCKS, Block, Member
 from tools.terraform.configuration import mistakes, timeout_seconds
 from tools.terraform.diagnostics import Diagnostics
 from tools.terraform.hcl import AZURERM_RESOURCE
 from tools.terraform.planned_state import another_pool, planned_state
-from tools.terraform.values import UNKNOWN, is_known, number
+from tools.terraform.planning import Planner
+from tools.terraform.requests import Private
+from tools.terraform.values import is_known, number
 
 RESOURCE = "poolwright_node_pool"
 THROTTLED_SECONDS = 120  # Terraform works on ten pools at once, and they share ARM's budget.
@@ -66,10 +68,13 @@ class Provider(ProviderServicer):  # type: ignore[misc]
         return response
 
     async def ValidateResourceConfig(self, request: Any, context: Any) -> Any:
-        response = pb.ValidateResourceConfig.Response()
+        response, config = pb.ValidateResourceConfig.Response(), _decoded(request.config)
         with _reporting(response, "Invalid pool") as said:
-            for attribute, complaint in mistakes(_decoded(request.config)):
+            for attribute, complaint in mistakes(config):
                 said.fail(f"Invalid {attribute}", complaint, attribute)
+            if config["temporary_name_for_rotation"]:
+                detail = "Revisions name themselves. To allow new nodes, state rollout = {}."
+                said.warn("temporary_name_for_rotation has no effect", detail)
         return response
 
     async def UpgradeResourceState(self, request: Any, context: Any) -> Any:
@@ -88,46 +93,57 @@ class Provider(ProviderServicer):  # type: ignore[misc]
         with _reporting(response, "Cannot move"):
             if request.source_type_name != AZURERM_RESOURCE:
                 raise Failure(f"Only an {AZURERM_RESOURCE} can become a {RESOURCE}.")
-            source = json.loads(request.source_state.json)
-            state = pools.blank_state(source["id"]) | {"node_count": source.get("node_count")}
+            state = pools.blank_state(json.loads(request.source_state.json)["id"])
             response.target_state.CopyFrom(_encoded(state))
         return response
 
     async def ReadResource(self, request: Any, context: Any) -> Any:
         response = pb.ReadResource.Response(new_state=request.current_state)
         prior = _decoded(request.current_state)
-        with _reporting(response, f"Cannot read {prior['name']}"):
+        with _reporting(response, "cannot be read", prior):
             async with asyncio.timeout(timeout_seconds(prior, "read")):
-                pool = await pools.read(self.api, *pools.split_id(prior["id"]))
-            response.new_state.CopyFrom(_encoded(pools.state_of(pool, prior) if pool else None))
+                state = None
+                if pool := await pools.read(self.api, *pools.split_id(prior["id"])):
+                    state = pools.state_of(pool, prior)
+                    response.private = Private(ahead=pools.ahead_of(state, pool)).encoded()
+                    if await pools.is_retired(self.api, pool):
+                        state["provisioning_state"] = pools.RETIRED
+            response.new_state.CopyFrom(_encoded(state))
         return response
 
     async def PlanResourceChange(self, request: Any, context: Any) -> Any:
         prior, config = _decoded(request.prior_state), _decoded(request.config)
-        planned = config and planned_state(prior, config)
-        response = pb.PlanResourceChange.Response(planned_state=_encoded(planned))
+        planned, private = (
+            config and planned_state(prior, config),
+            Private.of(request.prior_private),
+        )
+        response = pb.PlanResourceChange.Response()
         moved = another_pool(prior, config) if prior and config else []
         response.requires_replace.extend(map(_path, moved))
-        with _reporting(response, "Poolwright refuses the plan") as said:
+        with _reporting(response, "cannot be planned", prior or planned) as said:
+            planner = Planner(self.api, private, said)
             if prior is None:
-                await planning.check_create(self.api, config, said)
-            elif config is None or moved:
-                await planning.check_destroy(self.api, prior, said)
-            elif await planning.check_update(self.api, prior, config, said):
-                response.planned_state.CopyFrom(_encoded(planned | {"provisioning_state": UNKNOWN}))
+                await planner.create(planned)
+            elif planned is None or moved:
+                await planner.destroy(prior)
+            else:
+                planned = await planner.update(prior, planned)
+        response.planned_state.CopyFrom(_encoded(planned))
+        response.planned_private = private.encoded()
         return response
 
     async def ApplyResourceChange(self, request: Any, context: Any) -> Any:
-        prior, config = _decoded(request.prior_state), _decoded(request.config)
+        # Never `request.config`, which holds what `ignore_changes` has kept out of the plan.
+        prior, planned = _decoded(request.prior_state), _decoded(request.planned_state)
         response = pb.ApplyResourceChange.Response(new_state=request.prior_state)
-        with _reporting(response, "The apply failed") as said:
-            apply, planned = Apply(self.api, self.stop, said), _decoded(request.planned_state)
+        with _reporting(response, "cannot be applied", prior or planned) as said:
+            apply = Apply(self.api, Private.of(request.planned_private), self.stop, said)
             if prior is None:
-                state = await apply.create(config, planned)
+                state = await apply.create(planned)
             elif planned is None:
                 state = await apply.destroy(prior)
             else:
-                state = await apply.update(prior, config, planned)
+                state = await apply.update(prior, planned)
             response.new_state.CopyFrom(_encoded(state))
         return response
 
@@ -137,8 +153,8 @@ class Provider(ProviderServicer):  # type: ignore[misc]
 
 
 @contextmanager
-def _reporting(response: Any, summary: str) -> Iterator[Diagnostics]:
-    said = Diagnostics()
+def _reporting(response: Any, summary: str, pool: Json | None = None) -> Iterator[Diagnostics]:
+    said = Diagnostics(pool)
     try:
         yield said
     except (Failure, TimeoutError) as failure:
@@ -179,17 +195,25 @@ def _attributes(types: dict[str, Any], **flags: bool) -> list[Any]:
 def _pool_block() -> Any:
     settings = {attribute.name: attribute.type for attribute in SETTINGS}
     attributes = [
-        *_attributes({"id": "string", "provisioning_state": "string"}, computed=True),
-        *_attributes({"cluster_id": "string", "name": "string"}, required=True),
+        *_attributes(dict.fromkeys(COMPUTED, "string"), computed=True),
+        *_attributes({"name": "string"}, required=True),
+        *_attributes(dict.fromkeys(CLUSTER_IDS, "string"), optional=True, computed=True),
         *_attributes(settings | SIZE, optional=True, computed=True),
         *_attributes(OWN, optional=True),
     ]
-    blocks = [
-        pb.Schema.NestedBlock(
-            type_name=name,
-            nesting=pb.Schema.NestedBlock.SINGLE,
-            block=pb.Schema.Block(attributes=_attributes(types, optional=True)),
-        )
-        for name, types in BLOCKS.items()
-    ]
+    timeouts = Block("", {step: Member(step, "string") for step in TIMEOUTS})
+    blocks = [_nested(name, block) for name, block in (BLOCKS | {"timeouts": timeouts}).items()]
     return pb.Schema.Block(attributes=attributes, block_types=blocks)
+
+
+def _nested(name: str, block: Block) -> Any:
+    members = block.members.items()
+    types = {key: each.type for key, each in members if isinstance(each, Member)}
+    return pb.Schema.NestedBlock(
+        type_name=name,
+        nesting=pb.Schema.NestedBlock.LIST if block.repeats else pb.Schema.NestedBlock.SINGLE,
+        block=pb.Schema.Block(
+            attributes=_attributes(types, optional=True),
+            block_types=[_nested(key, each) for key, each in members if isinstance(each, Block)],
+        ),
+    )

@@ -7,6 +7,7 @@ from msgpack import ExtType
 from pydantic.alias_generators import to_camel
 
 UNKNOWN = ExtType(0, b"\x00")
+MAP, LIST, SET = ["map", "string"], ["list", "string"], ["set", "string"]
 
 
 def is_known(value: Any) -> bool:
@@ -15,6 +16,20 @@ def is_known(value: Any) -> bool:
         return False
     members = value.values() if isinstance(value, dict) else value
     return all(map(is_known, members)) if isinstance(value, dict | list) else True
+
+
+def part_of(has: Any, stated: Any) -> Any:
+    """What the pool has of the members that were stated, written as they were if equal."""
+    if isinstance(stated, dict):
+        members = has if isinstance(has, dict) else {}
+        return {key: part_of(members.get(key), value) for key, value in stated.items()}
+    if isinstance(stated, list) and isinstance(has, list) and len(stated) == len(has):
+        is_same = all(any(part_of(each, one) == one for each in has) for one in stated)
+    elif isinstance(stated, str) and stated.lower().startswith("/subscriptions/"):
+        is_same = stated.lower() == str(has).lower()
+    else:
+        is_same = has is None and not stated
+    return stated if is_same else has
 
 
 def number(value: Any) -> Any:

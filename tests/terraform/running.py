@@ -1,4 +1,7 @@
-"""OpenTofu, with the provider from a local mirror and no registry."""
+"""Terraform and OpenTofu, with the provider from a local mirror and no registry.
+
+Every case runs under both: under one in `make test`, and under the other in `make slow`.
+"""
 
 import asyncio
 import json
@@ -21,6 +24,23 @@ terraform {
 }
 """
 QUICK = 'rollout = { batch_soak_seconds = 0, batch_size = "100%" }'
+PROGRAMS = {"terraform": ("terraform", "terraform=1.15"), "tofu": ("opentofu", "opentofu=1.11")}
+opentofu_first = pytest.mark.parametrize(
+    "program", ["tofu", pytest.param("terraform", marks=pytest.mark.slow)]
+)
+
+
+def resource(label, cluster_id, name, *lines):
+    block = "\n".join((f'cluster_id = "{cluster_id}"', f'name = "{name}"', *lines))
+    return f'resource "poolwright_node_pool" "{label}" {{\n{block}\n}}\n'
+
+
+def importing(label, id):
+    return f'import {{\n to = poolwright_node_pool.{label}\n id = "{id}"\n}}\n'
+
+
+def ignoring(names):
+    return f"lifecycle {{ ignore_changes = {names} }}"
 
 
 @dataclass
@@ -30,7 +50,7 @@ class Ran:
 
     def said(self, severity):
         found = (each["diagnostic"] for each in self.messages if each["type"] == "diagnostic")
-        return [f"{d['summary']}. {d['detail']}" for d in found if d["severity"] == severity]
+        return [f"{d['summary']}. {d.get('detail')}" for d in found if d["severity"] == severity]
 
     @property
     def actions(self):
@@ -41,21 +61,23 @@ class Ran:
         return "\n".join(self.said("error"))
 
 
-class Tofu:
-    def __init__(self, folder, environment):
+class Terraform:
+    def __init__(self, program, folder, environment):
         self.folder, self.environment = folder, environment
-        self.program = programs.conda("opentofu", "opentofu=1.11") / "bin/tofu"
+        self.program = programs.conda(*PROGRAMS[program]) / "bin" / program
+
+    async def restart(self, world, **settings):
+        await world.start(**settings)
+        self.environment["POOLWRIGHT_URL"] = world.host.url
 
     def write(self, text):
         (self.folder / "main.tf").write_text(HEADER + text)
 
     def declare(self, cluster_id, name, *lines, beside=""):
-        block = "\n".join((f'cluster_id = "{cluster_id}"', f'name = "{name}"', *lines))
-        self.write(f'resource "poolwright_node_pool" "it" {{\n{block}\n}}\n{beside}')
+        self.write(resource("it", cluster_id, name, *lines) + beside)
 
     async def adopt(self, pools, name, *lines):
-        target = f'import {{\n to = poolwright_node_pool.it\n id = "{pools.path(name)}"\n}}'
-        self.declare(pools.cluster.id, name, *lines, beside=target)
+        self.declare(pools.cluster.id, name, *lines, beside=importing("it", pools.path(name)))
         return await self.apply()
 
     async def start(self, command, *words):
@@ -117,17 +139,23 @@ def mirror(tmp_path_factory):
     return home
 
 
+@pytest.fixture(params=["terraform", pytest.param("tofu", marks=pytest.mark.slow)])
+def program(request):
+    return request.param
+
+
 @pytest.fixture
-async def tofu(world, mirror, tmp_path):
+async def tf(program, world, mirror, tmp_path):
     (folder := tmp_path / "code").mkdir()
     environment = {
         "HOME": str(mirror),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}",
+        "PYTHONPATH": str(programs.ROOT),  # This checkout, if several share an environment.
         "TF_CLI_CONFIG_FILE": str(mirror / "tofurc"),
         "CHECKPOINT_DISABLE": "1",
         "POOLWRIGHT_URL": world.host.url,
     }
-    tofu = Tofu(folder, environment)
-    tofu.write("")
-    assert (ran := await tofu.run("init")).code == 0, ran.messages
-    return tofu
+    tf = Terraform(program, folder, environment)
+    tf.write("")
+    assert (ran := await tf.run("init")).code == 0, ran.messages
+    return tf
