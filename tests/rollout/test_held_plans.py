@@ -37,6 +37,9 @@ def assert_outdated(reply, naming=""):
         ("shrink", {"count": 3, "rollout": QUICK}, "Shrink", 2, [], False, True),
         ("rollingUpdate", {"force": True, "rollout": QUICK}, "RollingUpdate", 5, [], False, True),
         ("upgradeNodeImageVersion", None, "Upgrade", 0, [], False, True),
+        ("upgradeNodeImageVersion", {"rollout": QUICK}, "Replace", 0, [1], True, True),
+        ("PATCH", {"properties": {"count": 4}}, "Shrink", 1, [], False, True),
+        ("PATCH", {"properties": {"powerState": {"code": "Stopped"}}}, "Stop", 0, [], True, True),
         ("retire", {"rollout": QUICK}, "Retire", 0, [1], True, True),
         ("release", None, "Release", 0, [], False, True),
         ("DELETE", None, "Delete", 0, [1], False, True),
@@ -46,6 +49,7 @@ async def test_any_request_has_a_plan_and_runs_under_its_digest(
     shop, verb, body, action, machines, revisions, reversible, asks
 ):
     await shop.add_pool("spare")
+    shop.cluster.publish_node_image()
     asked = Asked(shop.pools, verb, body)
     plan = await asked.plan()
 
@@ -191,3 +195,58 @@ async def test_a_pool_that_is_being_deleted_has_no_plan_for_a_write(world):
     reply = await Asked(pools, "PUT", {"properties": {}}).send_to_plan()
 
     assert (reply.status, reply.error["code"]) == (409, "Conflict")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ahead", [None, "label", "growth", "replacement", "surge"])
+@pytest.mark.parametrize("asks", ["fewer", "more", "replacement", "retirement"])
+async def test_nothing_but_the_operation_ahead_makes_no_plan_outdated(
+    either_small_shop, ahead, asks
+):
+    shop, pools = either_small_shop, either_small_shop.pools
+    await shop.add_pool("spare", 2)
+    shop.world.simulator.seconds = 10
+    surge = {"maxSurge": 1} if ahead == "surge" and pools.provider == "aks" else {}
+    first = (
+        ahead
+        and await {
+            "label": shop.label,
+            "growth": lambda: pools.scale("web", 3),
+        }.get(ahead, lambda: shop.replace(**surge))()
+    )
+    await asyncio.sleep(25 if surge else 1)
+    asked = {
+        "fewer": Asked(pools, "PATCH", {"properties": {pools.size_field: 1}}),
+        "more": Asked(pools, "PATCH", {"properties": {pools.size_field: 4}}),
+        "replacement": Asked(pools, "PATCH", {"rollout": QUICK | {"force": True}}),
+        "retirement": Asked(pools, "retire", {"rollout": QUICK}),
+    }[asks]
+
+    second = await asked.send(await asked.plan())
+
+    if first:
+        await first.succeeds(3600)
+    await second.succeeds(3600)
+
+
+async def test_a_create_is_held_to_there_being_no_pool(either_small_shop):
+    pools = either_small_shop.pools
+    body = {"properties": pools.required | {pools.size_field: 1}}
+    asked, late = Asked(pools, "PUT", body, "jobs"), Asked(pools, "PUT", body, "more")
+    plans = await asked.plan(), await late.plan()
+    pools.add_existing("more", 3)
+
+    await (await asked.send(plans[0])).succeeds()
+    assert_outdated(await late.send(plans[1]), "not Create")
+
+
+async def test_named_machines_are_held_by_name(shop):
+    first, second, *_ = shop.machines()
+    asked, other = (
+        Asked(shop.pools, "deleteMachines", {"machineNames": [m]}) for m in (first, second)
+    )
+    plan = await asked.plan()
+
+    assert_outdated(await other.send(plan))
+    await (await asked.send(plan)).succeeds()
+    assert (plan["instances"], first in shop.machines()) == ([first], False)

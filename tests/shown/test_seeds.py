@@ -221,12 +221,12 @@ async def run_seed(seed, world, monkeypatch, folder):
         assert_as_planned(plan, without, got, autoscales=autoscales, went_ahead=went_ahead)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(15))
 async def test_a_request_does_what_its_plan_showed_or_nothing(seed, world, monkeypatch, tmp_path):
     await run_seed(seed, world, monkeypatch, tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(20, 200))
+@pytest.mark.parametrize("seed", range(15, 200))
 async def test_so_it_does_for_many_more_seeds(seed, world, monkeypatch, tmp_path):
     await run_seed(seed, world, monkeypatch, tmp_path)

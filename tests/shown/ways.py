@@ -48,6 +48,7 @@ class Line(Api):
     def __init__(self, client, meanwhile):
         super().__init__(HERE, SignIn(HERE))
         self._client, self._meanwhile, self.sent = client, meanwhile, None
+        self.throttled_seconds = 600
 
     async def _exchange(self, method, url, body, headers):
         is_plan = url.path.endswith("/plan")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tools.cli.dialects import Cluster
@@ -81,7 +82,7 @@ async def as_reviewed(session: Session, path: Path) -> list[Change]:
                 plan = await change.plan(session)
             if plan.get("action") != "None":
                 raise Failure(f"{path}, {change.name}: {refusal}", refusal.exit) from None
-        held.append(change.held_to(plan["digest"]))
+        held.append(replace(change, reviewed=plan))
     return held
 
 

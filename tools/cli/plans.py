@@ -37,12 +37,15 @@ class Change:
     etag: str | None = None  # Of the reading that the body was made from. The plan must be of that.
     query: dict[str, str] = field(default_factory=dict)
     source: str = ""  # The file that states it.
+    reviewed: Json | None = None  # Its plan, if no other will do.
 
     @property
     def path(self) -> str:
         return self.cluster.pool(self.name)
 
     async def plan(self, session: Session) -> Json:
+        if self.reviewed:
+            return self.reviewed
         query = self.query | {"method" if self.method.isupper() else "action": self.method}
         headers = self.headers | ({"If-Match": self.etag} if self.etag else {})
         send = partial(session.api.send, query=query, headers=headers)
