@@ -11,6 +11,8 @@ from pydantic_core import to_json
 
 from shared.domain.fleet.advice import Advice, ClusterAdvice, Suggestion
 from shared.domain.operation.document import Kind
+from shared.domain.pool.backend import Observed
+from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.nodes import Finding, first_few
 from shared.domain.pool.records import ClusterRecord, PoolRecord
 from shared.domain.problems import Rejected
@@ -24,6 +26,7 @@ from shared.fleet import listing
 from shared.fleet.job import STOPPED, is_stopped, why_gone
 from shared.providers.errors import BackendError
 from shared.providers.readings import at_leisure
+from shared.rollout.plan.in_place import judge
 from shared.rollout.plan.survey import Survey
 from shared.rollout.plan.writes import snapshot_to_plan
 from shared.workloads.objects import Snapshot
@@ -79,6 +82,8 @@ class Visit:
         if silence := listing.silence_of(self.record):
             self.found.warnings = [silence]
             return
+        for each in self.record.foreign_pools:
+            self.warn(each.code, each.message)
         for view in views:
             if view.queue:
                 self.warn("PoolBusy", f"{view.record.name} has an open operation, so no advice.")
@@ -109,24 +114,28 @@ class Visit:
         return snapshot
 
     async def _advise(self, view: View, snapshot: Snapshot | Finding) -> None:
-        if isinstance(snapshot, Snapshot) and (blockers := self._hurt_by_a_drain(view, snapshot)):
-            message = "A drain that evicts, as the cloud's own upgrades do, would stall or do harm."
-            self._add(view, Suggestion("DrainWouldHurt", message)).blockers = blockers
-        assert view.record.observed
-        for each in await view.provider.checks.advice(view.cluster, view.record.observed):
+        live = view.record.observed
+        assert live
+        if isinstance(snapshot, Snapshot):
+            await self._judge_a_drain(view, live, snapshot)
+        for each in await view.provider.checks.advice(view.cluster, live):
             if isinstance(each, Finding):
                 self.warn(each.code, each.message)
             else:
                 await self._plan(view, self._add(view, each), snapshot)
 
-    def _hurt_by_a_drain(self, view: View, snapshot: Snapshot) -> list[Finding]:
-        """Each node gives way to one just like it, and no pod starts first."""
-        survey = Survey(self.services, view.cluster, view.pool, RolloutSettings(start_first=False))
-        name, shown = view.pool.active.name, view.shown or {}
-        if not survey.nodes_of(snapshot.nodes, name):
-            return []
-        template = view.provider.rules.node_template(view.cluster, name, shown)
-        return survey.fit(snapshot, name, shown, template).blockers
+    async def _judge_a_drain(self, view: View, live: Observed, snapshot: Snapshot) -> None:
+        """As an upgrade in place is judged."""
+        if unseen := view.provider.checks.why_not_drainable(live):
+            self.warn(
+                unseen.code, f"No workload of {view.record.name} was checked. {unseen.message}"
+            )
+            return
+        survey = Survey(self.services, view.cluster, view.pool, RolloutSettings())
+        judged = await judge(survey, live, live.body, Disturbance.REIMAGES, snapshot)
+        if blockers := judged.findings.blockers:
+            message = "A drain that evicts, as the cloud's own upgrades do, would stall or do harm."
+            self._add(view, Suggestion("DrainWouldHurt", message)).blockers = blockers
 
     def _add(self, view: View, suggestion: Suggestion) -> Advice:
         entry = Advice(

@@ -105,6 +105,7 @@ async def follow_the_advice(world, seed):
     [
         (1, {"SizeRetiring", "NotEnoughQuota", "PodCannotMove"}),
         (5, {"OsRetiring", "VersionBehind", "BudgetNeverOpens"}),
+        (6, {"ImageBehind"}),
     ],
 )
 async def test_advice_is_what_the_plan_says_and_goes_once_it_is_followed(world, seed, shows):
