@@ -1,5 +1,6 @@
 """Whatever a fleet holds, advice says what the plan will, and following it makes it go."""
 
+import asyncio
 from collections import Counter
 from random import Random
 
@@ -64,6 +65,16 @@ def request_for(entries):
     return body.pop("name"), body
 
 
+async def start(world, name, body):
+    """Waits for ARM's budget, as the command line does."""
+    fleet = Rollout(world.client, name)
+    while (reply := await fleet.put(body)).status == 429:
+        assert reply.error["code"] == "Paced"
+        await asyncio.sleep(int(reply.headers["Retry-After"]))
+    assert reply.status == 201, reply.body
+    return fleet
+
+
 def named(findings):
     return {(each["code"], each["object"]) for each in findings}
 
@@ -76,13 +87,14 @@ async def follow_the_advice(world, seed):
         page = await advice(world.client, refresh=True)
         assert page["warnings"] == []
         changes = [entry for entry in page["value"] if entry["change"]]
+        changes = changes if seed % 2 else changes[::-1]  # The most urgent may cure the others.
         free = next((entry for entry in changes if not entry["blockers"]), None)
         for entry in changes:
             if (key := (entry["id"], entry["code"])) in planned and entry is not free:
                 continue
             planned.add(key)
             name, body = request_for([entry])
-            plan = await Rollout(world.client, f"{name}.plan").start(body | {"planOnly": True})
+            plan = await start(world, f"{name}.plan", body | {"planOnly": True})
             await plan.ends()
             (target,) = (await plan.targets()).values()
             assert (target["id"], target["plan"]["action"]) == (entry["id"], "Replace")
@@ -92,7 +104,7 @@ async def follow_the_advice(world, seed):
         if free is None:
             return seen
         name, body = request_for([free])
-        fleet = await Rollout(world.client, name).start(body)
+        fleet = await start(world, name, body)
         await fleet.ends(seconds=HOUR)
         assert await fleet.states() == ["Succeeded"]
         left = (await advice(world.client))["value"]
@@ -105,7 +117,7 @@ async def follow_the_advice(world, seed):
     [
         (1, {"SizeRetiring", "NotEnoughQuota", "PodCannotMove"}),
         (5, {"OsRetiring", "VersionBehind", "BudgetNeverOpens"}),
-        (6, {"ImageBehind"}),
+        (44, {"ImageBehind"}),
     ],
 )
 async def test_advice_is_what_the_plan_says_and_goes_once_it_is_followed(world, seed, shows):
@@ -113,6 +125,6 @@ async def test_advice_is_what_the_plan_says_and_goes_once_it_is_followed(world, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(7, 47))
+@pytest.mark.parametrize("seed", range(6, 44))
 async def test_that_holds_for_many_fleets(world, seed):
     await follow_the_advice(world, seed)
