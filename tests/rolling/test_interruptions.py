@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.support.client import UNDRAINED
 from tests.support.shop import TIER
 from tools.simulator.faults import Fault
 from tools.simulator.kubernetes.api import Api
@@ -67,7 +68,9 @@ async def test_a_refused_delete_gives_back_the_surge_and_the_maximum_that_it_rai
     await held_in_first_batch(web)
     web.refuse_deletes()
 
-    await (await web.pools.delete("web")).until(lambda delete: delete["status"] == "Failed")
+    await (await web.pools.delete("web", headers=UNDRAINED)).until(
+        lambda delete: delete["status"] == "Failed"
+    )
     await web.all_ended()
 
     assert len(web.machines()) == 3
@@ -275,7 +278,7 @@ async def test_a_decrease_waits_for_its_end(web):
 
     await update.succeeds()
     await decrease.succeeds()
-    assert web.counts_sent() == [4, 2]
+    assert (web.counts_sent(), len(web.machines())) == ([4], 2)
 
 
 async def test_a_cancel_whose_pods_cannot_go_back_keeps_the_surge(racing_shop):

@@ -7,6 +7,7 @@ import pytest
 from shared.domain.pool.records import ClusterRecord
 from tests.simulation.memory import MemoryStore
 from tests.simulation.virtual_time import epoch
+from tests.support.client import UNDRAINED
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes import Kubernetes
@@ -88,7 +89,7 @@ async def test_a_write_that_was_held_up_does_not_reach_the_new_cluster(either_sm
         "create": ["PUT" if shop.pools.provider == "aks" else "POST", "jobs"],
     }[write]
     shop.world.simulator.inject(Fault(method, status=503, times=None))
-    reply = await getattr(shop.pools, write)(*arguments)
+    reply = await getattr(shop.pools, write)(*arguments, headers=UNDRAINED)
     await asyncio.sleep(10 * MINUTE)
     delete_cluster(shop)
     pools = make_again(shop)

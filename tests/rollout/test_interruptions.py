@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from tests.support.client import TERMINAL
+from tests.support.client import TERMINAL, UNDRAINED
 from tests.support.shop import TIER, open_racing_shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator.kubernetes.manifests import deployment
@@ -218,13 +218,14 @@ async def crash(shop, cell, operation):
 
 
 async def delete(shop, cell, operation):
+    shop.pools.add_existing("haven", 1, **shop.labelled())
     assert (await shop.pools.delete("web")).status == 202
     return either(DELETED)
 
 
 async def refused_delete(shop, cell, operation):
     shop.refuse_deletes()
-    deletion = await shop.pools.delete("web")
+    deletion = await shop.pools.delete("web", headers=UNDRAINED)
     assert deletion.status == 202
 
     def relent(bodies):
@@ -347,7 +348,7 @@ async def assert_ends_at_posture(shop, cell, operations, own, endings, seen):
         assert failed.pop("Rollback")["code"] == "RevisionGone"
     assert failed == {}
 
-    pools = set(shop.backend_pools()) - {"spare"}
+    pools = set(shop.backend_pools()) - {"spare", "haven"}
     is_whole = cell.interruption not in (delete, release)
     states = await shop.states() if is_whole else dict.fromkeys(pools, "Active")
     allowed = [(status, posture.states) for status, posture in endings]
@@ -355,6 +356,8 @@ async def assert_ends_at_posture(shop, cell, operations, own, endings, seen):
     _, posture = endings[allowed.index((own["status"], states))]
     assert pools == set(posture.states)
     assert posture.retained or not left
+    assert seen.lost_with_node == []
+    assert seen.fewest_ready("web") >= 1
     if posture is DELETED:
         assert (await shop.pools.get("web")).status == 404
         return posture
@@ -367,12 +370,14 @@ async def assert_ends_at_posture(shop, cell, operations, own, endings, seen):
         assert is_marked == (pool != "web" and not posture.is_released), f"{pool}'s mark"
     for pool in posture.retained:
         is_cordoned = all(node["spec"].get("unschedulable") for node in await shop.nodes_of(pool))
-        assert (is_cordoned, shop.bounds(pool)) == (True, None), f"{pool} is retained"
+        # With no etag, an autoscaler can be stopped safely only on an empty pool.
+        is_held = cell.provider == "aro" and cell.autoscales and pool in await shop.pools_running()
+        bounds = (len(shop.machines(pool)), posture.bounds[1]) if is_held else None
+        assert is_cordoned, f"{pool} is retained"
+        assert shop.bounds(pool) in (bounds, None), f"{pool} is retained"
 
     if posture.is_released:
         assert set(await shop.pools.names()) - {"system", "spare"} == pools
     assert len(await shop.kube.until_ready("web")) == 2
     assert posture.pods_stay or await shop.pools_running() == set(posture.serving)
-    assert seen.lost_with_node == []
-    assert seen.fewest_ready("web") >= 1
     return posture

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import BIGGER, QUICK, TIER, Shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -85,8 +85,7 @@ async def test_a_revision_s_own_name_is_hidden_and_takes_no_writes(either_small_
     refused = [await pools.create("WebR2"), await pools.scale("webr2", 1)]
     refused += [await pools.delete("webr2")]
     refused += [await pools.post("webr2", verb, {}) for verb in ("plan", "rollback", "release")]
-    labels = {"tags": {"a": "b"}} if pools.provider == "aks" else {"labels": []}
-    await (await pools.patch("web", **labels)).succeeds()
+    await (await shop.label()).succeeds()
 
     assert [reply.status for reply in refused] == [409] * 6
     assert (await pools.get("webr2")).status == 404
@@ -120,7 +119,7 @@ async def test_a_foreign_pool_with_the_public_name_is_reported_and_left_alone(sm
         await (await pools.post("web", "prune")).succeeds()
         warnings = (await pools.client.get(f"{pools.path('web')}/revisions")).body["warnings"]
         assert (await pools.properties("web"))["vmSize"] == BIGGER
-        await (await pools.delete("web")).succeeds()
+        await (await pools.delete("web", headers=UNDRAINED)).succeeds()
 
     assert [warning["code"] for warning in warnings] == ["ForeignPool"]
     assert (shop.backend_pools(), seen.cordoned, seen.removed("theirs")) == (["web"], set(), [])
@@ -151,7 +150,7 @@ async def test_a_marked_pool_with_no_record_is_reported_and_only_released(small_
     assert [(w["code"], w["object"]) for w in warnings] == [("UnknownRevision", "Pool webr7")]
     assert (await pools.scale("webr7", 2)).status == (await pools.delete("webr7")).status == 409
 
-    await (await pools.delete("web")).succeeds()
+    await (await pools.delete("web", headers=UNDRAINED)).succeeds()
     assert shop.backend_pools() == ["webr7"]
     await (await pools.post("webr7", "release")).succeeds()
     await (await pools.scale("webr7", 2)).succeeds()
@@ -175,7 +174,7 @@ async def test_release_leaves_ordinary_pools(either_small_shop, when):
     assert "poolwright" not in str([shop.cluster.pool_body(name) for name in ("web", "webr2")])
     assert await shop.marked_nodes() == []
     assert all(prune["status"] == "Canceled" for prune in await shop.operations("Prune"))
-    await (await shop.pools.delete("webr2")).succeeds()
+    await (await shop.pools.delete("webr2", headers=UNDRAINED)).succeeds()
     assert shop.backend_pools() == ["web"]
 
 
@@ -200,7 +199,7 @@ async def test_delete_in_mid_rollout_removes_every_revision(either_small_shop):
     rollout = await shop.pools.patch("web", rollout=again)
     await rollout.until(lambda operation: operation["paused"])
 
-    await (await shop.pools.delete("web")).succeeds()
+    await (await shop.pools.delete("web", headers=UNDRAINED)).succeeds()
 
     assert (shop.backend_pools(), (await shop.pools.get("web")).status) == ([], 404)
     assert (await rollout.operation())["status"] == "Canceled"
@@ -216,19 +215,24 @@ async def test_a_delete_that_is_refused_in_mid_rollout_leaves_a_pool_that_takes_
     await shop.run_app(replicas=2, ready_after=0)
     await shop.pause_at_canary("system")
 
-    error = await (await shop.pools.delete("system")).fails()
+    error = await (await shop.pools.delete("system", headers=UNDRAINED)).fails()
 
     assert "at least one system" in error["message"]
     assert (await shop.marks("system"), shop.bounds("system")) == (set(), (1, 5))
     await small_kube.until_ready("web")
 
 
-async def test_a_delete_that_has_dropped_a_rollout_cannot_be_canceled(small_shop):
+async def test_a_delete_that_is_canceled_puts_back_the_pool_whose_rollout_it_dropped(small_shop):
     shop = small_shop
     await shop.pause_at_canary()
     shop.cluster.occupy()
 
-    delete = await shop.pools.delete("web")
+    delete = await shop.pools.delete("web", headers=UNDRAINED)
     await delete.waits_for("BackendBusy", "Upgrading")
 
-    assert (await delete.order("cancel")).status == 409
+    await delete.order("cancel")
+    shop.cluster.vacate()
+
+    assert (await delete.ending(), shop.sent("DELETE")[1:]) == ("Canceled", [])
+    assert await shop.states() == {"web": "Active", "webr2": "Retained"}
+    assert await shop.marks("web") == set()

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.simulation.weather import Fate, Service
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.timing import MINUTE
 from tools.simulator.kubernetes.manifests import budget
 
@@ -21,7 +21,7 @@ async def delete_after_the_first_write_of_a_release(shop):
     await shop.pools.post("web", "release")
     await eventually(lambda: len(writes()) > before)
 
-    delete = await shop.pools.delete("web")
+    delete = await shop.pools.delete("web", headers=UNDRAINED)
     del weather.fate
     await delete.succeeds()
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 
@@ -94,7 +94,7 @@ async def test_a_delete_that_runs_out_of_time_leaves_its_nodes_cordoned(small_sh
     await shop.world.start(poll_seconds=60)
     shop.cluster.hold("web")
 
-    delete = await shop.pools.delete("web")
+    delete = await shop.pools.delete("web", headers=UNDRAINED)
 
     assert (await delete.fails(5 * HOUR))["code"] == "DeadlineExceeded"
     assert await open_nodes(shop, "web") == []

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import BIGGER, Shop, open_racing_shop
 from tests.support.timing import MINUTE
 from tools.simulator import Fault
@@ -259,7 +259,7 @@ async def test_a_write_behind_one_that_is_slow_to_show_ends_on_a_settled_pool(wo
     shop.cluster.hold("web")
     await (await shop.label()).waits_for("BackendWorking")
     shop.refuse_deletes()
-    await (await shop.pools.delete("web")).fails()
+    await (await shop.pools.delete("web", headers=UNDRAINED)).fails()
     same_size = await shop.pools.scale("web", 2)
     await same_size.waits_for("BackendBusy")
 

@@ -231,7 +231,7 @@ async def test_an_increase_outlives_a_replacement_that_a_refused_delete_drops(ei
     await (await either.pools.scale("web", 7)).succeeds()
     either.refuse_deletes()
 
-    await (await either.pools.delete("web")).fails()
+    await (await either.pools.delete("web", headers=UNDRAINED)).fails()
     await either.all_ended()
 
     await assert_serves_with(either, 7)
@@ -243,7 +243,7 @@ async def test_higher_bounds_outlive_a_replacement_that_a_refused_delete_drops(e
     await (await either.pools.patch("web", **either.autoscaling(7, 9))).succeeds()
     either.refuse_deletes()
 
-    await (await either.pools.delete("web")).fails()
+    await (await either.pools.delete("web", headers=UNDRAINED)).fails()
     await either.all_ended()
 
     await assert_serves_with(either, 7, (7, 9))
@@ -272,7 +272,11 @@ async def test_a_stop_of_the_autoscaler_that_is_slow_to_show_is_undone(either, p
     await asyncio.sleep(MINUTE)
     shop.refuse_deletes()
 
-    last = await (shop.pools.post("web", drop) if drop == "release" else shop.pools.delete("web"))
+    last = await (
+        shop.pools.post("web", drop)
+        if drop == "release"
+        else shop.pools.delete("web", headers=UNDRAINED)
+    )
     await asyncio.sleep(10 * MINUTE)
     shop.cluster.release()
     await shop.all_ended()
@@ -295,7 +299,7 @@ async def test_a_slow_stop_is_undone_though_the_refused_delete_first_met_an_erro
     shop.world.simulator.inject(Fault("DELETE", status=500))
     shop.refuse_deletes()
 
-    delete = await shop.pools.delete("web")
+    delete = await shop.pools.delete("web", headers=UNDRAINED)
     await asyncio.sleep(10 * MINUTE)
     shop.cluster.release()
     await shop.all_ended()
@@ -312,7 +316,7 @@ async def test_a_refused_delete_is_sent_once_and_leaves_the_pool_as_it_was(eithe
     either.refuse_deletes()
     either.cluster.seconds = 30  # So that putting the pool back takes several steps.
 
-    await (await either.pools.delete("web")).fails()
+    await (await either.pools.delete("web", headers=UNDRAINED)).fails()
     await either.all_ended()
 
     await assert_serves_with(either, 4, (1, 5))
@@ -521,7 +525,7 @@ async def test_a_pool_that_could_not_be_put_back_takes_writes_and_a_release_rest
     await (await aks.post("retire", CANARY)).waits_for("Canary")
     aks.refuse_deletes()
     aks.world.simulator.inject(Fault("PUT", status=403))
-    await (await aks.pools.delete("web")).fails()
+    await (await aks.pools.delete("web", headers=UNDRAINED)).fails()
     assert (aks.bounds("web"), await aks.marks("web")) == (None, set())
 
     await (await aks.label()).succeeds()

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from shared.workloads.objects import TEMPLATE_HASH
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import TIER, Shop
 from tools.simulator.kubernetes import facts
 from tools.simulator.kubernetes.manifests import (
@@ -159,7 +159,7 @@ ORDERS = {
     "cancel": lambda shop, rollout: rollout.order("cancel"),
     "rollback": lambda shop, rollout: shop.pools.post("web", "rollback"),
     "release": lambda shop, rollout: shop.pools.post("web", "release"),
-    "delete": lambda shop, rollout: shop.pools.delete("web"),
+    "delete": lambda shop, rollout: shop.pools.delete("web", headers=UNDRAINED),
 }
 
 
@@ -183,7 +183,7 @@ async def test_a_pod_is_given_back_before_a_delete_is_sent(shop):
     await in_mid_move(shop)
     shop.world.simulator.seconds = 600
 
-    await shop.pools.delete("web")
+    await shop.pools.delete("web", headers=UNDRAINED)
     await eventually(lambda: shop.sent("DELETE"))
 
     await shop.assert_every_pod_is_owned()

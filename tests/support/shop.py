@@ -30,8 +30,7 @@ class Shop:
         return cls(world, kube, pools)
 
     async def add_pool(self, name="web", size=3, **fields):
-        labels = "nodeLabels" if self.pools.provider == "aks" else "labels"
-        self.pools.add_existing(name, size, **{labels: TIER, **fields})
+        self.pools.add_existing(name, size, **self.labelled() | fields)
 
         async def schedulable():
             nodes = await self.nodes_of(name)
@@ -39,6 +38,10 @@ class Shop:
             return len(nodes) == size and "node.kubernetes.io/not-ready" not in taints
 
         await self.kube.until(schedulable, f"the nodes of {name}")
+
+    def labelled(self):
+        """The fields of a pool that the app can run on."""
+        return {"nodeLabels" if self.pools.provider == "aks" else "labels": TIER}
 
     async def run_app(self, app="web", replicas=6, *, max_unavailable=1, **pod):
         budgets = [budget(app, max_unavailable=max_unavailable)] if max_unavailable else []
