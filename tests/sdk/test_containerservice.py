@@ -3,6 +3,7 @@ from azure.core import MatchConditions
 from azure.core.exceptions import HttpResponseError, ResourceNotFoundError
 from azure.mgmt.containerservice.models import AgentPool, TagsObject
 
+from tests.support.client import UNDRAINED
 from tests.support.sdk import aks_sdk, result
 from tools.simulator import GROUP
 
@@ -49,7 +50,7 @@ async def test_actions_and_look_ups(sdk, aks):
     newest = (await pools.get_upgrade_profile(*WEB)).latest_node_image_version
     await result(pools.begin_upgrade_node_image_version(*WEB))
     first, second = [machine.name async for machine in sdk.machines.list(*WEB)]
-    await result(pools.begin_delete_machines(*WEB, {"machineNames": [first]}))
+    await result(pools.begin_delete_machines(*WEB, {"machineNames": [first]}, headers=UNDRAINED))
     versions = (await pools.get_available_agent_pool_versions(*SHOP)).agent_pool_versions
 
     assert (await pools.get(*WEB)).node_image_version == newest
