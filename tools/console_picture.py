@@ -15,6 +15,7 @@ from tools.cli.client import Api, reason_header
 from tools.cli.signin import Address, SignIn
 from tools.console.server import listening
 from tools.demo import gate
+from tools.demo.replacement import APP
 from tools.local.host import local_host
 from tools.simulator import Simulator
 from tools.simulator.kubernetes import Kubernetes, manifests
@@ -39,7 +40,7 @@ async def make(target: Path) -> None:
         await enter(kubernetes.serve())
         cluster = simulator.aks.add_cluster("shop", nodes=kubernetes)
         cluster.add_pool("web", count=4, nodeLabels=TIER, availabilityZones=["1", "2"])
-        app = manifests.deployment("cart", 8, node_selector=TIER)
+        app = manifests.deployment(APP, 8, node_selector=TIER)
         kubernetes.place(app, list(cluster.pools["web"].machines))
         settings = Settings(
             aks_url=await enter(simulator.serve()),

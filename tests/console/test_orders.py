@@ -2,6 +2,7 @@
 
 from shared.domain.callers import Caller
 from tests.support.client import eventually
+from tests.support.process import launched
 from tests.support.shop import BIGGER, Shop
 from tools.console.readings import Reading
 from tools.local.host import EVERYTHING, OpenDoor
@@ -22,6 +23,9 @@ async def test_going_back_looks_like_it_and_offers_no_order(visitor, small_shop)
     assert page.standing == "RollingBack"
     assert not {"Pause", "Cancel…", "Roll back…"} & set(page.controls)
     assert "progress" not in [each.tag for each in page.elements]
+    async with launched("operations", "list", url=small_shop.world.host.url) as command:
+        assert await command.exit_status() == 0
+    assert "RollingBack" in command.lines[1]
 
 
 async def test_a_retired_pool_has_a_date_and_its_prune_says_that_it_goes(

@@ -11,7 +11,7 @@ NAMED = "|".join(map(re.escape, sorted(LABELS, key=len, reverse=True)))
 PHRASES = (
     (rf'send the header "{ACCEPT_HEADER}: ([\w,]+)"', r"accept \1 in its preview"),
     (r'\{?"rollout": \{"force": true\}\}?', f"“{REPLACE.label}”"),
-    (r"rollout\.startFirst is off", "--no-start-first is ticked"),
+    (r"rollout\.startFirst is off", "no successor starts first"),
     (r'"(\w+)": null', r"\1=null"),
     (r"\b(?:PATCH|PUT)(?= (?:it|the|with)\b)", "change"),
     (r"\bPOST (rollback|retire|shrink|prune)\b", r"use \1"),
