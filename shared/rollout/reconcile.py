@@ -72,6 +72,19 @@ async def _give_back(run: Run, revision: Revision) -> None:
         run.note(ownerless.reason)
 
 
+async def regrow(run: Run, revision: Revision) -> Outcome | None:
+    """Before its autoscaler starts again, which would own the count: what `maxSurge` took."""
+    size, live = revision.size, await run.read(run.backend_pool(revision))
+    if not (size and size.bounds and live) or run.rules.size_of(live.body).bounds:
+        return None
+    machines = await run.step.provider.backend.machines(run.step.cluster, revision.name)
+    if machines is None or len(machines) >= size.count:
+        return None
+    wanted = replace(await posture_of(run, revision), size=Size(count=size.count))
+    outcome = await _reconcile_pool(run, revision, wanted, settle=True)
+    return await reconcile_nodes(run, revision) or (None if outcome == succeeded() else outcome)
+
+
 async def reconcile_nodes(run: Run, revision: Revision) -> Wait | None:
     """The half that a drain repeats at each step, for nodes that join late."""
     off, on = MARKS[(await posture_of(run, revision)).nodes]

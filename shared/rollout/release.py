@@ -29,7 +29,7 @@ from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import size_edits
-from shared.rollout.reconcile import await_removal, is_being_removed, is_not_ours, reconcile
+from shared.rollout.reconcile import await_removal, is_being_removed, is_not_ours, reconcile, regrow
 from shared.rollout.run import Run
 
 
@@ -91,7 +91,8 @@ async def _stays_short(run: Run, active: Observed) -> bool:
 
 
 async def _put_back(run: Run, revision: Revision) -> Wait | None:
-    outcome = await reconcile(run, revision)
+    outcome = await regrow(run, revision) if revision.state is RevisionState.ACTIVE else None
+    outcome = outcome or await reconcile(run, revision)
     if isinstance(outcome, Wait):
         return outcome
     live = run.step.seen.get(revision.name)

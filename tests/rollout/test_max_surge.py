@@ -251,6 +251,21 @@ async def test_an_old_pool_that_cannot_grow_back_leaves_the_new_one_open(world, 
 
 
 @virtual
+async def test_a_delete_that_fails_gives_an_autoscaled_pool_its_machines_back(world, small_kube):
+    shop = await tight_shop(world, small_kube)
+    shop.autoscale(*BOUNDS)
+    world.simulator.inject(Fault("POST", "deleteMachines", before=lambda: allow(shop, SIZE)))
+    await (await replace(shop)).pauses(HOUR)
+    allow(shop, SIZE + 1)
+    shop.refuse_deletes()
+
+    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
+    await (await world.client.send("DELETE", path)).fails(HOUR)
+
+    assert (len(shop.machines()), shop.bounds("web")) == (SIZE, BOUNDS)
+
+
+@virtual
 @pytest.mark.parametrize("surge", [1, None])
 async def test_a_delete_that_is_blocked_leaves_the_move_as_it_was(world, small_kube, surge):
     shop = await tight_shop(world, small_kube, 3, surge=3)

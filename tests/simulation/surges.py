@@ -9,6 +9,10 @@ from tests.simulation.stacks import LARGEST_POOL
 SHARE = 0.35  # Of the seeds with pods on AKS.
 
 
+def _count(surge, size):
+    return surge if isinstance(surge, int) else math.ceil(size * int(surge[:-1]) / 100)
+
+
 class Surges:
     def __init__(self, world):
         self._world, self._random = world, Random(f"surges {world.seed}")
@@ -33,9 +37,7 @@ class Surges:
             others = set(site.family(name)) - {entry.served_before}
             if entry.kind == "Replace":
                 wanted, surge = entry.wish.count or had, entry.wish.max_surge
-                if isinstance(surge, str):
-                    surge = math.ceil(max(wanted, had) * int(surge[:-1]) / 100)
-                self._left[name] = surge and (had, surge)
+                self._left[name] = surge and (had, _count(surge, max(wanted, had)))
             else:  # Only a rollback that makes its pool is held to a surge.
                 wanted, surge = (pool not in site.cluster.pools and self._left.get(name)) or (0, 0)
                 surge = surge and max(surge, surge * wanted // max(1, had))
@@ -52,7 +54,8 @@ class Surges:
         # An increase adds to the smaller of the two what that lacks.
         raised = [e.wish.count or 0 for e in world.ledger.later_sizes(entry)]
         more = max([fewer, *raised]) - fewer + world.outsiders.machines_added[name]
-        most = max(had, wanted) + more + surge
+        size = max(had, wanted) + more
+        most = size + _count(surge, size)  # `keepName` moves again, at the size that it then has.
         world.referee.require(machines <= most, "peak", f"{name} has {machines}, not {most}")
         if going := (request.json() or {}).get("machineNames"):
             world.storm.struck["a batch goes under maxSurge"] += 1
