@@ -120,6 +120,18 @@ async def test_a_key_that_an_open_operation_brings_is_kept(tf, aks):
 
 
 @pytest.mark.slow
+async def test_terraform_itself_refuses_a_saved_plan_whose_digest_has_changed(tf, shop):
+    shop.add_existing("jobs", 1)
+    tf.declare(shop.cluster.id, "jobs", BIG, QUICK, beside=importing("it", shop.path("jobs")))
+    assert (await tf.run("plan", "-out=saved")).code == 0
+    await (await shop.patch("jobs", maxPods=50, rollout={"batchSoakSeconds": 0})).succeeds()
+
+    assert "plan_digest" in (await tf.run("apply", "saved")).complaint()
+
+    assert shop.cluster.created == ["jobsr2"]
+
+
+@pytest.mark.slow
 async def test_a_saved_destroy_removes_no_revision_that_it_never_showed(tf, shop):
     shop.add_existing("jobs", 1)
     await tf.adopt(shop, "jobs")
