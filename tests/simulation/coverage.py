@@ -22,8 +22,8 @@ FAULTS = {
     *("a deploy in mid-move", "a scale in mid-move", "a deletion in mid-move"),
     *("successors are refused", "a batch goes under maxSurge"),
 }
-# These have tests of their own, and take the way of an Update.
-NOT_DRAWN = {Kind.UPDATE_CLUSTER, Kind.UPGRADE_NODE_IMAGE}
+# These have tests of their own.
+NOT_DRAWN = {Kind.UPDATE_CLUSTER, Kind.UPGRADE_NODE_IMAGE, Kind.ADOPT}
 EXPECTED = {
     "procedure": {*set(Kind) - NOT_DRAWN, "FleetRollout"},
     "phase": set(Phase),
