@@ -111,6 +111,8 @@ def _restated_shrink(view: View, proposal: Proposal) -> list[Operation]:
     only_resizes = all(change.effect is Effect.RESIZE for change in proposal.changes)
     if not (last and shrink and proposal.kind is Kind.UPDATE and only_resizes and view.shown):
         return []
+    if any(each.rollout and each.rollout.shrink for each in view.queue if each is not last):
+        return []  # That may leave fewer, and no shrink adds a machine.
     was, size = (view.provider.rules.size_of(pool) for pool in (view.shown, proposal.after))
     return [last] if size.count == shrink.count and not (was.bounds or size.bounds) else []
 

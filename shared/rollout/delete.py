@@ -19,6 +19,7 @@ from shared.engine.procedures import delete
 from shared.engine.transaction import Transaction
 from shared.rollout.drain.released import before_deleting
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
+from shared.rollout.inventory import require_backends_cluster
 from shared.rollout.plan.retirement import deletion
 from shared.rollout.preflight import record_cluster, snapshot_or_blocker, survey_of
 from shared.rollout.proof import await_balancer, await_proof, what_remains
@@ -77,13 +78,20 @@ async def _drain(run: Run) -> Outcome | None:
 
 async def _start_emptying(run: Run) -> Outcome | None:
     """A pool with no pod needs no turn to drain, and no write but its delete."""
+    step, kubernetes = run.step, await run.kubernetes()
+    run.cluster_uid = await kubernetes.cluster_uid()  # First, so that what follows proves it.
     nodes = {node.name for node in await _nodes(run)}
-    if has_pods := bool(await (await run.kubernetes()).workload_pods(nodes)):
+    if has_pods := bool(await kubernetes.workload_pods(nodes)):
         await before_deleting(run)
         # Whoever had the turn may have filled the other pools, or taken one away.
         if outcome := await await_turn(run) or await _judge(run):
             return outcome
-    record = run.step.pool
+    else:  # Any other cluster would show no pod either.
+        everything = await kubernetes.nodes()
+        await require_backends_cluster(
+            step.provider, step.cluster, step.pool.active.name, everything
+        )
+    record = step.pool
     await record_cluster(run)
     if not (record.is_mid_move or record.is_retired) and (live := await run.read_active()):
         size = await size_now(run.step, live)

@@ -33,6 +33,21 @@ def another_cluster(like=None):
     return other
 
 
+async def test_a_delete_does_not_take_another_cluster_for_its_own(either_small_shop):
+    shop = either_small_shop
+    await shop.add_pool("spare", 2)
+    stalled = shop.world.stall_after_saving(lambda op: op["phase"] == "Draining", 5)
+    delete = await shop.pools.delete("web")
+    await stalled
+    shop.world.redirect(shop.cluster, another_cluster())
+    await delete.waits_for("WrongCluster")
+
+    shop.world.redirect(shop.cluster, shop.kube.nodes)
+
+    await delete.succeeds()
+    assert await shop.pools_running() == {"spare"}
+
+
 async def paused(operation):
     return await operation.until(lambda shown: shown["paused"], HOUR)
 

@@ -148,6 +148,18 @@ async def test_an_increase_beside_a_shrink_of_named_machines_ends_at_its_count(a
     assert set(named).isdisjoint(aks.machines()) == (fate == "Succeeded")
 
 
+async def test_a_count_does_not_join_a_shrink_that_an_earlier_one_makes_needless(aks):
+    let_go = await a_write(aks)
+    for count in (1, 3):
+        await aks.post("shrink", count=count)
+    write = await aks.pools.scale("web", 3)
+
+    await let_go()
+    await write.succeeds(60 * MINUTE)
+
+    await assert_serves_with(aks, 3)
+
+
 # An increase after a larger one, which the backend took and then failed.
 
 
