@@ -249,7 +249,7 @@ def _has_stopped(operation):
 
 
 def _in_effect(entries, *, passes_increases):
-    """The order of acceptance, except that a rollback goes ahead of what is queued."""
+    """The order of acceptance, except that a rollback, or an increase, goes ahead of others."""
     order = []
     for entry in entries:
         passed = [
@@ -259,5 +259,9 @@ def _in_effect(entries, *, passes_increases):
             and earlier.ended_at > entry.ended_at
             and (passes_increases or not earlier.operation["overtakes"])
         ]
+        is_increase = entry.operation["isIncrease"] and not entry.operation["overtakes"]
+        if is_increase and entry.succeeded and not passes_increases:
+            waiting = (e for e in order if e.kind == "Rollback" and e.ended_at > entry.ended_at)
+            passed = list(map(order.index, waiting))
         order.insert(passed[0] if passed else len(order), entry)
     return tuple(order)
