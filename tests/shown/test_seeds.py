@@ -46,6 +46,16 @@ def requests(*, autoscales):
     yield Request("DELETE", command="pools delete web")
 
 
+def bears_on(request, outside):
+    stated = str(request.body)
+    if outside in ("tag", "label"):
+        return outside in stated.lower()
+    if outside in ("grows", "autoscaler"):
+        return "count" in stated or request.verb == "rollingUpdate"
+    is_of_revisions = request.verb in ("retire", "rollback", "DELETE")
+    return is_of_revisions or (outside == "cancels" and "count" in stated)
+
+
 class Twin(Shop):
     ahead = None
 
@@ -176,7 +186,9 @@ async def run_seed(seed, world, monkeypatch, folder):
     # A replacement has copied its pool, so it would lose what is edited in the backend meanwhile.
     changes += [] if ahead == "replacement" else ["tag", "label"]
     changes += [] if is_open else ["autoscaler" if autoscales else "grows"] * 2
-    outside = random.choice([None, *changes])
+    # Most changes have nothing to do with most requests, and would test little.
+    telling = [each for each in changes if bears_on(request, each)]
+    outside = random.choice(telling if telling and random.random() < 0.6 else [None, *changes])
     jumps_the_queue = request.verb in ("rollback", "DELETE") or "count" in str(request.body)
     is_late = (
         is_open and random.random() < 0.5 and (request.verb == "shrink" or not jumps_the_queue)
