@@ -73,6 +73,7 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
         transaction.put(record)
 
     step.amend(require_same_queue)
+    operation.never_pauses = operation.stated_rollout is None  # An older format did not say.
     operation.rollout = RolloutState(settings=operation.settings, machines=machines)
     operation.kind, operation.window = Kind.STOP if machines.stops else Kind.SHRINK, None
     operation.is_increase = False

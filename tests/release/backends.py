@@ -13,7 +13,9 @@ NOTIFY = [{"endpoint": "bus", "format": "cloudevents"}]
 async def with_app(node_selector=TIER):
     kubernetes = Kubernetes(ready_after=0)
     async with kubernetes.serve():
-        kubernetes.apply(deployment("web", 2, node_selector=node_selector))
+        # An upgrade in place that was left open finds both its pods on one node.
+        consent = {"poolwright/accept": "Downtime"}
+        kubernetes.apply(deployment("web", 2, node_selector=node_selector, annotations=consent))
         yield kubernetes
 
 

@@ -17,6 +17,7 @@ from tests.gates.endpoints import Endpoints
 from tests.release.backends import NOTIFY, describe, with_app
 from tests.release.scenes import SCENES
 from tests.release.stored_words import stored_words
+from tests.support.client import eventually
 from tests.support.shop import TIER, Shop
 from tests.support.world import running_world
 from tools.local.host import DATABASE
@@ -32,6 +33,11 @@ async def capture(folder, data):
         await (await bank.create("workers", 2)).succeeds()
         tags = {"tags": {"team": "bank"}}  # The Cluster Service cannot hold these, so we do.
         await (await world.client.send("PATCH", bank.path("workers"), tags)).succeeds()
+
+        async def is_advised():
+            return (await world.client.get("/advice")).body["complete"]
+
+        await eventually(is_advised)
         world.simulator.down = True
         await (await bank.scale("workers", 3)).waits_for("BackendUnavailable")
         world.simulator.inject(Fault(path="/api/", times=None, status=503))

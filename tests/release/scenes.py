@@ -8,9 +8,10 @@ from datetime import timedelta
 from shared.fleet.inventory import ask_for_refresh
 from shared.providers.aks.machine_lists import LONG
 from tests.gates.endpoints import metric, webhook
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.fleets import Rollout
 from tests.support.shop import QUICK, TIER
+from tests.support.shown import Asked
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import pod
 
@@ -29,7 +30,8 @@ def reach(reply, phase):
 async def applying(shop):
     shop.cluster.hold()
     await (await shop.pools.scale("web", 3)).waits_for("BackendWorking")
-    await shop.pools.scale("web", 4)
+    held = Asked(shop.pools, "PATCH", {"properties": {"count": 4}})
+    await held.send(await held.plan())
 
 
 async def preflight(shop):
@@ -80,7 +82,8 @@ async def queued(shop):
     refuse(shop, "POST", "/queued/.*/deleteMachines$")
     refuse(shop, "PATCH", "/queued$")
     machines = {"machineNames": list(shop.cluster.pools["web"].machines)[:1]}
-    await (await shop.pools.post("web", "deleteMachines", machines)).waits_for("BackendUnavailable")
+    deleting = await shop.pools.post("web", "deleteMachines", machines, headers=UNDRAINED)
+    await deleting.waits_for("BackendUnavailable")
     await shop.pools.patch("web", orchestratorVersion="1.34.2")
     await shop.pools.post("web", "upgradeNodeImageVersion")
     tagging = await shop.world.client.send("PATCH", shop.cluster.id, {"tags": {"team": "shop"}})
@@ -129,6 +132,31 @@ async def retiring(shop):
     shop.pools.add_existing("spare", 1, nodeLabels=TIER)
     rollout = QUICK | {"pauseAfterCanary": True}
     await (await shop.pools.post("web", "retire", {"rollout": rollout})).waits_for("Canary")
+
+
+async def stopping(shop):
+    shop.pools.add_existing("spare", 1, nodeLabels=TIER)
+    rollout = QUICK | {"pauseAfterCanary": True}
+    stop = await shop.pools.patch("web", powerState={"code": "Stopped"}, rollout=rollout)
+    await stop.waits_for("Canary")
+
+
+async def beside(shop):
+    """A DELETE that has yet to pass its checks."""
+    shop.pools.add_existing("spare", 1, nodeLabels=TIER)
+    await shop.pools.names()
+    refuse(shop, "GET", "/beside/agentPools$")
+    await (await shop.pools.delete("web")).waits_for("BackendUnavailable")
+
+
+async def surging(shop):
+    await shop.pause_at_canary(maxSurge=1)
+
+
+async def adopted(shop):
+    marks = {"poolwright-pool": "lost", "poolwright-revision": "2"}
+    shop.pools.add_existing("lostr2", 1, tags=marks)
+    await (await shop.pools.post("lost", "adopt")).succeeds()
 
 
 async def gated(shop):
@@ -188,6 +216,10 @@ SCENES = (
     undoing,
     shrinking,
     retiring,
+    stopping,
+    beside,
+    surging,
+    adopted,
     gated,
     fleet,
     listed,

@@ -238,6 +238,13 @@ async def test_a_database_with_operations_in_every_phase_opens_and_they_finish(w
         assert [pool["vmSize"] for pool in left["gated"]] == [BIGGER]
         assert [pool["tags"] for pool in left["fleet"]] == [{"by": "fleet"}] * 3
         assert endpoints.asked["bus"]
+    if folder is FORMATS[2]:
+        assert [len(clusters["stopping"].cluster.pools[p].machines) for p in ("web", "spare")] == [
+            0,
+            1,
+        ]
+        assert [(pool["vmSize"], pool["count"]) for pool in left["surging"]] == [(BIGGER, 2)]
+        assert list(clusters["beside"].cluster.pools) == ["system", "spare"]
 
 
 @pytest.mark.virtual_time
