@@ -101,8 +101,11 @@ async def _put_back(run: Run, revision: Revision) -> Wait | None:
         run.note(f"{revision.name} could not be put back; a release tries again. {outcome.error}")
     elif live and revision.state is RevisionState.INCOMING:
         return await_idle(live) if live.state.is_moving else None  # More nodes may yet join.
-    elif live and revision.size and run.rules.size_of(live.body).count > revision.size.count:
-        run.step.amend(partial(_shrink_any_surge, run.operation, revision.size))
+    if live and revision.size and revision.state is RevisionState.ACTIVE:
+        has, wanted = run.rules.size_of(live.body), revision.size
+        # Bounds that the backend has refused stay on the record, which a shrink would overwrite.
+        if has.count > wanted.count and bool(has.bounds) == bool(wanted.bounds):
+            run.step.amend(partial(_shrink_any_surge, run.operation, wanted))
     return None
 
 

@@ -1,6 +1,6 @@
 """Seeds in which a pool's owner takes capacity away."""
 
-SHARE, SHARE_STOPPED = 0.45, 0.2
+SHARE, SHARE_STOPPED = 0.5, 0.3
 SHARE_WITH_SPARE_POOL = 0.85  # Without one, most such requests must be blocked.
 REMOVALS = ["retire", "retire", "shrink", "lower", "lower", "drained_delete", "drained_delete"]
 REMOVALS_ON_AKS = ["shrink", "shrink", "delete_machines", "delete_machines"]

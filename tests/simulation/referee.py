@@ -113,7 +113,9 @@ class Referee(logging.Handler):
         live = site.cluster.pools.get(pool)
         if self._world.hazards.before_write(pool, request):
             self._delete_refused(pool, running)
-        machines = len(live.machines) if live and not self._is_empty_and_unguarded(pool) else 0
+        # AKS takes no count from a write to a stopped pool.
+        counts = live and not (site.is_stopped(pool) or self._is_empty_and_unguarded(pool))
+        machines = len(live.machines) if counts else 0
         named = (request.json() or {}).get("machineNames", live.machines if live else ())
         has_pods = site.kubernetes and any(map(site.kubernetes.pods_on, named))
         self._world.surges.before_write(pool)

@@ -102,7 +102,10 @@ def _differences(world, operation, wish, pool):
     asked = {"serial": wish.serial}
     if operation["kind"] == "Replace" or not _was_overtaken_by_a_rollback(world, operation):
         asked["vm size"] = wish.vm_size
-    if not (wish.is_more_than_a_size and world.ledger.later_sizes(world.ledger[operation])):
+    later = world.ledger.later_sizes(world.ledger[operation])
+    # An increase that came too late to cancel a shrink follows its removal.
+    is_raised = operation["kind"] == "Shrink" and any(each.was_sent for each in later)
+    if not (is_raised or (wish.is_more_than_a_size and later)):
         asked |= {"count": wish.count, "bounds": wish.bounds}
     has = {
         "serial": site.serial_of(pool.name),

@@ -31,6 +31,7 @@ from tools.simulator.kubernetes import manifests
 FLEET_EVERY = 13  # Seeds.
 SHARE_WITH_PODS = 0.5
 SHARE_LEFT_TO_END = 0.5
+SHARE_CALM_MOVE = 0.2  # In a storm, few leave a retained revision while its obstacles still wait.
 SHARE_MADE_AGAIN = 0.2
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
 PATIENCE_SECONDS = 3600  # Below the engine's own deadline, so that this cannot be what ends one.
@@ -170,7 +171,13 @@ class World:
         if random.random() < SHARE_LEFT_TO_END:  # Or few would reach what comes after a move.
             requests.insert(1, "wait")
         yield from self.obstacles.draw()
-        yield (caller := self._caller("web")).make(with_removals(self, requests))
+        if random.random() < SHARE_CALM_MOVE:
+            self.storm.stop()
+            self.site.add_pool("spare", 2)
+            requests[:1] = [random.choice(("replace", "retire")), "wait"]
+        else:
+            requests = with_removals(self, requests)
+        yield (caller := self._caller("web")).make(requests)
         yield from self.hazards.draw(caller)
         if random.random() < 0.2:  # A second pool, which competes for the turn to drain.
             self.site.add_pool("jobs", 1, self.bounds)
