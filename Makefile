@@ -36,7 +36,6 @@ oracle: $(READY)
 
 # ROWS="throughput latency" runs only those.
 bench: $(READY)
-	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ROWS)
 
 lint: $(READY)

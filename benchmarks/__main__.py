@@ -8,17 +8,17 @@ import platform
 import time
 
 ROWS = (
-    "throughput",
-    "latency",
     "drain",
-    "writes",
-    "throttles",
-    "isolation",
-    "history",
     "large_cluster",
     "placement",
     "fleet",
     "advice",
+    "throttles",
+    "isolation",
+    "history",
+    "writes",
+    "throughput",
+    "latency",
     "cold_start",
 )
 

@@ -1,42 +1,22 @@
-"""Poolwright and DBOS behind one interface, each creating ARO HCP pools in the same simulator."""
+"""This checkout and the last release, each creating ARO HCP pools in the same simulator."""
 
-import asyncio
-import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
-from pathlib import Path
-from typing import Protocol
-
-import psutil
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from benchmarks import hosts
 from benchmarks.figures import require
-from tests.support.client import AroPools, Client, Reply, eventually
+from tests.support.client import AroPools, Reply, eventually
+from tests.support.programs import ROOT, installed
 from tools.simulator import Simulator
 from tools.simulator.aro.cluster import AroCluster
 
+RELEASE = "484b792dba52f6cd120cea6811dde435f511f02b"
 WARM_UP = 20
 PATIENCE_SECONDS = 120
 
 
-class Contender(Protocol):
-    process: psutil.Process
-
-    async def create(self, cluster: AroCluster, name: str) -> None:
-        """Returns once the request is on disk. No two creates share a name."""
-
-    async def succeeded_at(self, name: str) -> float:
-        """Waits, and gives the time that the contender itself stored. Raises on a failure."""
-
-    async def settle(self) -> None:
-        """Wait until it has nothing left to do, while asking as little of it as possible."""
-
-
-Start = Callable[[str], AbstractAsyncContextManager[Contender]]
-
-
-class Poolwright:
+class Contender:
     def __init__(self, served: hosts.Served) -> None:
         self.process = served.process
         self._served = served
@@ -63,61 +43,27 @@ class Poolwright:
         require(archived == count, f"{archived} of {count} operations were archived")
 
 
-class Dbos:
-    def __init__(self, client: Client, process: psutil.Process) -> None:
-        self.process = process
-        self._client = client
-        self._last = ""
-
-    async def create(self, cluster: AroCluster, name: str) -> None:
-        body = {
-            "id": name,
-            "replicas": 2,
-            "version": {"id": "openshift-v4.20.8"},
-            "azure_node_pool": {"resource_name": name, "vm_size": "Standard_D4s_v5"},
-        }
-        wanted = {"pools": f"{cluster.path}/node_pools", "body": body}
-        reply = await self._client.send("PUT", f"/{name}", wanted)
-        require(reply.status == 201, f"DBOS answered {reply.status}")
-        self._last = name
-
-    async def succeeded_at(self, name: str) -> float:
-        async def stamp() -> float | None:
-            found = (await self._client.get(f"/{name}")).body
-            require(found["status"] in ("PENDING", "SUCCESS"), f"DBOS ended in {found['status']}")
-            return found["updatedAt"] / 1000 if found["status"] == "SUCCESS" else None
-
-        return float(await eventually(stamp, PATIENCE_SECONDS))
-
-    async def settle(self) -> None:
-        await self.succeeded_at(self._last)
+Start = Callable[[str], AbstractAsyncContextManager[Contender]]
 
 
 @asynccontextmanager
 async def poolwright(backend: str) -> AsyncIterator[Contender]:
     async with hosts.poolwright(backend) as served:
-        yield Poolwright(served)
+        yield Contender(served)
 
 
 @asynccontextmanager
-async def dbos(backend: str) -> AsyncIterator[Contender]:
-    with hosts.scratch() as folder:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", Path(__file__).with_name("dbos_peer.py"), backend),
-            cwd=folder,
-            env={},  # No setting that could turn on DBOS's telemetry or its hosted console.
-            stdout=asyncio.subprocess.PIPE,
-        )
-        try:
-            assert process.stdout
-            url = (await process.stdout.readline()).decode().strip()
-            require(url, "DBOS did not start. `make bench` installs it.")
-            async with aclosing(Client(url)) as client:
-                yield Dbos(client, psutil.Process(process.pid))
-        finally:
-            if process.returncode is None:
-                process.kill()
-            await process.wait()
+async def released(backend: str) -> AsyncIterator[Contender]:
+    """From git's history, on this checkout's libraries."""
+    code = installed(
+        "released",
+        lambda folder: [
+            ["git", "clone", "--quiet", "--shared", "--no-checkout", ROOT, folder],
+            ["git", "-C", folder, "checkout", "--quiet", RELEASE],
+        ],
+    )
+    async with hosts.poolwright(backend, code) as served:
+        yield Contender(served)
 
 
 @asynccontextmanager

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.figures import require
 from tests.support.client import Client
 from tests.support.process import running
-from tests.support.programs import TOOLS
+from tests.support.programs import ROOT, TOOLS
 from tools.simulator import Simulator
 
 SAMPLE_SECONDS = 0.05
@@ -39,10 +39,12 @@ def scratch() -> Iterator[Path]:
 
 
 @asynccontextmanager
-async def poolwright(backend: str) -> AsyncIterator[Served]:
+async def poolwright(backend: str, code: Path = ROOT) -> AsyncIterator[Served]:
     """With the default poll and lease, an empty store, and its log on."""
     with scratch() as data:
-        serve = running("serve", "--data", data, aks_url=backend, cluster_service_url=backend)
+        serve = running(
+            "serve", "--data", data, code=code, aks_url=backend, cluster_service_url=backend
+        )
         async with serve as host, aclosing(Client(host.url)) as client:
             yield Served(client, psutil.Process(host.pid), data)
             require(not host.records("fault"), f"Poolwright logged {host.records('fault')[:1]}")

@@ -1,4 +1,4 @@
-"""One request on an idle host until the backend sees the write, against tuned DBOS."""
+"""One request on an idle host until the backend sees the write, against the last release."""
 
 import asyncio
 import statistics
@@ -19,13 +19,13 @@ class Size:
 
 
 async def measure(size: Size) -> list[Figure]:
-    sides = contenders.poolwright, contenders.dbos
+    sides = contenders.poolwright, contenders.released
     rounds = [await delays_ms(size, *sides) for _ in range(size.rounds)]
     ours, theirs = ([statistics.median(each[side]) for each in rounds] for side in (0, 1))
     return [
         Figure("Poolwright", ours, "ms"),
-        Figure("DBOS", theirs, "ms"),
-        ratio("Poolwright against DBOS", ours, theirs, Bar("at most", 1.25)),
+        Figure("The last release", theirs, "ms"),
+        ratio("Against the last release", ours, theirs, Bar("at most", 1.1)),
     ]
 
 

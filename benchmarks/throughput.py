@@ -1,4 +1,4 @@
-"""A burst of ARO HCP creates through `poolwright serve`, against tuned DBOS."""
+"""A burst of ARO HCP creates through `poolwright serve`, against the last release."""
 
 import asyncio
 import time
@@ -28,17 +28,19 @@ async def measure(size: Size) -> list[Figure]:
     ours, theirs = [], []
     for _ in range(size.rounds):
         ours.append(await burst(contenders.poolwright, size))
-        theirs.append(await burst(contenders.dbos, size))
+        theirs.append(await burst(contenders.released, size))
     our_rate, their_rate = ([run.per_second for run in side] for side in (ours, theirs))
     little = Bar("under", 150, every_time=True)
     return [
         Figure("Poolwright", our_rate, "operations/s"),
-        Figure("DBOS", their_rate, "operations/s"),
-        ratio("Poolwright against DBOS", our_rate, their_rate, Bar("at least", 3)),
+        Figure("The last release", their_rate, "operations/s"),
+        ratio("Against the last release", our_rate, their_rate, Bar("at least", 0.9)),
         Figure("Poolwright's CPU for one operation", [run.cpu_ms_each for run in ours], "ms"),
-        Figure("DBOS's CPU for one operation", [run.cpu_ms_each for run in theirs], "ms"),
+        Figure(
+            "The last release's CPU for one operation", [run.cpu_ms_each for run in theirs], "ms"
+        ),
         Figure("Poolwright's peak memory", [run.peak_mib for run in ours], "MiB", little),
-        Figure("DBOS's peak memory", [run.peak_mib for run in theirs], "MiB"),
+        Figure("The last release's peak memory", [run.peak_mib for run in theirs], "MiB"),
     ]
 
 

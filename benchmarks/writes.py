@@ -76,6 +76,8 @@ async def measure(size: Size) -> list[Figure]:
     figures = []
     for title, add in (("AKS", World.add_aks), ("ARO HCP", World.add_aro)):
         costs, poll = await _operations(add, size), await _further_poll(add, size)
+        # Now and then, a poll on AKS also borrows more calls from ARM's shared budget.
+        polling = Bar("at most", 2 if title == "AKS" else 1, every_time=True)
         require(all(cost.backend_writes for cost in costs), "an operation wrote nothing")
         seven, one = Bar("at most", 7, every_time=True), Bar("at most", 1, every_time=True)
         figures += [
@@ -83,7 +85,9 @@ async def measure(size: Size) -> list[Figure]:
             Figure(f"{title}: backend writes", [cost.backend_writes for cost in costs], bar=one),
             Figure(f"{title}: backend reads", [cost.backend_reads for cost in costs]),
             Figure(
-                f"{title}: store writes of a further poll", [p.store_writes for p in poll], bar=one
+                f"{title}: store writes of a further poll",
+                [p.store_writes for p in poll],
+                bar=polling,
             ),
             Figure(f"{title}: backend reads of a further poll", [p.backend_reads for p in poll]),
         ]

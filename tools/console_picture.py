@@ -15,10 +15,10 @@ from tools.cli.client import Api, reason_header
 from tools.cli.signin import Address, SignIn
 from tools.console.server import listening
 from tools.demo import gate
-from tools.demo.replacement import APP
 from tools.local.host import local_host
 from tools.simulator import Simulator
 from tools.simulator.kubernetes import Kubernetes, manifests
+from tools.simulator.samples import APP
 
 TIER = {"tier": "web"}
 ERRORS = {

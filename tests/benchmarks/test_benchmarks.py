@@ -1,4 +1,4 @@
-"""Each benchmark, tiny and without its peer. A benchmark raises unless its work was really done."""
+"""Each benchmark, tiny and on one side only. A benchmark raises unless its work was really done."""
 
 import pytest
 

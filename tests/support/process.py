@@ -59,14 +59,14 @@ class Process:
 
 
 @asynccontextmanager
-async def launched(*arguments, **settings):
+async def launched(*arguments, code=ROOT, **settings):
     """Any `poolwright` command. `poll_seconds=1` sets POOLWRIGHT_POLL_SECONDS, and so on."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("POOLWRIGHT_")}
     environment |= {f"POOLWRIGHT_{name.upper()}": str(value) for name, value in settings.items()}
     process = Process(
         await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tools.cli", *map(str, arguments)),
-            cwd=ROOT,
+            cwd=code,
             env=environment,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
