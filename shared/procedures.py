@@ -30,7 +30,7 @@ def procedure_of(access: KubernetesAccess, kind: Kind) -> Procedure:
         ):
             return Procedure(partial(_write, access))
         case Kind.DELETE:
-            return Procedure(partial(_delete, access), clean_up=partial(_restore, access))
+            return Procedure(partial(_delete, access), clean_up=partial(_after_delete, access))
         case Kind.REPLACE:
             from shared.rollout.replace import REPLACEMENT
 
@@ -101,6 +101,16 @@ async def _delete(access: KubernetesAccess, step: Step) -> Outcome:
 
         await before_deleting(Run(step, access))
     return await delete(step)
+
+
+async def _after_delete(access: KubernetesAccess, step: Step) -> Outcome:
+    """An uncordon gives released pods back, but a retained revision stays cordoned."""
+    restored, ending = await _restore(access, step), step.operation.ending
+    if restored != succeeded() or not (step.operation.rollout and ending and ending.error):
+        return restored
+    from shared.rollout.delete import DELETION
+
+    return await DELETION.procedure(access).clean_up(step)
 
 
 async def _restore(access: KubernetesAccess, step: Step) -> Outcome:

@@ -73,7 +73,7 @@ def posture(
         if size and head.rollout.shrink.bounds and head.phase is Phase.FINISHING:
             size = Size(count=0, bounds=size.bounds)
             return Posture(size, _mark_of(record, revision), Nodes.SERVING, lowers_maximum=True)
-        size = None  # It has changed neither the count nor the autoscaler.
+        size = _while_it_shrinks(head.phase, head.rollout.shrink, size)
     if head and head.rollout and head.phase is not Phase.FINISHING:
         if head.rollout.machines and revision.size:
             return _losing_machines(head, head.rollout.machines, size, increase)
@@ -135,6 +135,12 @@ def _is_being_left(revision: Revision, head: Operation) -> bool:
 def _released(size: Size | None, release: Operation) -> Size | None:
     """Halfway through a move with `maxSurge` there is no room for both pools at their size."""
     return Size(count=0, bounds=size.bounds) if size and release.dropped else size
+
+
+def _while_it_shrinks(phase: Phase, shrink: MachinesState, wanted: Size | None) -> Size | None:
+    if not shrink.stops_autoscaler:
+        return None  # It has changed neither the count nor the autoscaler.
+    return AS_MANY_AS_IT_HAS if phase in (Phase.DRAINING, Phase.REMOVING) else wanted
 
 
 def _while_it_is_left(head: Operation) -> Nodes:

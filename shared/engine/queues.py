@@ -4,7 +4,7 @@ from datetime import datetime
 
 from shared.domain.model import timestamp
 from shared.domain.operation.document import Kind, Operation, Phase
-from shared.domain.operation.outcomes import Ending, Finish, Status, WaitCode, canceled
+from shared.domain.operation.outcomes import Ending, Finish, Status, WaitCode, canceled, succeeded
 from shared.domain.operation.request import AcceptedRequest
 from shared.domain.pool.records import PoolRecord, Record, Revision
 from shared.domain.rollout.settings import RolloutSettings
@@ -26,6 +26,8 @@ async def leave(transaction: Transaction, record: Record, operation: Operation) 
     transaction.put(record, operation)
     if isinstance(record, PoolRecord) and record.deleting == operation.id:
         record.deleting = None
+    elif isinstance(record, PoolRecord) and operation.status is Status.SUCCEEDED:
+        await _end_delete_with_its_pool(transaction, record, operation)
     if operation.id in record.queue:
         place = record.queue.index(operation.id)
         del record.queue[place]
@@ -83,6 +85,19 @@ async def cancel_delete(transaction: Transaction, record: PoolRecord, why: str) 
     """The one that stands beside the queue, if any. It has changed nothing."""
     if record.deleting:
         await abandon(transaction, record, await transaction.get(Operation, record.deleting), why)
+
+
+async def _end_delete_with_its_pool(
+    transaction: Transaction, record: PoolRecord, ended: Operation
+) -> None:
+    """One that stayed beside the queue would strike the next pool of that name."""
+    is_gone = ended.kind in (Kind.DELETE, Kind.PRUNE) and not (record.revisions or record.observed)
+    if ended.kind is Kind.RELEASE:
+        await cancel_delete(transaction, record, f"Operation {ended.id} has released the pool.")
+    elif is_gone and record.deleting:
+        delete = await transaction.get(Operation, record.deleting)
+        delete.note(transaction.now, "note", f"Operation {ended.id} has deleted the pool.")
+        await end(transaction, record, delete, succeeded())
 
 
 async def cancel_prune(

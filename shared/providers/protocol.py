@@ -276,6 +276,14 @@ class Checks:
         """Whether deleting named machines is not the same as lowering this pool's count. Pure."""
         return False
 
+    def upgraded_at_once(self, pool: Json, nodes: int) -> int:
+        """How many of its nodes an upgrade in place takes together. Pure."""
+        return 1
+
+    def drains_to_upgrade(self, pool: Json) -> bool:
+        """If not, an upgrade in place heeds no budget. Pure."""
+        return True
+
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
         """Why the cluster needs this pool, given the `others` that will stay. Pure.
 

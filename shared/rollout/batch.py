@@ -5,11 +5,11 @@ from typing import Protocol
 
 from shared.domain.operation.document import Phase
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import GO_ON, Finish, Obstacle, Outcome, WaitCode, succeeded
+from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, WaitCode, succeeded
 from shared.domain.pool.backend import BackendPool, Observed
 from shared.engine.converge import converge
-from shared.rollout.inventory import Member, lost_node, members
-from shared.rollout.proof import await_balancer, await_proof, what_remains_on
+from shared.rollout.inventory import Member, members
+from shared.rollout.proof import await_balancer, await_proof, note_lost_node, what_remains_on
 from shared.rollout.run import POOL_GONE, Run
 
 
@@ -55,11 +55,8 @@ async def remove_batch(
         going = still_going(live, everyone) if still_going else batch_of(state, everyone)
         if isinstance(going, Finish):
             return going
-        nodeless = (m.machine.id for m in going if m.node is None and needs_nodes)
-        if lost := next((id for id in nodeless if id not in unjoined), None):
-            if lost not in step.pool.lost_nodes:
-                run.edit_record(lambda record: record.note_lost_node(lost))
-            return await_proof(run, Obstacle(WaitCode.NODE_MISSING, lost_node(lost).message))
+        if needs_nodes and (lost := note_lost_node(run, going, unjoined)):
+            return await_proof(run, lost)
         if outcome := await await_removable(run, pool.name, going):
             return outcome
         state.removing = [member.machine.id for member in going]

@@ -64,6 +64,7 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
         if superseded := await _give_way_to_increase(run):
             return superseded
         machines.count = most_machines(run.rules, after)
+        machines.stops_autoscaler = operation.kind is Kind.SHRINK
     behind = list(step.record.queue)
 
     async def require_same_queue(transaction: Transaction, record: Record) -> None:

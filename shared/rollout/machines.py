@@ -35,6 +35,7 @@ from shared.rollout.inventory import Member, some_of, with_deallocated
 from shared.rollout.plan.in_place import judge
 from shared.rollout.plan.shrink import fewest, too_few, why_not_shrinkable
 from shared.rollout.preflight import note_findings, record_cluster, snapshot_or_blocker, survey_of
+from shared.rollout.proof import await_proof, note_lost_node
 from shared.rollout.reconcile import reconcile
 from shared.rollout.run import POOL_GONE, Run
 from shared.rollout.runner import Phases, serve_again
@@ -77,6 +78,7 @@ async def _choose_to_shrink(run: Run, live: Observed, snapshot: Snapshot) -> Out
     has = run.rules.size_of(live.body)
     if run.state.keeps_size or not has.bounds:  # Someone has set the autoscaler since.
         machines.bounds = None
+    machines.stops_autoscaler &= bool(has.bounds)
     if not (choice.going or machines.bounds or machines.stops):
         run.note(f"No machine has to go: the pool has {choice.count}.")
         step.seen[step.pool.active.name] = live
@@ -101,7 +103,11 @@ async def _choose_to_shrink(run: Run, live: Observed, snapshot: Snapshot) -> Out
 
 
 def _after(run: Run, live: Observed) -> Json:
-    return run.rules.lay_over(live.body, run.operation.edits, run.step.cluster)
+    pool, wanted = live.body, run.step.pool.active_revision.size
+    if run.move.is_source_stopped and wanted:  # The write is to the pool with its autoscaler on.
+        size = Size(count=run.rules.size_of(pool).count, bounds=wanted.bounds)
+        pool = edited(pool, run.rules.resize(size))
+    return run.rules.lay_over(pool, run.operation.edits, run.step.cluster)
 
 
 async def _grow(run: Run) -> Outcome | None:
@@ -117,6 +123,10 @@ async def _grow(run: Run) -> Outcome | None:
 
 async def _drain(run: Run) -> Outcome | None:
     machines, in_pool = run.machines, run.in_pool(run.step.pool.active.name)
+    if machines.stops_autoscaler and not run.move.is_source_stopped:
+        if outcome := await reconcile(run, run.step.pool.active_revision):
+            return outcome
+        run.move.is_source_stopped = True
     everyone = await run.members()
     names = {
         m.node.name
@@ -128,7 +138,7 @@ async def _drain(run: Run) -> Outcome | None:
             return waiting
         spec = spec_for(
             run,
-            lambda node: node.name in names,
+            in_pool if machines.stops else lambda node: node.name in names,
             lambda node: node.name not in names and (in_pool(node) or not machines.update),
             one_batch=machines.update is not None,
             canary=not machines.pods_moved,  # The first batch that moves a pod.
@@ -150,6 +160,9 @@ async def _remove(run: Run) -> Outcome | None:
         run, pool, machines, needs_nodes=is_shrink, unjoined=machines.unjoined, still_going=spare
     ):
         return outcome
+    if machines.stops_autoscaler and (live := await run.read_active()):
+        size = Size(count=0, bounds=run.rules.size_of(_after(run, live)).bounds)
+        run.edit_record(lambda record: record.want_size(size))  # It starts within its new bounds.
     run.enter(_end_batch(run), "The machines have been removed.")
     return None
 
@@ -158,7 +171,10 @@ async def _stop(run: Run) -> Outcome | None:
     pool = run.step.pool.active
 
     async def await_empty() -> Outcome | None:
-        return await await_removable(run, pool.name, await run.members())
+        everyone = await run.members()
+        if lost := note_lost_node(run, batch_of(run.machines, everyone), run.machines.unjoined):
+            return await_proof(run, lost)
+        return await await_removable(run, pool.name, everyone)
 
     outcome = await converge(run.step, pool, Apply(edits=run.operation.edits), proof=await_empty)
     if outcome != succeeded():

@@ -12,6 +12,7 @@ from shared.domain.rollout.consent import is_accepted
 from shared.engine.findings import note_warnings
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.kubernetes.resources import DAEMON_SETS
+from shared.providers.errors import BackendError
 from shared.rollout.inventory import some_of
 from shared.rollout.plan.survey import Survey, no_access, read_cluster
 from shared.rollout.run import Run
@@ -29,7 +30,6 @@ def survey_of(run: Run) -> Survey:
 
 async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
     """Raises `KubernetesUnavailable` while it may be only a passing outage."""
-    kubernetes = None
     try:
         kubernetes = await run.kubernetes()
         run.cluster_uid = await kubernetes.cluster_uid()  # First, so that the snapshot proves it.
@@ -37,7 +37,8 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
     except WrongCluster as error:
         return no_access(run.step.cluster, error)
     except KubernetesUnavailable as error:
-        patient = kubernetes is None or run.operation.setbacks < TRIES_TO_REACH_KUBERNETES
+        is_backends = isinstance(error.__cause__, BackendError)  # It gave no kubeconfig just now.
+        patient = is_backends or run.operation.setbacks < TRIES_TO_REACH_KUBERNETES
         if patient and not error.refused:
             raise
         return no_access(run.step.cluster, error)

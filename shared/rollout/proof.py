@@ -3,7 +3,7 @@
 It is taken with their Nodes cordoned, so that it stays true, and it fails where it cannot see.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import partial
 
@@ -16,7 +16,7 @@ from shared.engine.converge import converge
 from shared.kubernetes import resources
 from shared.rollout.inventory import (
     Member,
-    lost_nodes,
+    lost_node,
     members,
     require_backends_cluster,
     with_deallocated,
@@ -56,10 +56,9 @@ async def is_empty(run: Run, revision: Revision) -> bool:
 
 
 async def what_remains(
-    run: Run, revision: Revision, *, needs_nodes: bool = True
+    run: Run, revision: Revision, *, unjoined: Collection[str] | None = None
 ) -> Obstacle | None:
-    """Of a whole revision. Without `needs_nodes`, a machine that has no Node, and to which no pod
-    or volume is bound, is taken never to have joined."""
+    """Of a whole revision. Every machine needs a Node, but those that are known as `unjoined`."""
     step, live = run.step, await run.read(run.backend_pool(revision))
     if live is None or live.state is State.DELETING:
         return None  # Nothing is left for us to remove.
@@ -71,12 +70,24 @@ async def what_remains(
     if missing := _without_a_node(run, live, machines):
         await require_backends_cluster(step.provider, step.cluster, revision.name, everything)
     await kubernetes.mark(nodes.values(), NodeMark.CORDON)
-    unjoined = [member.machine.id for member in machines if member.node is None]
-    if obstacle := await kubernetes.what_remains([*nodes, *unjoined]):
+    nodeless = [member.machine.id for member in machines if member.node is None]
+    if obstacle := await kubernetes.what_remains([*nodes, *nodeless]):
         return obstacle
-    # One that never joined a new pool has run nothing. One that has lost its Node may still.
-    may_have_joined = needs_nodes or lost_nodes(step.pool, machines)
-    return missing if revision.has_served and may_have_joined else None
+    if not revision.has_served:  # One that never joined a new pool has run nothing.
+        return None
+    return missing if unjoined is None else note_lost_node(run, machines, unjoined)
+
+
+def note_lost_node(
+    run: Run, machines: Sequence[Member], unjoined: Collection[str]
+) -> Obstacle | None:
+    """A machine that has lost its Node may still run its pods. Later preflights must know of it."""
+    nodeless = (member.machine.id for member in machines if member.node is None)
+    if (lost := next((id for id in nodeless if id not in unjoined), None)) is None:
+        return None
+    if lost not in run.step.pool.lost_nodes:
+        run.edit_record(lambda record: record.note_lost_node(lost))
+    return Obstacle(WaitCode.NODE_MISSING, lost_node(lost).message)
 
 
 async def what_remains_on(run: Run, pool: str, machines: Sequence[Member]) -> Obstacle | None:

@@ -108,6 +108,35 @@ async def test_replicas_with_no_budget_that_share_a_node_would_go_down_together(
     )
 
 
+@pytest.mark.parametrize(
+    ("pool", "has_budget", "ending"),
+    [
+        ({}, False, "Succeeded"),
+        ({"upgradeSettings": {"maxSurge": "100%"}}, False, "Failed"),
+        ({"upgradeSettings": {"maxSurge": "0", "maxUnavailable": "2"}}, False, "Failed"),
+        ({"upgradeSettings": {"maxSurge": "100%"}}, True, "Succeeded"),
+        ({"scaleSetPriority": "Spot"}, True, "Failed"),
+    ],
+)
+async def test_an_upgrade_is_judged_at_the_backends_own_pace(shop, pool, has_budget, ending):
+    shop.cluster.edit_pool("web", **pool)
+    if not has_budget:
+        await shop.kube.delete(budget("web", max_unavailable=1))
+
+    ended = await (await DRAINED_BY_AKS["version"](shop)).ended()
+
+    assert ended["status"] == ending
+    assert ending == "Succeeded" or "Downtime" in blockers(ended["error"])
+
+
+async def test_an_upgrade_does_not_hide_a_taint_that_evicts_at_once(shop):
+    await shop.add_pool("spare", 1)
+
+    error = await (await DRAINED_BY_AKS["version"](shop, nodeTaints=[EVICTS])).fails()
+
+    assert "EvictedByTaint" in blockers(error)
+
+
 async def test_a_lower_count_on_aro_is_judged_for_any_node_and_for_room(world, small_kube):
     shop = await Shop.open(world, small_kube, "aro")
     await shop.add_pool(size=3)

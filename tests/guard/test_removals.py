@@ -195,6 +195,59 @@ async def test_a_machine_that_never_joined_needs_no_proof(shop, way):
     assert left(shop) == []
 
 
+@every_way
+async def test_a_stopped_pool_is_no_room_whatever_its_autoscaler_may_add(small_shop, way):
+    night = small_shop.labelled() | small_shop.autoscaling(0, 5)
+    small_shop.pools.add_existing("night", 0, powerState=STOPPED, **night)
+
+    assert blockers(await (await WAYS[way](small_shop)).fails(HOUR)) == ["PodCannotMove"]
+
+
+@every_way
+async def test_a_machine_that_loses_its_node_on_the_way_is_not_taken_for_empty(shop, way):
+    attachment, had = await shop.attach_volume(), shop.machines()
+    reply = await WAYS[way](shop)
+    await reply.waits_for("VolumeAttached")
+
+    shop.kube.nodes.remove(had[1])
+    await shop.kube.delete(attachment)
+
+    assert ((await reply.fails(2 * HOUR))["code"], left(shop)) == ("NodeMissing", had)
+    assert blockers(await (await WAYS[way](shop)).fails()) == ["NodeMissing"]
+
+
+@every_way
+async def test_if_the_pods_really_have_no_place_it_names_the_consent_that_is_left(small_shop, way):
+    tried = await (await WAYS[way](small_shop, **accepting("PodCannotMove"))).ended(HOUR)
+
+    assert (tried["error"]["code"], tried["consent"]) == ("WorkloadUnhealthy", ["Undrained"])
+    assert (len(left(small_shop)), await small_shop.marked_nodes()) == (2, [])
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+async def test_an_autoscaler_that_puts_back_what_is_taken_is_stopped(small_shop, has_room):
+    shop = small_shop
+    shop.autoscale(0, 9)
+    if has_room:
+        await shop.add_pool("spare", 1)
+    shop.world.simulator.seconds, pool = 30, shop.cluster.pools["web"]
+
+    async def autoscaler():
+        """It wants one machine that takes pods."""
+        while await asyncio.sleep(1, True):
+            is_open = any(not n["spec"].get("unschedulable") for n in await shop.nodes_of("web"))
+            most = (shop.bounds("web") or (0, 0))[1]
+            if len(pool.running) < most and not (is_open or pool.working):
+                shop.cluster.add_machine("web")
+
+    scaling = asyncio.create_task(autoscaler())
+    ended = await (await WAYS["maximum"](shop, **accepting("PodCannotMove"))).ended(HOUR)
+    scaling.cancel()
+
+    expected = ("Succeeded", 0, (0, 0)) if has_room else ("Failed", 1, (0, 9))
+    assert (ended["status"], len(left(shop)), shop.bounds("web")) == expected
+
+
 async def test_the_rest_of_a_write_follows_its_shrink(shop):
     shop.autoscale(2, 5)
 

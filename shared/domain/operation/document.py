@@ -21,7 +21,13 @@ from shared.domain.pool.edits import Edit, Written
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import Handover
 from shared.domain.problems import MAX_MESSAGE, clip
-from shared.domain.rollout.consent import BLOCKED, as_header, consent_to
+from shared.domain.rollout.consent import (
+    BLOCKED,
+    UNDRAINED,
+    accepts_no_place,
+    as_header,
+    consent_to,
+)
 from shared.domain.rollout.drain import Dip
 from shared.domain.rollout.settings import RolloutSettings, Window
 from shared.domain.rollout.state import RolloutState
@@ -201,10 +207,13 @@ class Operation(Work):
 
     @property
     def consent(self) -> list[str]:
-        """What would have let it through, if it was blocked."""
+        """What would have let it through, if it was blocked, or found no place for a pod."""
+        can_skip = self.kind not in ALWAYS_DRAIN
+        if self.error and self.error.code == "WorkloadUnhealthy":
+            return [UNDRAINED] if can_skip and accepts_no_place(self.accepted) else []
         is_blocked = self.error and self.error.code == BLOCKED
         blockers = (self.error and is_blocked and self.error.details) or ()
-        return consent_to([each.code for each in blockers], can_skip=self.kind not in ALWAYS_DRAIN)
+        return consent_to([each.code for each in blockers], can_skip=can_skip)
 
     @property
     def is_undo(self) -> bool:

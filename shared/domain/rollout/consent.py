@@ -35,6 +35,8 @@ NEVER_ACCEPTED = (
     "CannotDeleteMachines",
     "UnknownInstance",
 )
+# Accepting one only lets a drain try. It still waits for each pod's successor.
+NO_PLACE = ("Unschedulable", "PodCannotMove", "VolumeCannotFollow", "NotEnoughNodes")
 NEVER_SKIPPED = ("GateQueryInvalid", "BelowMinimum", "UnknownInstance")
 
 
@@ -81,6 +83,11 @@ def consent_to(codes: Iterable[str], *, can_skip: bool) -> list[str]:
     if set(codes).isdisjoint(NEVER_ACCEPTED):
         return codes
     return [UNDRAINED] if can_skip and set(codes).isdisjoint(NEVER_SKIPPED) else []
+
+
+def accepts_no_place(accept: Iterable[str]) -> bool:
+    codes = {entry.partition(":")[0].strip().lower() for entry in accept}
+    return any(code.lower() in codes for code in (*NO_PLACE, "NotEnoughRoom"))
 
 
 def undrained(applies: bool = True) -> Finding:

@@ -35,6 +35,7 @@ class MoveState(Model):
     is_target_ready: bool = False  # Its size and autoscaler are as wanted; or that was refused.
     stop_after: Time | None = None  # The backend asked for a rest, which the drain does not take.
     surge: SurgeState | None = None  # With `maxSurge`.
+    unjoined: list[str] = []  # Of a DELETE: the machines that had no Node at its start.
 
     @property
     def has_left(self) -> bool:
@@ -54,6 +55,7 @@ class MachinesState(Model):
     count: int | None = None  # That a shrink is to leave,
     named: list[str] = []  # or else the machines that it is to take.
     stops: bool = False  # It takes them all, by stopping the pool.
+    stops_autoscaler: bool = False  # It has put back what this write took once already.
     bounds: tuple[int, int] | None = None  # The autoscaler's, before a surge that it takes back.
     batch: list[str] = []  # Being drained. A shrink has only one.
     removing: list[str] = []  # Those of them that the delete names.

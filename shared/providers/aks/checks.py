@@ -16,6 +16,7 @@ from shared.domain.spelling import ANY_KEY, Names
 from shared.providers.aks import fields
 from shared.providers.aks.advice import Adviser
 from shared.providers.aks.catalogue import VmSize
+from shared.providers.aks.counting import is_spot, upgraded_at_once
 from shared.providers.aks.fields import COUNT, SNAPSHOT, has, is_stopped
 from shared.providers.aks.forecast import Forecaster
 from shared.providers.aks.names import Reading, known
@@ -85,6 +86,12 @@ class AksChecks(Checks):
         properties = pool["properties"]
         deallocates = has(properties, "scaleDownMode", "deallocate")
         return deallocates or has(properties, "type", "virtualmachines")
+
+    def upgraded_at_once(self, pool: Json, nodes: int) -> int:
+        return upgraded_at_once(pool, nodes)
+
+    def drains_to_upgrade(self, pool: Json) -> bool:
+        return not is_spot(pool)
 
     def why_not_removable(self, pool: Observed, others: Sequence[Observed]) -> Finding | None:
         def is_of_mode(live: Observed, mode: str) -> bool:

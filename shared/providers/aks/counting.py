@@ -28,6 +28,7 @@ SUBNET_ID = re.compile(
     r"/virtualNetworks/\w[\w.-]*)/subnets/[\w.-]+",
     re.IGNORECASE,
 )
+UPGRADE_DEFAULTS = {"maxSurge": "10%", "maxUnavailable": "0"}
 
 
 def size_name(pool: Json) -> str:
@@ -42,12 +43,22 @@ def is_spot(pool: Json) -> bool:
 
 def upgrade_surge(share: Share) -> int:
     """The machines that AKS adds while it reimages a pool."""
-    stated = (share.pool["properties"].get("upgradeSettings") or {}).get("maxSurge") or "10%"
-    amount = re.fullmatch(r"([0-9]{1,4})(%?)", stated)
-    if is_spot(share.pool) or not amount:
+    return 0 if is_spot(share.pool) else _upgrade_setting(share.pool, "maxSurge", share.count)
+
+
+def upgraded_at_once(pool: Json, count: int) -> int:
+    """AKS documents no pace for a Spot pool, so all of it may go together."""
+    if is_spot(pool):
+        return count
+    return max(1, sum(_upgrade_setting(pool, name, count) for name in UPGRADE_DEFAULTS))
+
+
+def _upgrade_setting(pool: Json, name: str, count: int) -> int:
+    stated = (pool["properties"].get("upgradeSettings") or {}).get(name) or UPGRADE_DEFAULTS[name]
+    if not (amount := re.fullmatch(r"([0-9]{1,4})(%?)", str(stated))):
         return 0
     number = int(amount[1])
-    return min(share.count, math.ceil(share.count * number / 100) if amount[2] else number)
+    return min(count, math.ceil(count * number / 100) if amount[2] else number)
 
 
 def quota_supplies(

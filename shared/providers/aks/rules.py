@@ -154,7 +154,10 @@ class AksRules:
         return POOL_LABEL, name.lower()
 
     def node_template(self, cluster: Cluster, name: str, pool: Json) -> NodeTemplate:
-        return node_template(cluster, name, pool["properties"], self.size_of(pool))
+        size = self.size_of(pool)
+        if is_stopped(pool):  # Its autoscaler adds nothing.
+            size = Size(count=size.count)
+        return node_template(cluster, name, pool["properties"], size)
 
     def is_outdated(self, pool: Json, kubelet: str, labels: Mapping[str, str]) -> bool:
         properties = pool["properties"]

@@ -19,7 +19,7 @@ from shared.rollout.plan.survey import Survey
 from shared.workloads.moving import ALREADY_DEGRADED, DOWNTIME
 from shared.workloads.objects import Snapshot
 from shared.workloads.preflight.findings import Findings
-from shared.workloads.preflight.in_place import going_together, reselecting
+from shared.workloads.preflight.in_place import EVICTED_BY_TAINT, going_together, reselecting
 
 # The other warnings tell of what our own drain would do.
 OF_ANY_DRAIN = ("TightFit", "BudgetClosed", "NeedsAutoscaler")
@@ -46,8 +46,11 @@ async def judge(
     found = Findings([], [])
     if disturbance & BACKEND_DRAINS:
         found = await _backends_drain(survey, live, after, disturbance, snapshot)
-    if Disturbance.RESELECTS in disturbance and Disturbance.REIMAGES not in disturbance:
-        found = _merged(found, await _reselection(survey, live, after, snapshot))
+    if Disturbance.RESELECTS in disturbance:
+        reselected = await _reselection(survey, live, after, snapshot)
+        if Disturbance.REIMAGES in disturbance:  # That drain has judged where the pods can go.
+            reselected = [each for each in reselected if each.code == EVICTED_BY_TAINT]
+        found = _merged(found, Findings(*split_accepted(survey.settings.accept, reselected)))
     if survey.is_undo:  # Going back is held by no blocker, unless we do the draining.
         found = replace(found, blockers=[], warnings=found.blockers + found.warnings)
     return replace(choice, findings=_merged(choice.findings, found))
@@ -70,7 +73,9 @@ async def _stop(survey: Survey, live: Observed, snapshot: Snapshot) -> Choice:
     return Choice(everyone, 0, replace(found, blockers=blockers + found.blockers))
 
 
-async def _reselection(survey: Survey, live: Observed, after: Json, snapshot: Snapshot) -> Findings:
+async def _reselection(
+    survey: Survey, live: Observed, after: Json, snapshot: Snapshot
+) -> list[Finding]:
     rules, name = survey.provider.rules, live.name.lower()
     nodes = survey.nodes_of(snapshot.nodes, name)
     was, wanted = (rules.node_template(survey.cluster, name, pool) for pool in (live.body, after))
@@ -78,15 +83,15 @@ async def _reselection(survey: Survey, live: Observed, after: Json, snapshot: Sn
     if found:  # Only then are the other pools worth a call to the backend.
         room = await autoscaled_room(survey, await staying_pools(survey), snapshot)
         found = reselecting(snapshot, nodes, was, wanted, autoscaled=room)
-    return Findings(*split_accepted(survey.settings.accept, found))
+    return found
 
 
 async def _backends_drain(
     survey: Survey, live: Observed, after: Json, disturbance: Disturbance, snapshot: Snapshot
 ) -> Findings:
     """As if any node may go, with its pods evicted first, to nodes like those that it leaves."""
-    name, settings = live.name.lower(), survey.settings
-    if undrainable := survey.provider.checks.why_not_drainable(live):
+    name, settings, checks = live.name.lower(), survey.settings, survey.provider.checks
+    if undrainable := checks.why_not_drainable(live):
         return Findings([undrainable], [])
     nodes = {node.name for node in survey.nodes_of(snapshot.nodes, name)}
     if not nodes:
@@ -98,13 +103,15 @@ async def _backends_drain(
         update={"start_first": False, "retain_seconds": 0}
     )
     template = await survey.template(name, after, snapshot.nodes)
-    kept, at_once = len(nodes), 1
+    kept, at_once, drains = len(nodes), 1, True
+    if Disturbance.REIMAGES in disturbance:
+        at_once, drains = checks.upgraded_at_once(after, kept), checks.drains_to_upgrade(after)
     if Disturbance.SCALES_DOWN in disturbance:
         kept = min(most_machines(survey.provider.rules, after), kept)
-        at_once = max(1, len(nodes) - kept)
+        at_once = max(at_once, len(nodes) - kept)
     template = replace(template, count=kept, max_count=max(kept, template.max_count))
     found = replace(survey, settings=evicting).fit(snapshot, name, live.body, template)
-    together = list(going_together(snapshot, nodes, at_once, settings.accept))
+    together = list(going_together(snapshot, nodes, at_once, settings.accept, drains=drains))
     advice = _safer_way(disturbance, can_replace=bool(template.machine_type))
     blockers = [
         each.model_copy(update={"message": f"{_of_backend(each.message)} {advice}"})

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from shared.domain.pool.backend import Observed
 from shared.domain.pool.nodes import Finding, NodeTemplate
+from shared.domain.rollout.consent import NO_PLACE
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.rollout.surge import SurgeState
 from shared.providers.protocol import Cluster, Provider
 from shared.rollout.inventory import deallocated_blockers
 from shared.workloads.cheapest import cheapest
-from shared.workloads.drain.holds import NO_PLACE
 from shared.workloads.objects import Node, Snapshot
 from shared.workloads.preflight.findings import preflight
 

@@ -11,6 +11,7 @@ from shared.domain.pool.backend import Observed, State
 from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.pool.records import PoolRecord, RevisionState
 from shared.domain.rollout.consent import NEVER_ACCEPTED, split_accepted
+from shared.rollout.inventory import lost_node, lost_nodes, members
 from shared.rollout.plan.survey import Survey
 from shared.workloads.objects import Snapshot
 from shared.workloads.preflight.findings import Findings
@@ -32,13 +33,7 @@ async def deletion(survey: Survey, look: Callable[[], Awaitable[Snapshot | Findi
     """Of every revision, with none retained. What the backend would refuse is only a warning."""
     survey = replace(survey, settings=survey.settings.model_copy(update={"retain_seconds": 0}))
     record, staying = survey.record, await staying_pools(survey)
-    ours = [
-        live
-        for revision in record.every_revision
-        if (live := await survey.provider.backend.read_pool(survey.cluster, revision.name))
-        if not record.target_of(revision).disowns(live) and live.state is not State.DELETING
-    ]
-    if not ours:
+    if not (ours := await left_to_delete(survey)):
         return Findings([], [])
     active = next((live for live in ours if live.name.lower() == record.active.name), ours[0])
     needed, warnings = why_needed(survey, active, staying)
@@ -47,8 +42,21 @@ async def deletion(survey: Survey, look: Callable[[], Awaitable[Snapshot | Findi
     blockers += filter(None, map(survey.provider.checks.why_not_drainable, ours))
     if isinstance(snapshot := await look(), Finding):
         return Findings([*blockers, snapshot], warnings)
+    for live in ours if record.lost_nodes else ():
+        listed = await members(survey.provider, survey.cluster, live.name, snapshot.nodes)
+        blockers += [lost_node(member.machine.id) for member in lost_nodes(record, listed)]
     found = await fit_on(survey, staying, snapshot, [live.name.lower() for live in ours])
     return replace(found, blockers=blockers + found.blockers, warnings=warnings + found.warnings)
+
+
+async def left_to_delete(survey: Survey) -> list[Observed]:
+    """The pool's revisions, less any that has gone, is going, or is now someone else's pool."""
+    return [
+        live
+        for revision in survey.record.every_revision
+        if (live := await survey.provider.backend.read_pool(survey.cluster, revision.name))
+        if not survey.record.target_of(revision).disowns(live) and live.state is not State.DELETING
+    ]
 
 
 def why_needed(

@@ -6,14 +6,12 @@ from datetime import datetime
 from shared.domain.model import timestamp
 from shared.domain.operation.outcomes import Obstacle, WaitCode
 from shared.domain.pool.nodes import Finding
-from shared.domain.rollout.consent import is_accepted
+from shared.domain.rollout.consent import NO_PLACE, is_accepted
 from shared.workloads import unfinished
 from shared.workloads.drain.index import ClusterIndex
 from shared.workloads.drain.spec import DrainSpec
 from shared.workloads.moving import Moving
 from shared.workloads.objects import Pod
-
-NO_PLACE = ("Unschedulable", "PodCannotMove", "VolumeCannotFollow", "NotEnoughNodes")
 
 
 class Holds:

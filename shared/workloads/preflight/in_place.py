@@ -13,6 +13,8 @@ from shared.workloads.preflight.planned_nodes import autoscaled_pools
 from shared.workloads.preflight.room import total
 from shared.workloads.selectors import both, spell
 
+EVICTED_BY_TAINT = "EvictedByTaint"
+
 
 def reselecting(
     snapshot: Snapshot,
@@ -20,18 +22,13 @@ def reselecting(
     before: NodeTemplate,
     after: NodeTemplate,
     *,
-    closed: Collection[str] = (),
     autoscaled: Sequence[NodeTemplate] = (),
 ) -> list[Finding]:
     """A blocker for each workload on these nodes that the change evicts, or leaves no node."""
     were = {node.name: Place.of(node) for node in nodes}
     become = {name: _changed(place, before, after) for name, place in were.items()}
     pods = [pod for pod in _running(snapshot) if pod.node in were]
-    others = [
-        Place.of(node)
-        for node in snapshot.nodes
-        if node.is_open and node.name not in were and node.name not in closed
-    ]
+    others = [Place.of(node) for node in snapshot.nodes if node.is_open and node.name not in were]
     pools = autoscaled_pools(autoscaled, snapshot, total(pod.needs for pod in pods))
     others += [place for pool in pools for place in pool.zones]
     had, has = Places([*were.values(), *others]), Places([*become.values(), *others])
@@ -44,7 +41,7 @@ def reselecting(
             needs = replace(needs, affinity=both(needs.affinity, volumes[claim].affinity))
         lasting = [each for each in needs.tolerations if not each.expires]
         if taint := next((t for t in evicting if not any(x.covers(t) for x in lasting)), None):
-            code = "EvictedByTaint"
+            code = EVICTED_BY_TAINT
             message = (
                 f"The taint {spell(taint)} evicts pod {pod.key}, whatever its budget. Give it the "
                 'toleration first, or add "rollout": {"force": true} to move it with care.'
@@ -66,9 +63,11 @@ def _changed(place: Place, before: NodeTemplate, after: NodeTemplate) -> Place:
 
 
 def going_together(
-    snapshot: Snapshot, nodes: Collection[str], at_once: int, accept: Sequence[str]
+    snapshot: Snapshot, nodes: Collection[str], at_once: int, accept: Sequence[str], *, drains: bool
 ) -> Iterator[Finding]:
-    """A backend evicts all that no budget holds, from `at_once` of these nodes together."""
+    """A backend evicts all that no budget holds, from `at_once` of these nodes together.
+
+    Where it `drains` nothing, no budget holds."""
     how, serving = Moving(snapshot, accept=accept), defaultdict[str, list[Pod]](list)
     for pod in _running(snapshot):
         if pod.ready:
@@ -76,8 +75,12 @@ def going_together(
     for pod, *more in serving.values():
         hosts = {each.node for each in (pod, *more)}
         is_exposed = more and len(hosts) <= at_once and all(host in nodes for host in hosts)
-        if is_exposed and how.is_last(pod, 1) and not how.budgets.covering(pod):
-            why = "no PodDisruptionBudget keeps the backend from evicting all its pods at once"
+        if is_exposed and how.is_last(pod, 1) and not (drains and how.budgets.covering(pod)):
+            why = (
+                "no PodDisruptionBudget keeps the backend from evicting all its pods at once"
+                if drains
+                else "the backend upgrades this pool with no drain, and so heeds no budget"
+            )
             if not how.consents(DOWNTIME, pod):
                 yield downtime_finding(pod, why)
 

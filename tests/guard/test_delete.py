@@ -1,0 +1,114 @@
+"""A DELETE among other things that happen to its pool."""
+
+import asyncio
+
+import pytest
+
+from tests.guard.test_removals import blockers
+from tests.support.shop import TIER
+from tests.support.timing import HOUR, MINUTE
+from tools.simulator import Fault
+from tools.simulator.kubernetes.manifests import deployment, pod
+
+pytestmark = pytest.mark.virtual_time
+
+
+@pytest.fixture
+async def shop(small_shop):
+    await small_shop.add_pool("spare", 1)
+    return small_shop
+
+
+async def test_it_leaves_alone_a_foreign_pool_that_has_taken_a_revisions_name(shop):
+    await (await shop.replace()).succeeds()
+    shop.cluster.remove_pool(shop.cluster.pools["web"])
+    await shop.add_pool("web", 1)
+    shop.kube.nodes.place(deployment("theirs", 1, node_selector=TIER), shop.machines())
+    await shop.kube.until_ready("theirs")
+
+    await (await shop.pools.delete("web")).succeeds()
+
+    assert (shop.backend_pools(), await shop.marked_nodes()) == (["spare", "web"], [])
+    assert await shop.pools_running("theirs") == {"web"}
+
+
+async def test_kubernetes_that_is_down_blocks_it_soon_with_a_retained_revision_too(shop):
+    await (await shop.replace()).succeeds()
+    shop.kube.nodes.down = True
+
+    ended = await (await shop.pools.delete("web")).ended(10 * MINUTE)
+
+    assert (blockers(ended["error"]), ended["consent"]) == (["NoKubernetesAccess"], ["Undrained"])
+
+
+async def test_it_needs_no_kubernetes_for_a_pool_that_has_already_gone(shop):
+    await shop.pools.get("web")
+    shop.cluster.remove_pool(shop.cluster.pools["web"])
+    shop.kube.nodes.down = True
+
+    await (await shop.pools.delete("web")).succeeds(10 * MINUTE)
+
+
+async def test_it_gives_back_a_pod_that_it_released_on_a_retired_pool(shop):
+    await (await shop.post("retire")).succeeds()
+    shop.kube.nodes.place(deployment("late", 1, node_selector=TIER), shop.machines()[:1])
+    await shop.kube.until_ready("late")
+    shop.kube.never_ready_on = lambda labels: "spare" in labels.values()
+    delete = await shop.pools.delete("web")
+    await shop.kube.until(shop.released_pods, "a released pod")
+
+    await delete.order("cancel")
+
+    assert await delete.ending() == "Canceled"
+    await shop.assert_every_pod_is_owned()
+
+
+async def test_a_pod_that_a_rollout_has_released_does_not_block_it(shop):
+    shop.break_new_nodes()
+    rollout = await shop.replace()
+    await shop.kube.until(shop.released_pods, "a released pod")
+
+    async with shop.kube.watch() as seen:
+        await (await shop.pools.delete("web")).succeeds(HOUR)
+
+    assert (await rollout.ending(), seen.fewest_ready("web")) == ("Canceled", 2)
+    await shop.assert_every_pod_is_owned()
+
+
+@pytest.mark.parametrize("way", ["prune", "release"])
+async def test_one_that_is_held_does_not_outlive_its_pool(world, shop, way):
+    await (await shop.post("retire")).succeeds()
+    await world.start(policies=[{"secondApprover": True}])
+    world.simulator.seconds = 30
+    other = await shop.pools.post("web", way)
+    delete = await shop.pools.delete("web")
+
+    await other.succeeds()
+
+    assert await delete.ending(MINUTE) == ("Succeeded" if way == "prune" else "Canceled")
+
+
+async def test_a_cancel_during_its_preflight_drops_nothing(world, shop):
+    rollout = await shop.pause_at_canary()
+    world.simulator.inject(Fault("GET", "agentPools$", delay=5))
+    delete = await shop.pools.delete("web")
+    await asyncio.sleep(2)
+
+    await delete.order("cancel")
+
+    assert (await delete.ending(), (await rollout.operation())["status"]) == (
+        "Canceled",
+        "InProgress",
+    )
+
+
+async def test_a_pod_that_lands_on_an_empty_pool_meanwhile_is_judged(shop):
+    await shop.add_pool("late", 1)
+    shop.world.simulator.inject(Fault("GET", "agentPools/late/machines", delay=5, times=None))
+    delete = await shop.pools.delete("late")
+    await delete.reaches("Removing")
+
+    await shop.kube.apply(pod("loose", node=shop.machines("late")[0]))
+
+    assert blockers(await delete.fails(HOUR)) == ["UnmanagedPod"]
+    assert await shop.marked_nodes() == []
