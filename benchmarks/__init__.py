@@ -1,2 +1,2 @@
 """The benchmarks. Each row is a module with `Size`, whose defaults are the published sizes, and
-`measure`. docs/performance.md has the method."""
+`measure`. docs/internals/performance.md has the method."""

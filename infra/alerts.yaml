@@ -1,4 +1,4 @@
-# One log alert each. `name` is also the anchor of its entry in docs/runbook.md.
+# One log alert each. `name` is also the anchor of its entry in docs/operate/runbook.md.
 # Every query starts from the lines in records.kql. `splitBy` names columns of its result.
 - name: operation-failed
   title: An operation failed

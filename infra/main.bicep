@@ -77,7 +77,7 @@ param cosmosZoneRedundant bool = false
 param alertEmails string[] = []
 
 @description('Where your copy of the runbook is. Each alert points to its entry there.')
-param runbookUrl string = 'docs/runbook.md'
+param runbookUrl string = 'docs/operate/runbook.md'
 
 param tags object = {}
 

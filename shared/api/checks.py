@@ -34,7 +34,7 @@ MISSED_PULSES = 3
 KUBERNETES, RIGHTS, QUEUE = "Kubernetes API", "Kubernetes rights", "Queue"
 ENDPOINT_PATIENCE_SECONDS = 10
 AZURE_MONITOR = "Azure Monitor's Prometheus needs the role Monitoring Data Reader."
-GUIDE = "See Networks in docs/deploy.md."
+GUIDE = "See Networks in docs/operate/deploy.md."
 
 
 class Check(Model):
@@ -100,7 +100,7 @@ async def _backend(call: Call) -> tuple[list[Check], Cluster | None]:
         if error.problem.code == "InvalidSetting":
             fix = "Correct that setting."
         elif isinstance(error, Refused) or error.status in (401, 403):
-            fix = "Give Poolwright's identity or token access to the cluster: see docs/deploy.md."
+            fix = "Let Poolwright's identity or token use the cluster: see docs/operate/deploy.md."
     return [Check(name="Backend", status="Failed", message=message, fix=fix)], None
 
 
@@ -118,7 +118,7 @@ async def _forecasts(call: Call, cluster: Cluster) -> list[Check]:
 
 async def _foreign_pools(call: Call, pools: Sequence[Observed]) -> list[Check]:
     records = await call.services.store.all(PoolRecord, call.cluster_id.key, [])
-    fix = "If Terraform or Bicep made it, see docs/terraform.md, or they will make it again."
+    fix = "If Terraform or Bicep made it, see docs/tasks/terraform.md, or they will make it again."
     return [
         Check(name=each.code, status="Warning", message=each.message, fix=fix)
         for each in foreign_to_any(records, pools)

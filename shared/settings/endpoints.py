@@ -21,7 +21,9 @@ def _word(value: object) -> object:
     if not isinstance(value, str):
         return value
     if value.strip().lower().startswith(VAULT_REFERENCE):
-        raise ValueError(f"{UNRESOLVED}. A reference must be a whole setting: see docs/gates.md")
+        raise ValueError(
+            f"{UNRESOLVED}. A reference must be a whole setting: see docs/reference/gates.md"
+        )
     if not re.fullmatch(r"[!-~]+", value.strip()):
         raise ValueError("must be ASCII with no spaces, and not empty")
     return value.strip()

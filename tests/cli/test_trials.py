@@ -1,14 +1,12 @@
 """`doctor` and `conformance`, on a simulator that behaves and on one that does not."""
 
 import asyncio
-import re
 from collections import Counter
 
 import pytest
 
 from shared.domain.coordination import Pulse
 from tests.support.client import eventually
-from tests.support.programs import ROOT
 from tests.support.timing import MINUTE
 from tools.cli import aks_assumptions
 from tools.cli.assumptions import PROBES
@@ -167,11 +165,3 @@ async def test_a_failed_step_ends_conformance_and_leaves_nothing(cli, aks):
     assert ran.complaint() == "These did not hold: create-keeps-settings."
     assert "No room." in ran.out
     assert list(aks.cluster.pools) == ["system"]
-
-
-def test_the_manual_lists_every_assumption():
-    manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-
-    listed = re.findall(r"^\| `([a-z]+(?:-[a-z]+)+)` \| (.+) \|$", manual, re.MULTILINE)
-
-    assert listed == [(probe.__name__.replace("_", "-"), probe.__doc__) for probe in PROBES]

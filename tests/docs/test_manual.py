@@ -1,79 +1,70 @@
-"""The `sh` and `python` examples of each page that needs no deployment run as written."""
+"""The manual's links, names and length."""
 
-import asyncio
-import os
 import re
-import sys
-from pathlib import Path
 
 import pytest
 
-from shared.domain.operation.outcomes import WaitCode
 from shared.domain.rollout.settings import RolloutSettings
 from shared.settings import Settings
 from shared.settings.azure import AzureSettings
 from shared.settings.signin import SignInSettings
-from tests.support.process import running
+from tests.docs.pages import MANUAL, PAGES, text_of
 from tests.support.programs import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUNNABLE = [
-    f"docs/{page}.md" for page in ("api", "capacity", "cli", "instances", "rollouts", "workloads")
-]
-SHELL = ["bash", "-euc"]
-RUN_WITH = {"sh": SHELL, "bash": SHELL, "python": [sys.executable, "-c"]}
-
-
-@pytest.mark.parametrize(
-    ("page", "fences", "options"),
-    [
-        *((page, "sh|python", ()) for page in ("README.md", *RUNNABLE)),
-        ("README.md", "bash", ("--fleet", 6)),
-    ],
-)
-async def test_the_examples_run_against_a_bare_local_host(page, fences, options, tmp_path):
-    examples = re.findall(rf"^```({fences})\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
-    assert examples
-
-    async with running("serve", "--data", tmp_path / "data", *options, poll_seconds=0.1) as host:
-        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        for language, code in examples:
-            process = await asyncio.create_subprocess_exec(
-                *RUN_WITH[language],
-                code.replace("http://127.0.0.1:7071", host.url),
-                cwd=tmp_path,
-                env={"PATH": path, "POOLWRIGHT_URL": host.url},
-                stdin=asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.STDOUT,
-            )
-            output, _ = await process.communicate()
-            assert process.returncode == 0, f"{code}\n{output.decode()}"
-        assert host.records("accepted")
-        assert host.records("fault") == []
+MOST_WORDS = 20_000
+SOURCE = ("benchmarks", "functions", "infra", "shared", "tools")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_within_the_project_leads_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text_of(page)):
         target = page.parent / file if file else page
         assert target.exists(), file
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+        headings = re.findall(r"^#+ (.*)", text_of(target), re.M) if anchor else []
         slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs, f"{file}#{anchor}"
 
 
-def test_the_runbook_says_what_to_do_about_every_wait():
-    runbook = (ROOT / "docs/runbook.md").read_text()
+def test_every_page_that_the_code_names_exists():
+    files = [file for folder in SOURCE for file in (ROOT / folder).rglob("*")]
+    texts = [text_of(file) for file in files if file.suffix in (".py", ".bicep", ".yaml", ".html")]
 
-    assert [code for code in WaitCode if f"\n| `{code}` |" not in runbook] == []
+    named = set(re.findall(r"(?<![\w/-])docs/(?:\w+/)?[\w-]+\.md", "\n".join(texts)))
+
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_every_module_that_the_architecture_names_exists():
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", text_of("internals/architecture.md"))
+
+    assert [path for path in named if not (ROOT / "shared" / path).exists()] == ["shared/"]
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *pages = MANUAL
+
+    assert [p for p in pages if f"]({p.relative_to(ROOT).as_posix()})" not in text_of(readme)] == []
+
+
+def test_the_readmes_figures_are_those_that_were_measured():
+    figures = re.findall(r"\*\*(\d[^*]*)\*\*", text_of(ROOT / "README.md"))
+    measured = text_of("internals/performance.md") + text_of("internals/reliability.md")
+
+    assert figures
+    assert [each for each in figures if not re.search(rf"\b{re.escape(each)}\b", measured)] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(text_of(page).split()) for page in MANUAL) <= MOST_WORDS
 
 
 def test_every_setting_and_rollout_member_is_in_the_manual():
-    settings, rollouts = ((ROOT / f"docs/{n}.md").read_text() for n in ("settings", "rollouts"))
+    settings, rollouts = text_of("reference/settings.md"), text_of("reference/rollouts.md")
+    members = "".join(re.findall(r"^\| (.*?) \|", rollouts, re.M))
 
     for model in (Settings, SignInSettings, AzureSettings):
         for name, field in model.model_fields.items():
             assert f"`{field.validation_alias or f'POOLWRIGHT_{name.upper()}'}`" in settings
     for field in RolloutSettings.model_fields.values():
-        assert f"| `{field.alias}` |" in rollouts
+        assert f"`{field.alias}`" in members

@@ -17,7 +17,7 @@ from tools.simulator import Fault
 pytestmark = pytest.mark.virtual_time
 
 POLL = 5
-# The unit costs of docs/cost.md.
+# The unit costs of docs/operate/cost.md.
 OPERATION_WRITE_RU, SMALL_WRITE_RU, READ_RU = 25, 11, 1
 
 
@@ -101,7 +101,7 @@ async def test_five_minutes_cost_under_a_thousand_request_units(world, pools, mo
     pools.cluster.release()
     await asyncio.sleep(3 * MINUTE)
 
-    print(meter.counts, meter.request_units)  # For docs/cost.md.
+    print(meter.counts, meter.request_units)  # For docs/operate/cost.md.
     assert [event["data"]["status"] for event in world.deployment.announced] == ["Succeeded"]
     status_reads = 5 * MINUTE // POLL
     assert meter.request_units + status_reads * READ_RU < 1000

@@ -11,7 +11,7 @@ from tests.support.programs import ROOT
 RECORDS = (INFRA / "records.kql").read_text()
 ALERTS = yaml.safe_load((INFRA / "alerts.yaml").read_text())
 PANELS = yaml.safe_load((INFRA / "workbook.yaml").read_text())
-RUNBOOK = (ROOT / "docs/runbook.md").read_text()
+RUNBOOK = (ROOT / "docs/operate/runbook.md").read_text()
 
 FIELD = re.compile(r'\br(?:\.|\[")(\w+)')
 CONDITION = re.compile(r"to(?:string|bool)\(r\.(\w+)\) (?:== (\S+)|in \((.+)\))", re.DOTALL)

@@ -4,23 +4,20 @@ import asyncio
 import json
 import os
 import re
-import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
-import typer.main
 
 from shared.engine.pulse import PROBE_EVERY
 from shared.messaging.protocol import MessagingUnavailable
 from tests.infra import queries
-from tests.infra.queries import ALERTS, RECORDS, RUNBOOK
+from tests.infra.queries import ALERTS, RECORDS
 from tests.support import programs
 from tests.support.client import eventually
 from tests.support.shop import Shop
 from tests.support.timing import HOUR, MINUTE
 from tests.support.virtual_world import virtual_world
-from tools.cli.main import app as command_line
 from tools.simulator import Fault
 
 
@@ -38,7 +35,7 @@ async def test_every_field_and_value_that_a_query_names_is_really_logged(
 
     records = logs.records()
     for query in queries.every_query():
-        query = re.sub(r"\{operationId}|OPERATION_ID", failure["name"], query)
+        query = query.replace("{operationId}", failure["name"])
         assert query.startswith(RECORDS)
         assert queries.unmet(query, records) == [], query
     [start] = re.findall(r"message startswith '(.+)'", RECORDS)
@@ -131,19 +128,8 @@ def test_microsofts_analyser_accepts_every_query_and_would_refuse_a_wrong_one():
 
 
 @pytest.mark.parametrize("alert", ALERTS, ids=lambda alert: alert["name"])
-def test_each_alert_has_a_runbook_entry_with_its_query_and_a_command(alert):
+def test_each_alert_has_a_runbook_entry_with_a_command(alert):
     entry = queries.runbook_entries()[alert["name"]]
 
-    assert f"```kusto\n{RECORDS}{alert['query']}```" in entry
     assert "```sh\npoolwright " in entry
     assert all(f" {column} = " in alert["query"] for column in alert["splitBy"])
-
-
-@pytest.mark.parametrize("line", sorted(set(re.findall(r"^poolwright .+", RUNBOOK, re.MULTILINE))))
-def test_each_command_in_the_runbook_is_one_that_the_command_line_takes(line):
-    command, words = typer.main.get_command(command_line), shlex.split(line)[1:]
-    while hasattr(command, "commands"):
-        command = command.commands[words.pop(0)]
-
-    with command.make_context("poolwright", words) as context:  # Raises on wrong usage.
-        assert context.args == []

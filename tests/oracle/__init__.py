@@ -1,1 +1,4 @@
-"""The real kube-scheduler judges what `plan` says of seeded clusters. See docs/workloads.md."""
+"""The real kube-scheduler judges what `plan` says of seeded clusters.
+
+See docs/internals/reliability.md.
+"""

@@ -2,6 +2,56 @@
 
 The probes run in order on one scratch pool. Each waits for its operation, and then reads the
 pool, which with nothing open shows what the backend has.
+
+No source settled these, so only their probes can:
+
+- AKS takes `If-Match` unquoted, as its docs show it; the SDK adds quotes. It also takes a pool's
+  own settings back in a PUT.
+  [scaling-adds-nodes]
+- Today's machines still match their Nodes, and an ARO HCP node has its pool's label.
+  [nodes-join-their-pool]
+- Our identity's token and our ClusterRole work on the cluster, and its node webhooks allow our
+  marks.
+  [nodes-join-their-pool, old-revision-is-retained]
+- The Cluster Service keeps the fields that a PATCH omits; its own client always sends labels and
+  size.
+  [omitted-sets-stay]
+- It replaces labels and taints whole, and `{}` clears labels.
+  [sent-sets-replace, emptied-labels-clear]
+- Sending a count clears the autoscaling range, and the reverse.
+  [autoscaling-turns-on, autoscaling-turns-off]
+- An upgraded ARO HCP pool shows its new version.
+  [upgrade-shows-version]
+- Our role may list VM sizes, and the list has the members that we read.
+  [size-catalogue-answers]
+- AKS creates a pool from a copy of another.
+  [replacement-keeps-settings]
+- A cluster's admission policies allow the cordon, our notes and evictions, and `deleteMachines`
+  removes the machine that we drained.
+  [marks-are-allowed]
+- A pool that is created and then stopped starts at its own size. We never ask AKS to create a
+  stopped one.
+  [start-restores-count]
+- `machines` lists deallocated VMs.
+  [deallocated-machines-are-listed]
+- The list of VM sizes tells which ephemeral disk AKS refuses.
+  [ephemeral-disk-is-refused]
+- `localDNSProfile.state` follows its `mode`.
+  [local-dns-state-follows-mode]
+- AKS copies a pool with its snapshot, and forgets the snapshot when an upgrade leaves it out.
+  [snapshot-is-left-behind]
+- Our roles may read quota and a network's usage. The regional quota is named `cores`, a size's
+  `family` names another, and both show a new machine by the time its pool has settled.
+  [quota-follows-machines]
+- AKS checks quota at `count`, not at `maxCount`.
+  [max-count-needs-no-quota]
+- It checks addresses at `maxCount`, with no node to spare for upgrades.
+  [max-count-needs-addresses]
+- One PUT may change the count and turn the autoscaler on. AKS refused that in 2019 (Azure/AKS issue
+  1248).
+  [one-put-scales-and-autoscales]
+- `deleteMachines` works while the autoscaler runs.
+  [machines-go-under-the-autoscaler]
 """
 
 from collections.abc import Awaitable, Callable

@@ -10,7 +10,7 @@ from tools.cli.terminal import counted, plain, state, table
 
 SIGN_IN = "Sign-in", "Run az login in the app's tenant, and check POOLWRIGHT_AUDIENCE."
 GRANT = "Grant", "Add a grant for you, or for a group of yours, to POOLWRIGHT_GRANTS."
-IN_SUBNET = "If the app has a subnet, let it reach {}: see Networks in docs/deploy.md."
+IN_SUBNET = "If the app has a subnet, let it reach {}: see Networks in docs/operate/deploy.md."
 BACKEND = (
     "Backend or store",
     "Give --cluster as a full id, and read the app's log for the cause. "

@@ -56,7 +56,7 @@ def serve() -> None:
 
 def _require_extra() -> None:
     if find_spec("tf") is None:
-        _fail("The provider needs an extra: pip install 'poolwright[terraform]'")
+        _fail("The provider needs an extra. In Poolwright's clone, run: pip install '.[terraform]'")
 
 
 def _fail(message: str) -> NoReturn:

@@ -1,4 +1,4 @@
-"""What to do about each `waitingCode`, in the console's own buttons. The runbook has more."""
+"""What to do about each `waitingCode`, in the console's own buttons. The manual has more."""
 
 NOTHING = "Nothing to do."
 OTHER = "Look at that operation. This one follows by itself."

@@ -1,4 +1,4 @@
-"""How a step ends: the operation waits, or it is over. The runbook explains each wait's code."""
+"""How a step ends: the operation waits, or it is over. The manual explains each wait's code."""
 
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
