@@ -6,11 +6,13 @@ import pytest
 
 from tests.support.shop import BIGGER, QUICK, running_shop
 from tests.support.shown import Asked
+from tools.simulator.kubernetes.manifests import ref
 
 pytestmark = pytest.mark.virtual_time
 
 LARGER = {"properties": {"vmSize": BIGGER}, "rollout": QUICK}
 TAGGED = {"properties": {"tags": {"team": "shop"}}}
+IMAGE = "kubernetes.azure.com/node-image-version"
 
 
 @pytest.fixture
@@ -250,3 +252,50 @@ async def test_named_machines_are_held_by_name(shop):
     assert_outdated(await other.send(plan))
     await (await asked.send(plan)).succeeds()
     assert (plan["instances"], first in shop.machines()) == ([first], False)
+
+
+async def test_a_lower_maximum_holds_when_the_autoscaler_has_got_there_first(shop):
+    shop.autoscale(1, 9)
+    asked = Asked(shop.pools, "PATCH", {"properties": {"maxCount": 4}})
+    plan = await asked.plan()
+    shop.cluster.edit_pool("web", count=4)
+    await asyncio.sleep(120)
+    harmless = await asked.plan()
+    assert (plan["action"], harmless["action"]) == ("Shrink", "Update")
+    assert (await asked.send_to_plan(plan)).status == 200
+
+    shop.cluster.edit_pool("web", count=6)
+    await asyncio.sleep(120)
+    assert_outdated(await asked.send(harmless), "Shrink")
+
+
+async def test_a_delete_holds_beside_a_move_that_has_stopped_the_autoscaler(shop):
+    await shop.add_pool("spare")
+    shop.autoscale(1, 9)
+    await shop.pause_at_canary()
+    asked = Asked(shop.pools, "DELETE")
+
+    await (await asked.send(await asked.plan())).succeeds(3600)
+
+
+async def test_a_rolling_update_of_no_machines_replaces_none_under_an_autoscaler(shop):
+    shop.autoscale(1, 9)
+    asked = Asked(shop.pools, "rollingUpdate", {"rollout": QUICK})
+    plan = await asked.plan()
+    machine = shop.machines()[0]
+    await shop.kube.patch(ref("Node", machine), {"metadata": {"labels": {IMAGE: "older"}}})
+
+    assert (plan["question"], (await asked.plan())["removes"]["machines"]) == (None, 1)
+    assert_outdated(await asked.send(plan), "1 machine")
+
+
+async def test_a_replacement_that_went_back_leaves_its_plan_standing_for_a_retry(shop):
+    asked = Asked(shop.pools, "PATCH", LARGER | {"rollout": QUICK | {"pauseAfterCanary": True}})
+    plan = await asked.plan()
+    first = await asked.send(plan)
+    await first.pauses()
+    await first.order("cancel")
+    await shop.all_ended()
+    await asyncio.sleep(120)
+
+    await (await asked.send(plan)).pauses()

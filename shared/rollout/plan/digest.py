@@ -30,25 +30,37 @@ def require_digest(text: str) -> None:
 
 
 def digest_of(planned: Plan, view: View, ask: Ask, newest_revision: int) -> str:
-    rules, removes = view.provider.rules, planned.removes
-    changes = by_key(planned.changes)
-    machines: object = sorted({id.lower() for id in ask.machines}) or removes.machines
-    if view.shown and rules.size_of(view.shown).bounds:
-        # The autoscaler decides how many there are. What holds is the count that was asked for.
+    rules, changes = view.provider.rules, by_key(planned.changes)
+    autoscales = bool(view.shown and rules.size_of(view.shown).bounds)
+    if autoscales:  # What holds is the count that was asked for, if any was.
         count = next(e.path for e in rules.resize(Size(count=0)) if type(e.value) is int)
-        changes[count] = [None, ask.body.get("count", value_at(ask.body, count))]
-        machines = machines if ask.machines else None
-    if planned.action == "Prune":
-        revision: int | None = removes.revisions[0].number
-    else:  # An older one that a prune has taken meanwhile was going anyway.
-        revision = newest_revision if removes.revisions or planned.action == "Release" else None
+        changes.pop(count, None)
+        if (asked := ask.body.get("count", value_at(ask.body, count))) is not None:
+            changes[count] = [None, asked]
+    machines = _held_machines(planned, ask, autoscales=autoscales)
     parts = [
         planned.action,
         _hash([sorted(changes.items()), planned.revision], 16),
-        _hash([machines, revision, removes.pool], 16),
+        _hash([machines, _held_revision(planned, newest_revision), planned.removes.pool], 16),
         *list(dict.fromkeys(map(_of_blocker, planned.blockers)))[:MOST_BLOCKERS],
     ]
     return ".".join(parts)
+
+
+def _held_machines(planned: Plan, ask: Ask, *, autoscales: bool) -> list[str] | int | str:
+    """Their names if the request has them, and else their number, unless an autoscaler moves it."""
+    if ask.machines:
+        return sorted({id.lower() for id in ask.machines})
+    if not autoscales:
+        return planned.removes.machines
+    return "some" if planned.action == "RollingUpdate" and planned.removes.machines else 0
+
+
+def _held_revision(planned: Plan, newest: int) -> int | None:
+    """Where all go, the newest stands for them: one that a prune takes was going anyway."""
+    if planned.action in ("Retire", "Delete", "Release"):
+        return newest
+    return next((each.number for each in planned.removes.revisions), None)
 
 
 def by_key(changes: Iterable[PlannedChange]) -> dict[Path, list[Any]]:
@@ -61,7 +73,9 @@ def differences(shown: str, now: Plan) -> Iterator[str]:
     """A sentence for each way in which a plan is not the one that had this digest."""
     action, changes, removes, *blockers = shown.split(".")
     _, new_changes, new_removes, *_ = now.digest.split(".")
-    if action != now.action:
+    # An autoscaler may itself have got below the new maximum.
+    is_spared = (action, now.action) == ("Shrink", "Update") and not now.removes.machines
+    if action != now.action and not is_spared:
         yield f"Its action would be {now.action}, not {action}."
     if changes != new_changes:
         listed = [
