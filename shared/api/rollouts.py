@@ -72,6 +72,8 @@ async def _plan(call: Call) -> Response:
     action, digest = call.http.query_params.get("action"), call.digest
     ask = call.ask(_method_to_plan(call) if action is None else action.lower())
     services, access, view = call.services, call.context.kubernetes, await view_to_plan(call)
+    if view.shown is None and action is None and "method" not in call.http.query_params:
+        ask.verb = "PUT"  # Whatever its nulls suggest, since nothing else makes a pool.
     if digest:
         planned = await plan_again(services, access, view, HeldPlan(digest=digest, ask=ask))
         require_same(digest, planned)

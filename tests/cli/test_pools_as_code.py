@@ -66,6 +66,14 @@ async def test_apply_is_held_to_the_plan_that_was_reviewed(cli, aks, folder, tmp
     assert (aks.cluster.created, aks.backend_size("more")) == (["jobs"], 1)
 
 
+async def test_a_saved_plan_of_options_creates_the_pool_that_it_showed(cli, aks, tmp_path):
+    saved = tmp_path / "saved.json"
+    await cli.run("pools plan jobs -c shop --vm-size Standard_D4s_v5 --count 1 --out", saved)
+
+    assert (await cli.run("pools apply --plan", saved)).code == 0
+    assert aks.backend_size("jobs") == 1
+
+
 @pytest.mark.parametrize(
     ("stated", "named"),
     [("vm_size: x", "vmSize"), ("nodeLables: {}", "nodeLabels"), ("nodeLabels: {a b: c}", "a b")],

@@ -130,7 +130,6 @@ async def upgrade(
         body = {"rollout": rollout.member()} if replace or rollout.member() else None
         change = Change(cluster, name, body, "upgradeNodeImageVersion")
     else:
-        await session.api.get(cluster.pool(name))  # A plan would offer to create a missing pool.
         body = cluster.dialect.body(version=version or await newest_version(session.api, cluster))
         change = Change(cluster, name, with_rollout(body, rollout, replace))
     await change.carry_out(session, yes=yes, no_wait=no_wait)
@@ -162,12 +161,10 @@ async def plan(
         changes = await change_sets.from_files(session, cluster, name, file)
     elif name is None:
         raise Misuse("Name a pool, or give --file.")
+    elif current := await session.api.find(cluster.pool(name)):
+        changes = [Change(cluster, name, patch_of(cluster, current, sizing, pool))]
     else:
-        if current := await session.api.find(cluster.pool(name)):
-            body = patch_of(cluster, current, sizing, pool)
-        else:
-            body = await _new_pool(session, cluster, sizing, pool)
-        changes = [Change(cluster, name, body)]
+        changes = [Change(cluster, name, await _new_pool(session, cluster, sizing, pool), "PUT")]
     changes = [
         change.with_body(with_rollout(change.body or {}, rollout, replace)) for change in changes
     ]

@@ -47,6 +47,8 @@ async def plan_request(services: Services, access: KubernetesAccess, view: View,
 async def _plan(services: Services, access: KubernetesAccess, view: View, ask: Ask) -> Plan:
     body, accept = ask.body, ask.accept
     if ask.verb in ("PUT", "PATCH"):
+        if ask.verb == "PATCH" and view.shown is None:
+            raise not_found(view.resource_id)
         view.require_serving()
         body = keeping_tags(view.shown, body) if ask.keeps_tags else body
         proposal = propose(view, body, merge=ask.verb == "PATCH")
