@@ -243,3 +243,19 @@ async def test_a_plan_waits_out_a_throttle(tf, world, aks):
     planned = await tf.run("plan")
 
     assert (planned.said("error"), planned.actions) == ([], ["create"])
+
+
+@pytest.mark.slow
+async def test_a_version_above_the_control_plane_waits_for_the_apply_to_raise_that(tf, aks):
+    aks.add_existing("web")
+    newer = 'orchestrator_version = "1.35.1"'
+    tf.declare(aks.cluster.id, "web", newer, beside=importing("it", aks.path("web")))
+    assert "control plane" in (await tf.try_apply()).complaint()
+    assert await operations(aks) == []
+
+    planned = await tf.run("plan", "-out=saved")
+    aks.cluster.version = "1.35.1"
+
+    assert any("control plane" in warning for warning in planned.said("warning"))
+    assert (await tf.run("apply", "saved")).said("error") == []
+    assert (await aks.properties("web"))["orchestratorVersion"] == "1.35.1"

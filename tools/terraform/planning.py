@@ -7,6 +7,8 @@ between the two, so the digest is one: `plan_digest`.
 
 from dataclasses import dataclass
 
+from shared.domain.pool.capacity import CONTROL_PLANE
+from shared.domain.pool.nodes import ACCEPTED
 from tools.cli.client import Api
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json
@@ -114,8 +116,11 @@ class Planner:
             self.said.warn(plan["summary"].partition(" ")[2].removesuffix("."), *lines)
         self.said.block(plan["blockers"], plan.get("consent"), destroys=plan["action"] == "Delete")
         for each in plan["warnings"]:
+            if each["object"] == CONTROL_PLANE:
+                why = each["message"].removeprefix(ACCEPTED)
+                self.said.warn("fails unless this apply first upgrades its control plane", why)
             # A block's `rollout` is there for the changes that need it.
-            if each["code"] != "RolloutMemberUnused" or plan["action"] == "Replace":
+            elif each["code"] != "RolloutMemberUnused" or plan["action"] == "Replace":
                 self.said.warn(f"has {each['code']} ({each['object']})", each["message"])
         for each in plan["pending"]:
             standing = "paused" if each["paused"] else "open"

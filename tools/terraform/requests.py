@@ -4,11 +4,13 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
+from shared.domain.pool.capacity import CONTROL_PLANE
+from shared.domain.rollout.consent import ACCEPT_HEADER, UNDRAINED
 from tools.cli.changes import DEFAULT_COUNT, newest_version
 from tools.cli.client import Api
 from tools.cli.dialects import ARO, Cluster, Dialect, Size, taint_parts
 from tools.cli.documents import Json, at, merged, put
-from tools.cli.plans import ONLY_IF_NEW
+from tools.cli.plans import ONLY_IF_NEW, PLAN
 from tools.terraform.attributes import SETTINGS, SIZE, Attribute
 from tools.terraform.configuration import other_properties, rollout_of
 from tools.terraform.planned_state import changed
@@ -23,11 +25,15 @@ class Request(BaseModel):
     headers: dict[str, str]
 
     async def plan(self, api: Api) -> Json:
-        """From now on, the API holds the request to this plan."""
-        path, query = f"{self.path}/plan", {"method": self.method}
-        plan = (await api.send("POST", path, self.body, query=query, headers=self.headers)).body
-        self.headers["Poolwright-Plan"] = plan["digest"]
-        return plan
+        """From now on, the API holds the request to this plan.
+
+        The same apply may first upgrade the control plane, so only the write is blocked by that.
+        """
+        accept = [self.headers.get(ACCEPT_HEADER, ""), f"InvalidValue:{CONTROL_PLANE}"]
+        query, headers = {"method": self.method}, self.headers | _accepting(accept)
+        reply = await api.send("POST", f"{self.path}/plan", self.body, query=query, headers=headers)
+        self.headers[PLAN] = reply.body["digest"]
+        return reply.body
 
     async def start(self, api: Api) -> str | None:
         return await api.start(self.method, self.path, self.body, headers=self.headers)
@@ -91,7 +97,7 @@ def update(pool: Pool, prior: Json, planned: Json) -> Request:
 
 def removal(state: Json) -> Request:
     accept = [*(state["accept"] or ()), *((rollout_of(state) or {}).get("accept") or ())]
-    accept += ["Undrained"] if state["drain_on_destroy"] is False else []
+    accept += [UNDRAINED] if state["drain_on_destroy"] is False else []
     return Request(method="DELETE", path=state["id"], headers=_accepting(accept))
 
 
@@ -112,7 +118,7 @@ def _rollout(planned: Json, *, without: tuple[str, ...]) -> Json:
 
 
 def _accepting(entries: list[str] | None) -> dict[str, str]:
-    return {"Poolwright-Accept": ",".join(entries)} if entries else {}
+    return {ACCEPT_HEADER: ",".join(filter(None, entries))} if entries else {}
 
 
 def _split(dialect: Dialect, values: dict[Attribute, Any]) -> tuple[Json, Json]:

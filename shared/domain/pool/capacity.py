@@ -12,6 +12,8 @@ from shared.domain.pool.backend import Size
 from shared.domain.pool.nodes import Finding
 from shared.domain.rollout.surge import SurgeState
 
+CONTROL_PLANE = "Control plane"  # The object of a blocker that its upgrade would clear.
+
 Scarce = Literal["Quota", "Addresses"]
 SHORTAGES: dict[Scarce, str] = {"Quota": "NotEnoughQuota", "Addresses": "NotEnoughAddresses"}
 UNITS: dict[Scarce, str] = {"Quota": "vCPUs", "Addresses": "addresses"}

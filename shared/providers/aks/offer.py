@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
 from shared.domain.model import Json
-from shared.domain.pool.capacity import Demand
+from shared.domain.pool.capacity import CONTROL_PLANE, Demand
 from shared.domain.pool.edits import value_at
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.versions import numbers, satisfies
@@ -53,7 +53,7 @@ def version_asked(demand: Demand) -> str | None:
 def version_above(wanted: str, control_plane: str) -> Iterator[Finding]:
     if numbers(wanted) > numbers(control_plane):
         message = f"{wanted} is above the control plane's {control_plane}; upgrade that first."
-        yield _invalid(VERSION, message)
+        yield Finding(code="InvalidValue", object=CONTROL_PLANE, message=message)
 
 
 def version_not_offered(wanted: str, offered: Sequence[str]) -> Iterator[Finding]:
