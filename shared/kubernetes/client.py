@@ -193,11 +193,14 @@ class Kubernetes:
         for seconds in ADOPTION_WAITS:
             if not (hopeful := [pod for pod in pods if pod.uid not in causes]):
                 break
+            exists = dict[tuple[str, str], bool]()
             for start in range(0, len(hopeful), AT_ONCE):
                 if self._guard:
                     await self._guard()
                 wave = hopeful[start : start + AT_ONCE]
-                said = await together(map(self._give_back, wave))
+                unasked = sorted({_owner_of(pod) for pod in wave if pod.released} - exists.keys())
+                exists.update(zip(unasked, await together(map(self._exists, unasked)), strict=True))
+                said = await together(self._give_back(p, exists.get(_owner_of(p))) for p in wave)
                 causes |= {pod.uid: why for pod, why in zip(wave, said, strict=True) if why}
             await asyncio.sleep(seconds)
             pods = await self._marked_pods(nodes)
@@ -296,9 +299,9 @@ class Kubernetes:
         pods = (await self._api.list(PODS, labels=RELEASED))[0] if nodes else []
         return [pod for pod in pods if pod.node in nodes and not pod.ends_at]
 
-    async def _give_back(self, pod: Pod) -> str | None:
+    async def _give_back(self, pod: Pod, has_replica_set: bool | None) -> str | None:
         """Take the next step for one pod. Returns what stands in its way, as a clause."""
-        if pod.released and (pod.finished or not await self._has_replica_set(pod)):
+        if pod.released and (pod.finished or not has_replica_set):
             eviction = await self.evict(pod)
             if not isinstance(eviction, EvictionRefused):
                 return None
@@ -307,9 +310,10 @@ class Kubernetes:
         answer = await self.patch_pod(pod, patch) if patch else None
         return f"it may not be patched ({answer.message})" if isinstance(answer, Denied) else None
 
-    async def _has_replica_set(self, pod: Pod) -> bool:
-        named = f"metadata.name={pod.replica_set}"
-        return bool((await self._api.list(REPLICA_SETS, named, namespace=pod.namespace))[0])
+    async def _exists(self, replica_set: tuple[str, str]) -> bool:
+        namespace, name = replica_set
+        found, _ = await self._api.list(REPLICA_SETS, f"metadata.name={name}", namespace=namespace)
+        return bool(found)
 
     async def _may(self, right: Right) -> bool:
         plural, _, part = right.resource.partition("/")
@@ -348,6 +352,10 @@ class Kubernetes:
 
 def _path_of(node: Node) -> str:
     return f"{NODES.path}/{quote(node.name, safe='')}"
+
+
+def _owner_of(pod: Pod) -> tuple[str, str]:
+    return pod.namespace, str(pod.replica_set)
 
 
 def _path_of_pod(pod: Pod) -> str:
