@@ -182,8 +182,8 @@ class _Step:
         match step:
             case PatchNodes():
                 await self._patch(step)
-            case ReleasePods(pods) | EvictPods(pods) if await self._forgot_clocks(pods):
-                pass
+            case ReleasePods(pods) | EvictPods(pods) if self._has_old_clocks(pods):
+                await self._forget_clocks(pods)  # The plan then chooses its pods afresh.
             case ReleasePods(pods):
                 await self._release(pods)
             case EvictPods(pods):
@@ -196,13 +196,14 @@ class _Step:
         for (node, _), latest in zip(step.patches, answers, strict=True):
             self._plan.tracker.apply(Change(latest or node, deleted=latest is None))
 
-    async def _forgot_clocks(self, pods: list[Pod]) -> bool:
-        """After a crash, an old health clock would be held against the pods that move now."""
+    def _has_old_clocks(self, pods: list[Pod]) -> bool:
+        """After a crash, a stored health clock would be held against the pods that move now."""
+        return any(pod.workload in self._saved.short_since for pod in pods)
+
+    async def _forget_clocks(self, pods: list[Pod]) -> None:
         stored, going = self._saved.short_since, {pod.workload for pod in pods}
         others = {name: since for name, since in stored.items() if name not in going}
-        if others != stored:
-            await self._save(self._saved.model_copy(update={"short_since": others}))
-        return others != stored
+        await self._save(self._saved.model_copy(update={"short_since": others}))
 
     async def _release(self, pods: list[Pod]) -> None:
         tracker = self._plan.tracker

@@ -1,6 +1,6 @@
-"""The drain as a phase uses it: a third of a lease at a time, with checks before each batch."""
+"""The drain as a phase uses it: a third of a lease at a time, and each batch only in its window."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import assert_never
 
@@ -31,16 +31,6 @@ from shared.workloads.marks import NodeMark
 from shared.workloads.objects import Node
 
 FIRST_PERCENT, DRAIN_PERCENT = 10, 85
-
-# Given the nodes of the next batch: None lets it start, a `Wait` holds it, a `Finish` fails it.
-BatchCheck = Callable[[Run, DrainSpec, Sequence[str]], Awaitable[Outcome | None]]
-
-
-async def _window_is_open(run: Run, spec: DrainSpec, nodes: Sequence[str]) -> Wait | None:
-    return run.await_window()
-
-
-BATCH_CHECKS: tuple[BatchCheck, ...] = (_window_is_open,)
 
 
 async def await_turn(run: Run) -> Wait | None:
@@ -100,10 +90,9 @@ async def drain_nodes(
         return not (interrupted or held)
 
     async def may_start(nodes: Sequence[str]) -> bool:
-        for check in BATCH_CHECKS:
-            if outcome := await check(run, spec, nodes):
-                held.append(outcome)
-                return False
+        if closed := run.await_window():
+            held.append(closed)
+            return False
         gates.count_batch()
         return True
 
