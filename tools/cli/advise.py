@@ -127,20 +127,19 @@ def fleet_files(entries: list[Json]) -> Iterator[tuple[str, str]]:
             yield f"{code}-{numbers[code]}.yaml", _fleet_file(group[start : start + POOLS_PER_FILE])
 
 
-def _fleet_file(entries: list[Json]) -> str:
-    first, ids = entries[0], [entry["id"] for entry in entries]
-    change = dict(first["change"])
+def fleet_request(entries: list[Json]) -> Json:
+    """All of a fleet rollout's request but its waves."""
+    change, ids = dict(entries[0]["change"] or {}), [entry["id"] for entry in entries]
     beside = {name: change.pop(name) for name in ("action", "rollout") if name in change}
+    # Naming the clusters too keeps any other, which may not answer, out of the way.
+    select = {"clusters": sorted({id.rsplit("/", 2)[0] for id in ids}), "pools": ids}
+    return {"select": select, **({"change": change} if change else {}), **beside}
+
+
+def _fleet_file(entries: list[Json]) -> str:
     # A fleet rollout's name can be used once, and the same advice may come again.
     digest = hashlib.sha256(json.dumps(entries).encode()).hexdigest()[:8]
-    body = {
-        "name": f"{first['code']}-{digest}",
-        # Naming the clusters too keeps any other, which may not answer, out of the way.
-        "select": {"clusters": sorted({id.rsplit("/", 2)[0] for id in ids}), "pools": ids},
-        **({"change": change} if change else {}),
-        **beside,
-        "waves": WAVES,
-    }
+    body = {"name": f"{entries[0]['code']}-{digest}", **fleet_request(entries), "waves": WAVES}
     notes = [
         *dict.fromkeys(entry["message"] for entry in entries),
         *(

@@ -134,14 +134,14 @@ def show_plans(
 
 
 def require_no_blockers(*plans: Json) -> None:
-    if blockers := [blocker for plan in plans for blocker in plan["blockers"]]:
-        way = way_past(plans)
-        raise Failure(f"Blocked by {counted(len(blockers), 'finding')}.{way}", Exit.BLOCKED)
+    if blockers := sum(len(plan["blockers"]) for plan in plans):
+        raise blocked(blockers, plans)
 
 
-def way_past(plans: Sequence[Json]) -> str:
+def blocked(blockers: int, plans: Sequence[Json]) -> Failure:
     consents = [plan["consent"] for plan in plans if plan["blockers"]]
-    return as_flags([each for consent in consents for each in consent]) if all(consents) else ""
+    way = as_flags([each for consent in consents for each in consent]) if all(consents) else ""
+    return Failure(f"Blocked by {counted(blockers, 'finding')}.{way}", Exit.BLOCKED)
 
 
 def described(plan: Json) -> Iterator[RenderableType]:

@@ -47,11 +47,3 @@ async def group(page: Page, key: str) -> list[Json]:
     if not (found["complete"] and (entries := _grouped(found["value"]).get(key))):
         raise Misuse("That advice no longer holds, or is being read again. Look at Advice.")
     return entries
-
-
-def fleet_request(entries: list[Json]) -> Json:
-    """All of a fleet rollout's request but its waves."""
-    change, ids = dict(entries[0]["change"] or {}), [entry["id"] for entry in entries]
-    beside = {name: change.pop(name) for name in ("action", "rollout") if name in change}
-    select = {"clusters": sorted({id.rsplit("/", 2)[0] for id in ids}), "pools": ids}
-    return {"select": select, **({"change": change} if change else {}), **beside}

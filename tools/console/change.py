@@ -12,7 +12,7 @@ from tools.cli.rollout_options import RolloutOptions
 from tools.console import fields
 from tools.console.page import POOL, Page, view
 from tools.console.pools import renewed
-from tools.console.question import Shown
+from tools.console.question import Shown, start_shown
 
 routes = web.RouteTableDef()
 
@@ -55,10 +55,4 @@ async def _preview(page: Page) -> Json:
 @routes.post(f"{POOL}/change")
 @view
 async def confirm(page: Page) -> web.Response:
-    async def write() -> str:
-        shown = Shown.on(page)
-        headers = page.headers | shown.headers
-        started = await page.api.start("PATCH", page.pool_id, shown.body, headers=headers)
-        return page.url(started or page.pool_id)
-
-    return await page.write(write)
+    return await start_shown(page, "PATCH", page.pool_id)

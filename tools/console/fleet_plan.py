@@ -8,6 +8,7 @@ from uuid import uuid4
 
 from aiohttp import web
 
+from tools.cli.advise import fleet_request
 from tools.cli.dialects import Dialect
 from tools.cli.documents import Json
 from tools.cli.failure import Failure, Misuse
@@ -50,7 +51,7 @@ async def plan(page: Page) -> web.Response:
             raise Misuse("Choose pools of one provider.")
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,47}", name := _stated(page)["name"]):
             raise Misuse(f"Name: give {NAME_RULE.replace('63', '48')}")
-        what = advice.fleet_request(pools) if page.field("advice") else _what(page, dialects[0])
+        what = fleet_request(pools) if page.field("advice") else _what(page, dialects[0])
         body = what | _how(page) | {"planOnly": True}
         await _require_free(page, name)
         await page.api.send("PUT", id := path_of(f"{name}{PLAN}{uuid4().hex[:8]}"), body)

@@ -7,7 +7,7 @@ from aiohttp import web
 from tools.cli.failure import Misuse
 from tools.console.fields import ACCEPT, Field, whole_number
 from tools.console.page import POOL, Page, asking, view
-from tools.console.question import Question, Shown
+from tools.console.question import Question, Shown, start_shown
 
 PATH = POOL + "/{order:rollback|shrink|retire|prune}"
 # Each is a member of the order's body, and an option of its command.
@@ -48,10 +48,5 @@ async def ask(page: Page) -> web.Response:
 @routes.post(PATH)
 @view
 async def give(page: Page) -> web.Response:
-    async def write() -> str:
-        shown, path = Shown.on(page), f"{page.pool_id}/{page.request.match_info['order']}"
-        headers = page.headers | shown.headers
-        started = await page.api.start("POST", path, shown.body, headers=headers)
-        return page.url(started or page.pool_id)
-
-    return await page.write(write)
+    order = page.request.match_info["order"]
+    return await start_shown(page, "POST", f"{page.pool_id}/{order}")

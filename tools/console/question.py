@@ -40,6 +40,18 @@ class Shown:
         return {PLAN_HEADER: self.digest} if self.digest else {}
 
 
+async def start_shown(page: Page, method: str, path: str) -> web.Response:
+    """A write to the page's pool, held to the plan that the page showed."""
+
+    async def write() -> str:
+        shown = Shown.on(page)
+        headers = page.headers | shown.headers
+        started = await page.api.start(method, path, shown.body, headers=headers)
+        return page.url(started or page.pool_id)
+
+    return await page.write(write)
+
+
 def _parsed(text: str) -> object:
     try:
         return json.loads(text)

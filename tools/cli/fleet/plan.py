@@ -12,10 +12,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from tools.cli.documents import Json
-from tools.cli.failure import Exit, Failure, NoAnswer, Refusal
+from tools.cli.failure import Failure, NoAnswer, Refusal
 from tools.cli.fleet.file import FleetFile
 from tools.cli.fleet.watch import path_of, pool_of, warnings, watch
-from tools.cli.plans import change_text, forecast_lines, way_past
+from tools.cli.plans import blocked, change_text, forecast_lines
 from tools.cli.session import Session
 from tools.cli.terminal import counted, plain, state, table
 
@@ -32,15 +32,9 @@ class Planned:
     def as_json(self) -> Json:
         return self.fleet | {"targets": self.targets}
 
-    @property
-    def changing(self) -> int:
-        count: int = self.fleet["counts"]["Succeeded"]
-        return count
-
     def require_no_blockers(self) -> None:
         if blockers := self.fleet["plan"]["blockers"]:
-            way = way_past([each["plan"] for each in self.targets if "plan" in each])
-            raise Failure(f"Blocked by {counted(blockers, 'finding')}.{way}", Exit.BLOCKED)
+            raise blocked(blockers, [each["plan"] for each in self.targets if "plan" in each])
 
     def grouped(self) -> list[tuple[str, int, str, str]]:
         """Equal findings together: what, in how many pools, the detail, and where."""
@@ -73,10 +67,10 @@ class Planned:
         yield from warnings(self.fleet)
         sizes = (f"{w['name']} {sum(w['counts'].values())}" for w in self.fleet["waves"])
         yield Text.assemble(("Waves: ", "bold"), plain(", ".join(sizes)), ".")
-        sums = self.fleet["plan"]
+        sums, changing = self.fleet["plan"], self.fleet["counts"]["Succeeded"]
         yield from map(plain, forecast_lines(sums))
         tally = [
-            f"{self.changing} of {counted(len(self.targets), 'pool')} to change",
+            f"{changing} of {counted(len(self.targets), 'pool')} to change",
             counted(sums["extraNodes"], "extra node"),
             *(counted(sums[f"{noun}s"], noun) for noun in ("blocker", "warning")),
         ]
