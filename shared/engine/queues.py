@@ -150,6 +150,9 @@ async def _tell_overtaken(transaction: Transaction, record: Record, increase: Op
         if operation.rollout and operation.start_time <= increase.start_time:
             operation.rollout.keeps_size = True
             transaction.put(operation)
+        elif operation.kind is Kind.DELETE_MACHINES and operation.start_time <= increase.start_time:
+            operation.was_overtaken = True
+            transaction.put(operation)
 
 
 async def _tell(transaction: Transaction, record: Record, place: int) -> None:

@@ -3,12 +3,15 @@
 One whose machines we can drain becomes a shrink or a stop. Any other is judged, and then sent.
 """
 
+from functools import partial
+
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.goals import Act, Apply
 from shared.domain.operation.outcomes import GO_ON, Outcome, canceled
 from shared.domain.pool.backend import Observed
 from shared.domain.pool.disturbance import WE_DRAIN, Disturbance
+from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import Record
 from shared.domain.rollout.state import MachinesState, RolloutState
@@ -61,7 +64,7 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
         machines.named = step.provider.surface.action(goal.action).machines(goal.arguments)
         operation.goal = Apply()
     elif not machines.stops:
-        if superseded := await _give_way_to_increase(run):
+        if superseded := await _give_way_to_increase(run, after):
             return superseded
         machines.count = most_machines(run.rules, after)
         machines.stops_autoscaler = operation.kind is Kind.SHRINK
@@ -75,7 +78,9 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
 
     step.amend(require_same_queue)
     operation.never_pauses = operation.stated_rollout is None  # An older format did not say.
-    operation.rollout = RolloutState(settings=operation.settings, machines=machines)
+    operation.rollout = RolloutState(
+        settings=operation.settings, machines=machines, keeps_size=operation.was_overtaken
+    )
     operation.kind, operation.window = Kind.STOP if machines.stops else Kind.SHRINK, None
     operation.is_increase = False
     operation.disturbs = machines.stops  # A shrink can tell once it has chosen its machines.
@@ -83,9 +88,11 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
     return GO_ON
 
 
-async def _give_way_to_increase(run: Run) -> Outcome | None:
+async def _give_way_to_increase(run: Run, after: Json) -> Outcome | None:
     """An increase waits for no drain, and would put back what this one takes."""
-    operation, later = run.operation, (each for each in (await run.queue())[1:] if each.is_increase)
+    operation, most = run.operation, partial(most_machines, run.rules)
+    increases = (each for each in (await run.queue())[1:] if each.is_increase)
+    later = (each for each in increases if most(edited(after, each.edits)) > most(after))
     sizes = size_edits(run.rules, operation.edits)
     if not sizes or (increase := next(later, None)) is None:
         return None

@@ -78,6 +78,17 @@ async def test_a_pause_exits_3_and_resume_watches_to_the_end(cli, shop):
     assert len(await shop.names()) == 3
 
 
+async def test_adopt_asks_which_revision_serves_and_says_what_it_could_not_recover(cli, shop):
+    shop.add_existing("webr2", 1, tags={"poolwright-pool": "web", "poolwright-revision": "2"})
+
+    asked = await cli.run("pools adopt web -c shop")
+    adopted = await cli.succeeds("pools adopt web -c shop --revision 1")
+
+    assert (asked.code, "--revision" in asked.err) == (1, True)
+    assert "NotRecovered" in adopted.out + adopted.err
+    assert [each["state"] for each in await shop.revisions("web")] == ["Active", "Retained"]
+
+
 async def test_rollback_undoes_a_rollout_that_was_paused(cli, shop):
     shop.cluster.hold()
     rollout = await shop.patch("web", vmSize="Standard_D8s_v5", rollout={})

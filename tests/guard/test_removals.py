@@ -329,6 +329,18 @@ async def test_a_stopped_pool_starts_with_no_mark_of_ours(shop):
     assert (len(shop.cluster.pools["web"].running), await shop.marked_nodes()) == (2, [])
 
 
+@pytest.mark.parametrize("write", ["stop", "label"])
+async def test_a_stop_that_failed_is_not_finished_undrained(shop, write):
+    shop.cluster.fail_next("web", "InternalOperationError", "A machine is stuck.")
+    await (await WAYS["stop"](shop)).fails()
+    shop.kube.nodes.place(deployment("late", 2, node_selector=TIER), shop.machines())
+    await shop.kube.until_ready("late")
+
+    done = await (await (WAYS["stop"](shop) if write == "stop" else shop.label())).succeeds()
+
+    assert (done["kind"], done["progress"]["podsMoved"], shop.machines()) == ("Stop", 2, [])
+
+
 async def test_a_delete_that_is_held_cancels_nothing_and_refuses_no_write(world, shop, endpoints):
     rollout = await shop.pause_at_canary()
     await world.start(policies=[{"gates": [webhook()]}])

@@ -148,6 +148,19 @@ async def test_an_increase_beside_a_shrink_of_named_machines_ends_at_its_count(a
     assert set(named).isdisjoint(aks.machines()) == (fate == "Succeeded")
 
 
+async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(aks):
+    shrink = await aks.post("shrink", CANARY, count=3)
+    await shrink.waits_for("Canary")
+    named = aks.machines()[-1]
+    await aks.pools.post("web", "deleteMachines", {"machineNames": [named]})
+    await (await aks.pools.scale("web", 6)).succeeds()
+
+    await aks.all_ended()
+
+    await assert_serves_with(aks, 6)
+    assert named not in aks.machines()
+
+
 async def test_a_count_does_not_join_a_shrink_that_an_earlier_one_makes_needless(aks):
     let_go = await a_write(aks)
     for count in (1, 3):
@@ -610,6 +623,31 @@ async def test_a_rollback_does_not_cancel_the_shrink_that_takes_a_surge_back(aks
     await (await aks.pools.post("web", "rollback")).succeeds()
 
     await assert_serves_with(aks, 4)
+
+
+async def test_a_surge_is_taken_back_though_the_backend_fails_to_put_the_pool_back(aks):
+    aks.autoscale(1, 5)
+    aks.kube.never_ready_on = lambda labels: True
+    await (await aks.post("rollingUpdate", force=True)).reaches("Draining")
+    aks.refuse_deletes()
+    aks.kube.never_ready_on = None
+    aks.cluster.fail_next("web", "InternalOperationError", "A machine is stuck.")
+
+    await (await aks.pools.delete("web", headers=UNDRAINED)).fails()
+    await aks.all_ended()
+
+    await assert_serves_with(aks, 4, (1, 5))
+
+
+async def test_a_lower_count_does_not_give_way_to_a_request_for_the_same(aks):
+    let_go = await a_write(aks)
+    first = await aks.pools.patch("web", count=1, tags=TIER)
+    await aks.post("shrink", count=1)
+    await aks.pools.scale("web", 1)
+
+    await let_go()
+
+    assert (await first.succeeds(60 * MINUTE))["kind"] == "Shrink"
 
 
 async def test_a_cancel_keeps_the_new_pool_if_someone_has_deleted_the_old_one(either):

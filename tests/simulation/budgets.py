@@ -13,7 +13,7 @@ class Budgets:
         self._never_started = Counter()  # On nodes where none can, when the last drain began.
 
     def operation_changed(self, operation, before):
-        if operation["phase"] == "Draining" != before["phase"]:
+        if self._kubernetes and operation["phase"] == "Draining" != before["phase"]:
             self._never_started = Counter(labels_of(pod)["app"] for pod in self._unable_to_start())
 
     def pod_changed(self, old, new):

@@ -16,6 +16,7 @@ CAUGHT_BY = {
     "no-look-before-resend": {"nothing twice", "order"},
     "no-etag-on-save": {
         "ends once",
+        "ends or pauses",
         "nothing twice",
         "success is true",
         "no orphan",

@@ -74,7 +74,9 @@ class AksChecks(Checks):
 
     def disturbance_of(self, before: Json, after: Json, changes: Sequence[Change]) -> Disturbance:
         found = Disturbance.NONE
-        if is_stopped(after) and not is_stopped(before):
+        # A stop that did not finish leaves machines, and any write would finish it.
+        is_unfinished = before["properties"].get("provisioningState") in ("Failed", "Canceled")
+        if is_stopped(after) and (is_unfinished or not is_stopped(before)):
             found |= Disturbance.STOPS
         if _machines_by_size(before) - _machines_by_size(after):
             found |= Disturbance.SCALES_DOWN
