@@ -2,6 +2,7 @@
 
 The record is written as a dropped rollout would have left it: one revision Active and disturbed,
 the others Incoming. So the operation is `restore`, which opens the one and closes the others.
+Halfway through a move with `maxSurge` no revision is whole, so the others stay as they are.
 """
 
 from collections import Counter
@@ -20,7 +21,9 @@ from shared.engine.accept import Acceptance
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.step import Step
 from shared.engine.views import View
+from shared.kubernetes.errors import KubernetesUnavailable
 from shared.rollout.inventory import reaching_kubernetes, require_backends_cluster
+from shared.rollout.reconcile import give_back
 from shared.rollout.release import restore
 from shared.rollout.requests import AdoptRequest
 from shared.rollout.run import POOL_GONE, Run
@@ -45,14 +48,27 @@ class Found:
     def ready(self) -> int:
         return sum(node.ready for node in self.nodes)
 
-    def revision(self, *, serves: bool, now: datetime) -> Revision:
+    @property
+    def is_empty(self) -> bool:
+        """By intent, and not because its machines failed to come."""
+        return not (self.nodes or self.size.count or self.live.state is State.FAILED)
+
+    @property
+    def can_serve(self) -> bool:
+        return bool(self.ready or (self.is_empty and self.size.bounds))
+
+    @property
+    def is_open(self) -> bool:
+        return any(node.is_open for node in self.nodes)
+
+    def revision(self, state: RevisionState, now: datetime) -> Revision:
         return Revision(
             name=self.name,
             number=self.number,
-            state=RevisionState.ACTIVE if serves else RevisionState.INCOMING,
+            state=state,
             is_marked=self.live.mark is not None,
             size=self.size,
-            retired_at=None if serves else now,
+            retired_at=None if state is RevisionState.ACTIVE else now,
         )
 
     def as_choice(self) -> Problem:
@@ -77,9 +93,10 @@ async def accept_adoption(
     found, uid = await _look(access, view)
     serving = _choose(found, request.revision)
 
-    record.revisions = [
-        each.revision(serves=each is serving, now=transaction.now) for each in found
-    ]
+    states = {each.number: RevisionState.INCOMING for each in found}
+    states |= {each.number: RevisionState.RETAINED for each in _still_needed(record, found)}
+    states[serving.number] = RevisionState.ACTIVE
+    record.revisions = [each.revision(states[each.number], transaction.now) for each in found]
     record.last_revision = max(record.last_revision, found[-1].number)
     record.kubernetes_uid = uid
     record.observe(serving.live, transaction.now)
@@ -94,8 +111,15 @@ async def accept_adoption(
 
 
 async def adopt(access: KubernetesAccess, step: Step) -> Outcome:
-    if await Run(step, access).read_active() is None:
+    run = Run(step, access)
+    if await run.read_active() is None:
         return POOL_GONE
+    try:
+        for revision in step.pool.revisions:
+            if revision.state is RevisionState.RETAINED:
+                await give_back(run, revision)
+    except KubernetesUnavailable as error:
+        return run.await_kubernetes(error)
     outcome = await restore(access, step)
     if outcome == succeeded() and (names := step.operation.not_put_back):
         message = f"The record is rebuilt, but the backend refused a write to {', '.join(names)}."
@@ -159,14 +183,15 @@ def _choose(found: Sequence[Found], number: int | None) -> Found:
         if chosen is None:
             known = ", ".join(str(each.number) for each in found)
             raise conflict(f"The backend has no revision {number}, only {known}.")
-        if not chosen.ready and any(each.ready for each in found):
+        takes_nothing_away = chosen.is_empty and not any(each.is_open for each in found)
+        if not (chosen.can_serve or takes_nothing_away) and any(each.ready for each in found):
             raise conflict(
                 f"{chosen.name} has no Ready node, so the pods would have nowhere to go."
             )
         return chosen
     if len(found) == 1 and found[0].live.mark is None:
         return found[0]
-    can_serve = [each for each in found if each.ready] or found
+    can_serve = [each for each in found if each.can_serve] or found
     unmarked = [each for each in can_serve if not any(map(our_marks, each.nodes))]
     if len(unmarked) == 1:
         return unmarked[0]
@@ -174,6 +199,13 @@ def _choose(found: Sequence[Found], number: int | None) -> Found:
     message = "The marks do not tell which revision serves; name it with revision, or --revision."
     message = " ".join([message, *(choice.message for choice in choices)])
     raise Rejected(409, "RevisionNeeded", message, "revision", choices)
+
+
+def _still_needed(record: PoolRecord, found: Sequence[Found]) -> list[Found]:
+    """Those that hold a part of the pool's capacity, or that an earlier try has left open."""
+    is_by_batch = any(NodeMark.AVOID in our_marks(node) for each in found for node in each.nodes)
+    left = {each.number for each in record.revisions if each.state is RevisionState.RETAINED}
+    return [each for each in found if each.is_open and (is_by_batch or each.number in left)]
 
 
 async def _reserve(acceptance: Acceptance, name: str) -> None:
@@ -200,6 +232,12 @@ def _not_recovered(view: View, serving: Found, found: Sequence[Found]) -> Iterat
     if view.provider.surface.kept:
         names = ", ".join(sorted(".".join(path) for path in view.provider.surface.kept))
         yield lost(f"Pool {view.pool.name}", f"Only the store held its {names}; set them again.")
+    if left := [r.name for r in view.pool.revisions if r.state is RevisionState.RETAINED]:
+        yield lost(
+            "Count",
+            f"The pool was half replaced, and its count is lost, so {', '.join(left)} still "
+            f"takes pods. Raise the count from {serving.size.count} before a prune or a rollback.",
+        )
     for each in found:
         if each.live.mark or any(map(our_marks, each.nodes)):
             bounds = each.size.bounds

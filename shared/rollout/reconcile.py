@@ -61,11 +61,11 @@ async def reconcile(run: Run, revision: Revision, *, settle: bool = False) -> Ou
     if waiting := await reconcile_nodes(run, revision):
         return waiting
     if wanted.nodes is Nodes.CLOSED:
-        await _give_back(run, revision)
+        await give_back(run, revision)
     return None if outcome == succeeded() else outcome
 
 
-async def _give_back(run: Run, revision: Revision) -> None:
+async def give_back(run: Run, revision: Revision) -> None:
     """An uncordon does this too. Nodes that stay closed may have been left in mid-drain."""
     drained = {n.name for n in await run.nodes_of(revision.name) if DRAIN_NOTE in n.annotations}
     if drained and (ownerless := await (await run.kubernetes()).give_back(drained)):

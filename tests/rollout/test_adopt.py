@@ -6,7 +6,7 @@ import pytest
 
 from tests.providers.findings import warned
 from tests.support.client import eventually
-from tests.support.shop import BIGGER
+from tests.support.shop import BIGGER, running_shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 
@@ -192,3 +192,42 @@ async def test_an_adoption_whose_write_is_refused_fails_but_opens_the_nodes(smal
 
     await (await adopt(shop, 1)).succeeds()
     assert "poolwright" not in str(shop.cluster.pool_body("web"))
+
+
+async def idle_beside_a_retained_revision(shop):
+    await retained(shop)
+    shop.cluster.remove_machines(shop.cluster.pools["webr2"], shop.machines("webr2"))
+    shop.cluster.edit_pool("webr2", count=0)
+
+
+@pytest.mark.parametrize("autoscales", [True, False])
+async def test_a_revision_that_serves_with_no_machine_can_be_adopted(small_shop, autoscales):
+    shop = small_shop
+    await idle_beside_a_retained_revision(shop)
+    if autoscales:
+        shop.autoscale(0, 5, "webr2")
+    await lose_the_store(shop)
+
+    await (await adopt(shop, None if autoscales else 2)).succeeds()
+
+    assert await shop.states() == {"web": "Retained", "webr2": "Active"}
+    assert shop.bounds("webr2") == ((0, 5) if autoscales else None)
+
+
+@pytest.mark.parametrize("number", [1, 2])
+async def test_a_pool_that_was_half_replaced_keeps_its_capacity_open(world, small_kube, number):
+    shop = await running_shop(world, small_kube, "aks", size=4)
+    world.simulator.inject(Fault("POST", "deleteMachines", before=shop.break_new_nodes))
+    await shop.replace(maxSurge=1)
+    await eventually(lambda: len(shop.machines("web")) == 3)
+    await eventually(shop.released_pods)
+    await lose_the_store(shop)
+
+    await (await adopt(shop, number)).succeeds()
+
+    nodes = await shop.nodes_of("web") + await shop.nodes_of("webr2")
+    assert sum(not node["spec"].get("unschedulable") for node in nodes) >= 4
+    await shop.assert_every_pod_is_owned()
+    await (await shop.pools.scale("web", 4)).succeeds(HOUR)
+    await (await shop.pools.post("web", "prune")).succeeds(HOUR)
+    await shop.assert_only("web" if number == 1 else "webr2")
