@@ -170,6 +170,15 @@ def test_the_cluster_roles_name_each_action_and_none_that_ends_or_owns_a_cluster
     assert not re.search(r"\*|managedClusters/delete|Admin|runCommand|Authorization", actions)
 
 
+def test_no_write_of_the_cluster_is_granted_unless_asked_for(access):
+    template, asked = access.template, "if(parameters('allowClusterTags'), createArray("
+    grants = re.findall(r'"[^"]*managedClusters/write[^"]*"', json.dumps(template["resources"]))
+
+    assert template["parameters"]["allowClusterTags"]["defaultValue"] is False
+    assert [asked in grant for grant in grants] == [True]
+    assert "managedClusters/write" not in json.dumps(template["variables"])
+
+
 def test_the_sample_local_settings_are_ones_that_the_code_accepts(monkeypatch):
     values = json.loads((ROOT / "local.settings.sample.json").read_text())["Values"]
     ours = {name: value for name, value in values.items() if name.startswith("POOLWRIGHT_")}
