@@ -39,7 +39,7 @@ class KubernetesAccess:
         transport: Callable[[Cluster], Any],
         only_reads: bool = False,
     ) -> None:
-        self._only_reads = only_reads
+        self.only_reads = only_reads
         self._services = services
         self._broken = kubeconfigs if isinstance(kubeconfigs, Broken) else None
         given = {} if isinstance(kubeconfigs, Broken) else kubeconfigs
@@ -128,5 +128,5 @@ class KubernetesAccess:
             token=self._token,
             timeout=self._services.pace.call_seconds,
             transport=self._transport(cluster),
-            only_reads=self._only_reads,
+            only_reads=self.only_reads,
         )

@@ -198,6 +198,7 @@ async def test_the_sample_fleet_earns_each_code_and_troubled_clusters_are_named(
         stopped.name: "ClusterStopped:",
         forbidden.name: "NoAnswer:",
     }
+    assert "ClusterRole" not in ran.out + ran.err
 
 
 async def test_the_files_choose_just_the_advised_pools_and_are_never_overwritten(

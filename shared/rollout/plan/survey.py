@@ -327,7 +327,7 @@ async def _what_may_be_read(
     return replace(snapshot, unseen=[warning] if lacking else [])
 
 
-def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:
+def no_access(cluster: Cluster, error: KubernetesUnavailable, only_reads: bool = False) -> Finding:
     where = f"Cluster {cluster.id.name}"
     if isinstance(error, WrongCluster):
         return Finding(code="WrongCluster", object=where, message=str(error))
@@ -335,6 +335,8 @@ def no_access(cluster: Cluster, error: KubernetesUnavailable) -> Finding:
         message = f"{error} Run `{APPLY_ROLE}`, and the first time also `{BIND_ROLE}`."
         return Finding(code="MissingRight", object=where, message=message)
     message = f"{error} Give Poolwright a route to the API server, and its ClusterRole."
+    if only_reads:  # It runs as its user, who installs nothing.
+        message = f"{error} You need a route to the API server, and the right to read there."
     return Finding(code="NoKubernetesAccess", object=where, message=message)
 
 

@@ -209,7 +209,7 @@ async def snapshot_to_plan(access: KubernetesAccess, view: View) -> Snapshot | F
         await require_recorded_cluster(view.pool, kubernetes)
         return await read_cluster(view.provider, view.cluster, view.pool, kubernetes)
     except KubernetesUnavailable as error:
-        return no_access(view.cluster, error)
+        return no_access(view.cluster, error, access.only_reads)
 
 
 async def _change(
