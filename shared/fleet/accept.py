@@ -166,7 +166,8 @@ async def _targets(
     known = await listing.known_clusters(services)
     listed = await listing.list_clusters(services, catalog, known, listing.subscriptions_of(caller))
     ours = narrowed(listed, caller, request.select)
-    _refuse(409, "ClusterUnavailable", "might match, and did not answer", ours.unlisted)
+    unlisted = [each for each in ours.unlisted if each not in listed.closed]
+    _refuse(409, "ClusterUnavailable", "might match, and did not answer", unlisted)
     since = services.clock() - max(RECENT, RECENT_PER_CLUSTER * len(listed.clusters))
 
     def is_recent(record: ClusterRecord) -> bool:
@@ -183,7 +184,7 @@ async def _targets(
             "request limits. Nothing was stored: send the request again."
         )
         raise Paced("StillReading", message, retry_after=services.pace.poll_seconds)
-    warnings = list[Finding]()
+    warnings = [each for each in ours.unlisted if each in listed.closed]
     targets = selected(pools, request.select, warnings)
     if targets:  # Or else the plainer refusal is that there are none.
         readable = narrowed(listed, caller, None)

@@ -15,7 +15,7 @@ from shared.domain.problems import Rejected
 from shared.engine.catalog import Catalog, blank_cluster
 from shared.engine.cluster_end import has_ended
 from shared.engine.services import Services
-from shared.providers.errors import BackendError, NotConfigured, Paced
+from shared.providers.errors import BackendError, Missed, NotConfigured, Paced, Refused
 from shared.providers.pacer import spending_for
 from shared.providers.protocol import Cluster, Provider
 from shared.providers.sharing import Purpose, Spender, account
@@ -30,6 +30,8 @@ class Listed:
     clusters: list[ClusterRecord] = field(default_factory=list)
     # Where clusters may be missing. Each `object` is a pattern of ids, as a selector takes it.
     unlisted: list[Finding] = field(default_factory=list)
+    # Those of them that refuse us, among subscriptions that answer. No retry would help.
+    closed: list[Finding] = field(default_factory=list)
 
 
 def subscriptions_of(caller: Caller) -> set[str] | None:
@@ -80,16 +82,18 @@ async def list_clusters(
             for id in map(ClusterId.parse, records)
             if id.type == kind.lower() and subscription in (None, id.subscription)
         ]
+        missed = Missed()
         try:
-            found = await provider.backend.list_clusters(subscription, None)
+            found = await provider.backend.list_clusters(subscription, None, missed)
         except NotConfigured:
             return
         except BackendError as error:
-            ids = str(ClusterId(subscription or "*", "*", kind, "*"))
-            message = f"{provider.surface.title} did not list {ids} ({error.problem.code})."
-            listed.unlisted.append(Finding(code="NotListed", object=ids, message=message))
+            listed.unlisted.append(_unlisted(provider, subscription or "*", error))
             listed.clusters += [records[id.key] for id in ours]
             return
+        for each, why in missed.items():
+            listed.unlisted.append(_unlisted(provider, each, why))
+            listed.closed += listed.unlisted[-1:] if isinstance(why, Refused) else []
         for cluster in found:
             await take(cluster)
         present = {cluster.id.key for cluster in found}
@@ -99,6 +103,12 @@ async def list_clusters(
     await asyncio.gather(*(list_one(p, s) for p in services.providers.values() for s in scopes))
     listed.clusters.sort(key=lambda record: record.partition)
     return listed
+
+
+def _unlisted(provider: Provider, subscription: str, error: BackendError) -> Finding:
+    ids = str(ClusterId(subscription, "*", provider.surface.cluster_type, "*"))
+    message = f"{provider.surface.title} did not list {ids} ({error.problem.code})."
+    return Finding(code="NotListed", object=ids, message=message)
 
 
 async def read_pools(

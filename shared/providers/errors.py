@@ -64,3 +64,6 @@ class Refused(BackendError):
 
 class NotConfigured(Refused):
     """This deployment does not use that backend."""
+
+
+Missed = dict[str, BackendError]  # By subscription, why its clusters are not in a list.

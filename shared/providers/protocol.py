@@ -24,6 +24,7 @@ from shared.domain.pool.edits import Edit, Path, is_under
 from shared.domain.pool.nodes import Finding, MachineSize, NodeTemplate
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.spelling import Names
+from shared.providers.errors import Missed
 
 CANNOT_TELL = "This backend does not tell of quota, addresses, sizes or prices."
 
@@ -154,7 +155,10 @@ class Backend(Protocol):
 
     async def read_cluster(self, id: ClusterId) -> Observed | None: ...
 
-    async def list_clusters(self, subscription: str | None, group: str | None) -> list[Cluster]: ...
+    async def list_clusters(
+        self, subscription: str | None, group: str | None, missed: Missed | None = None
+    ) -> list[Cluster]:
+        """A backend that lists by subscription goes on past any that it can note in `missed`."""
 
     async def read_pool(self, cluster: Cluster, name: str) -> Observed | None: ...
 

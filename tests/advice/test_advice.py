@@ -223,6 +223,27 @@ async def test_it_goes_on_past_each_cluster_that_cannot_be_read_and_names_it(wor
     }
 
 
+@pytest.mark.parametrize(("status", "fleet_status"), [(403, 201), (500, 409)])
+async def test_a_subscription_that_gives_no_list_is_named_and_hides_no_other(
+    world, add, status, fleet_status
+):
+    add(vmSize=OLD)
+    add("far", {"subscription": "second"}, vmSize=OLD)
+    world.simulator.inject(Fault("GET", "^/subscriptions/second/", status=status, times=None))
+
+    page = await advice(world.client)
+
+    assert codes(page) == ["shop/web SizeRetiring"]
+    for listed in (page, (await world.client.get("/pools")).body):
+        named = [(each["code"], each["object"].split("/")[2]) for each in listed["warnings"]]
+        assert named == [("NotListed", "second")]
+    fleet = {"select": {"clusters": ["*"]}, "action": "upgradeNodeImageVersion", "planOnly": True}
+    fleet["waves"] = [{"name": "all"}]
+    planned = await world.client.send("PUT", "/fleetRollouts/all", fleet)
+    assert planned.status == fleet_status
+    assert "/subscriptions/second/" in str(planned.body)
+
+
 async def test_no_request_waits_for_a_backend_and_clusters_are_read_side_by_side(world, add):
     for number in range(4):
         add(f"c{number}", vmSize=OLD)

@@ -22,7 +22,7 @@ from shared.providers.aks.schema import MACHINES, SURFACE, VERSIONS
 from shared.providers.aks.unasked import newest_image
 from shared.providers.aks.writes import put_for
 from shared.providers.client import entries_of
-from shared.providers.errors import Foreign, Overtaken, Refused
+from shared.providers.errors import BackendError, Foreign, Missed, Overtaken, Refused
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
 from shared.providers.readings import once
 
@@ -39,9 +39,11 @@ class AksBackend:
         answer = await self._arm.find(quote(str(id)), partial(_is_resource, id.name))
         return observe.cluster(answer) if answer else None
 
-    async def list_clusters(self, subscription: str | None, group: str | None) -> list[Cluster]:
+    async def list_clusters(
+        self, subscription: str | None, group: str | None, missed: Missed | None = None
+    ) -> list[Cluster]:
         if subscription is None:
-            return await self._every_cluster()
+            return await self._every_cluster(missed)
         scope = f"/subscriptions/{subscription}" + (f"/resourceGroups/{group}" if group else "")
         return [
             Cluster(ClusterId.parse(answer["id"]), observe.cluster(answer))
@@ -50,17 +52,21 @@ class AksBackend:
             )
         ]
 
-    async def _every_cluster(self) -> list[Cluster]:
-        clusters, refusals = list[Cluster](), list[Refused]()
+    async def _every_cluster(self, missed: Missed | None) -> list[Cluster]:
+        clusters, errors = list[Cluster](), Missed()
         for entry in await self._arm.list(
             "/subscriptions?api-version=2022-12-01", "subscriptionId"
         ):
             try:
                 clusters += await self.list_clusters(entry["subscriptionId"], None)
-            except Refused as error:  # One closed subscription must not hide the others.
-                refusals.append(error)
-        if refusals and not clusters:
-            raise refusals[0]
+            except BackendError as error:  # One subscription must not hide the others.
+                if missed is None and not isinstance(error, Refused):
+                    raise
+                errors[entry["subscriptionId"].lower()] = error
+        if errors and not clusters:
+            raise next(iter(errors.values()))
+        if missed is not None:
+            missed |= errors
         return clusters
 
     async def read_pool(self, cluster: Cluster, name: str) -> Observed | None:

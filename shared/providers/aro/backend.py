@@ -28,7 +28,7 @@ from shared.providers.aro.errors import GoesWithCluster, PoolFailed, with_status
 from shared.providers.aro.rules import AroRules
 from shared.providers.aro.validation import MAX_MINOR_SKEW
 from shared.providers.client import Client, entries_of
-from shared.providers.errors import Busy, Overtaken, PoolInError, Refused, Transient
+from shared.providers.errors import Busy, Missed, Overtaken, PoolInError, Refused, Transient
 from shared.providers.protocol import Cluster, Lookup, Machine, Tracked
 
 ROOT = "/api/aro_hcp/v1alpha1"
@@ -52,7 +52,9 @@ class AroBackend:
             raise Refused("AmbiguousCluster", f"The Cluster Service has {len(found)} of {id}.")
         return found[0].observed if found else None
 
-    async def list_clusters(self, subscription: str | None, group: str | None) -> list[Cluster]:
+    async def list_clusters(
+        self, subscription: str | None, group: str | None, missed: Missed | None = None
+    ) -> list[Cluster]:
         return await self._search(subscription, group, None)
 
     async def _search(self, *values: str | None) -> list[Cluster]:
