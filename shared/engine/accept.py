@@ -108,7 +108,8 @@ class Acceptance:
         for warning in differing_rollouts(rollout, joined) if joined else unused:
             operation.warn(now, warning)
         if is_accepted((rollout or RolloutSettings()).accepting(request.accept).accept, UNDRAINED):
-            operation.warn(now, undrained(kind not in ALWAYS_DRAIN))
+            draining = [each.id for each in joined if not is_accepted(each.accepted, UNDRAINED)]
+            operation.warn(now, undrained(kind not in ALWAYS_DRAIN, joins=draining))
         return operation
 
     def repeating(self, first: Operation, rollout: RolloutSettings | None) -> Operation:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.guard.test_removals import blockers
+from tests.support.client import UNDRAINED
 from tests.support.shop import TIER
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -112,3 +113,14 @@ async def test_a_pod_that_lands_on_an_empty_pool_meanwhile_is_judged(shop):
 
     assert blockers(await delete.fails(HOUR)) == ["UnmanagedPod"]
     assert await shop.marked_nodes() == []
+
+
+async def test_unlike_it_a_repeated_count_says_that_undrained_does_not_reach_the_first(shop):
+    await shop.attach_volume()
+    first = await shop.pools.scale("web", 0)
+    stuck = await first.waits_for("VolumeAttached")
+
+    again = await (await shop.pools.scale("web", 0, headers=UNDRAINED)).operation()
+
+    (warning,) = [e["message"] for e in again["events"] if "Undrained" in e["message"]]
+    assert stuck["name"] in warning

@@ -133,7 +133,7 @@ EDITS = {
     "machine-without-a-node-is-empty": (
         "rollout/test_proof.py",
         "shared.rollout.proof:what_remains",
-        ("missing if revision.has_served and may_have_joined else None", "None"),
+        ("missing if unjoined is None", "None if unjoined is None"),
     ),
     "late-write-reaches-a-new-cluster": (
         "rollout/test_cluster_end.py",

@@ -90,12 +90,15 @@ def accepts_no_place(accept: Iterable[str]) -> bool:
     return any(code.lower() in codes for code in (*NO_PLACE, "NotEnoughRoom"))
 
 
-def undrained(applies: bool = True) -> Finding:
-    message = (
-        f"{ACCEPTED}It goes to the backend with no look at any pod, and no drain of ours."
-        if applies
-        else f"{UNDRAINED} has no effect, since this request is there to move the pods with care."
-    )
+def undrained(applies: bool = True, *, joins: Sequence[str] = ()) -> Finding:
+    """`joins` are the operations without that consent, which the request only restates."""
+    message = f"{ACCEPTED}It goes to the backend with no look at any pod, and no drain of ours."
+    if joins:
+        message = f"{UNDRAINED} has no effect: cancel operation {joins[0]}, and ask again."
+    elif not applies:
+        message = (
+            f"{UNDRAINED} has no effect, since this request is there to move the pods with care."
+        )
     return Finding(code=UNDRAINED, object=ACCEPT_HEADER, message=message)
 
 
