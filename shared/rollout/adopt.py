@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from shared.domain.operation.document import Kind, Operation
-from shared.domain.operation.outcomes import Outcome, failed, succeeded
+from shared.domain.operation.outcomes import Outcome, Status, failed, succeeded
 from shared.domain.pool.backend import Observed, Size, State
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, Revision, RevisionState
@@ -88,7 +88,7 @@ async def accept_adoption(
         if request.revision not in (None, record.active_revision.number):
             raise conflict(f"Operation {earlier.id} is adopting another revision; wait for it.")
         return earlier
-    _require_unknown(view)
+    _require_unknown(view, is_retry=await _follows_a_failed_one(acceptance))
     acceptance.require_preconditions()
     found, uid = await _look(access, view)
     serving = _choose(found, request.revision)
@@ -127,8 +127,13 @@ async def adopt(access: KubernetesAccess, step: Step) -> Outcome:
     return outcome
 
 
-def _require_unknown(view: View) -> None:
-    """An adoption that has failed may be tried again."""
+async def _follows_a_failed_one(acceptance: Acceptance) -> bool:
+    last = max(acceptance.pool.last_writes.values(), key=lambda write: write.at, default=None)
+    earlier = await acceptance.transaction.find(Operation, last.operation) if last else None
+    return bool(earlier and earlier.kind is Kind.ADOPT and earlier.status is Status.FAILED)
+
+
+def _require_unknown(view: View, *, is_retry: bool) -> None:
     record = view.pool
     mark = record.observed.mark if record.observed else None
     owner = mark.pool if mark else record.revision_of
@@ -137,7 +142,7 @@ def _require_unknown(view: View) -> None:
             f"{record.name} is a revision of {owner}: adopt that pool.", view.resource_id
         )
     has_prunes = any(revision.prune_operation for revision in record.revisions)
-    if view.queue or has_prunes or (record.revisions and not record.has_loose_ends):
+    if view.queue or has_prunes or (record.revisions and not (is_retry or record.has_loose_ends)):
         message = f"Poolwright has a record of {record.name}, so there is nothing to adopt."
         raise conflict(message, view.resource_id)
 

@@ -231,3 +231,17 @@ async def test_a_pool_that_was_half_replaced_keeps_its_capacity_open(world, smal
     await (await shop.pools.scale("web", 4)).succeeds(HOUR)
     await (await shop.pools.post("web", "prune")).succeeds(HOUR)
     await shop.assert_only("web" if number == 1 else "webr2")
+
+
+async def test_an_adoption_that_could_not_stop_the_other_revision_can_be_repeated(small_shop):
+    shop = small_shop
+    shop.autoscale(1, 5)
+    await provisioning(shop)
+    await lose_the_store(shop)
+    shop.world.simulator.inject(Fault("PUT", "/web$", status=403))
+    assert (await (await adopt(shop, 2)).fails())["code"] == "ChangeNotApplied"
+
+    await (await adopt(shop, 2)).succeeds()
+
+    assert (shop.bounds("web"), shop.bounds("webr2")) == (None, (1, 5))
+    assert (await adopt(shop, 1)).status == 409
