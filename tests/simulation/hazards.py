@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.simulation.sites import WatchedKubernetes, is_paused, public_name
+from tests.simulation.sites import WatchedKubernetes, is_deleting, is_paused, public_name
 from tests.simulation.virtual_time import epoch, seconds
 from tools.simulator import Fault
 from tools.simulator.kubernetes import Kubernetes, manifests
@@ -35,7 +35,7 @@ class Hazards:
         world, cluster = self._world, self._site.cluster
         live = cluster.pools.get(pool)
         if live and request.method == "DELETE":
-            deletes = (op for op in world.open(public_name(pool)) if op["kind"] == "Delete")
+            deletes = filter(is_deleting, world.open(public_name(pool)))
             return any(self._spoil_delete(operation, pool) for operation in deletes)
         is_unguarded = live and self._site.provider == "aro" and self._site.bounds_of(pool)
         if is_unguarded and self._random.random() < SHARE_GROWN_UNDER_A_WRITE:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 
 from tests.simulation.audit import check_release, check_size
 from tests.simulation.callers import WINDOW, WINDOW_EVERY
-from tests.simulation.sites import TERMINAL, is_paused, public_name
+from tests.simulation.sites import TERMINAL, is_deleting, is_paused, public_name
 from tests.simulation.storm import LEASE_SECONDS, LONGEST_FLIGHT
 from tests.simulation.success import shortfalls
 from tests.simulation.virtual_time import seconds
@@ -147,7 +147,7 @@ class Referee(logging.Handler):
     def _asking_for(self, request, running):
         """The operations whose caller asked for this very removal, or this size."""
         if request.method == "DELETE":
-            return [op for op in running if op["kind"] == "Delete"]
+            return list(filter(is_deleting, running))
         # A queued scale-down has had no turn yet, and one that has failed has had its last.
         turns = [op for op in running if op["status"] == "InProgress" or op["overtakes"]]
         count = self._site.most_in(request)
@@ -174,7 +174,7 @@ class Referee(logging.Handler):
 
     def _delete_refused(self, pool, running):
         """It is rightly sent again if the refusal may not have been heard, or stored."""
-        key = next(op["id"] for op in running if op["kind"] == "Delete"), pool
+        key = next(op["id"] for op in running if is_deleting(op)), pool
         last, self._refused_at[key] = self._refused_at.get(key), seconds()
         is_fair = last is None or self._world.storm.troubled_at >= last - LONGEST_FLIGHT
         self.require(is_fair, "nothing twice", f"the refused DELETE of {pool} was sent again")

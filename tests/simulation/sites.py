@@ -212,3 +212,8 @@ def is_paused(operation):
     controls = operation["controls"]
     is_halted = operation["halted"] and controls["resumedAt"] == operation["resumeSeen"]
     return controls["paused"] or is_halted
+
+
+def is_deleting(operation):
+    """Through its preflight a DELETE stands beside the queue, whose work may delete a revision."""
+    return operation["kind"] == "Delete" and operation["phase"] != "Preflight"
