@@ -17,6 +17,7 @@ from shared.domain.pool.records import Record
 from shared.domain.rollout.state import MachinesState, RolloutState
 from shared.engine.classify import most_machines
 from shared.engine.findings import blocked, note_new
+from shared.engine.gates import OperationGates
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.policies import comes_under_policies
 from shared.engine.step import StartOver, Step
@@ -41,7 +42,9 @@ async def guard(
         return await _drain_first(run, after, disturbance)
     if comes_under_policies(step.services, operation):
         return GO_ON  # Their gates are read first.
-    if not is_checked or step.has_sent:
+    if step.has_sent:  # Such as a start, which no gate had to judge.
+        return await OperationGates(step, live.name, live.name).before()
+    if not is_checked:
         return None
     await step.confirm_lease()
     try:

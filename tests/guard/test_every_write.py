@@ -234,6 +234,17 @@ async def test_a_freeze_holds_neither_a_start_nor_the_removal_of_a_dead_machine(
     assert (shop.machines("spare"), len(shop.machines("night"))) == ([], 1)
 
 
+@pytest.mark.parametrize("shop", ["aks"], indirect=True)
+async def test_a_freeze_holds_a_lower_count_that_comes_with_a_start(shop):
+    shop.pools.add_existing("night", 3, powerState={"code": "Stopped"})
+
+    reply = await shop.pools.patch(
+        "night", powerState={"code": "Running"}, count=1, headers=UNDRAINED
+    )
+
+    assert ((await reply.fails())["code"], len(shop.machines("night"))) == ("GateFailed", 3)
+
+
 @pytest.mark.parametrize(
     ("provider", "names", "read_only"),
     [("aks", known(), fields.READ_ONLY), ("aro", names_of(NodePoolProperties), aro.READ_ONLY)],
