@@ -172,7 +172,7 @@ EDITS = {
     ),
     "batch-outside-its-window": (
         "rolling/test_windows.py",
-        "shared.rollout.drain.step:_window_is_open",
+        "shared.rollout.drain.step:drain_nodes",
         ("run.await_window()", "None"),
     ),
     "gateway-is-believed": (

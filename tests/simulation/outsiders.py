@@ -79,7 +79,7 @@ class Outsiders:
 
     async def _cordon(self, pool):
         nodes = self._world.site.nodes_of(pool)
-        if len(nodes) > 1 and not self.cordoned and not nodes[0]["spec"].get("unschedulable"):
+        if len(nodes) > 1 and not self.cordoned and not _is_or_was_cordoned(nodes[0]):
             self.cordoned.add(name := nodes[0]["metadata"]["name"])
             self._kubernetes.cordon(name, True)
             self.did("outside cordon", name)
@@ -87,3 +87,9 @@ class Outsiders:
     def did(self, deed, to):
         self._world.storm.struck[deed] += 1
         self._world.deployment.note(f"outsider: {deed} ({to})")
+
+
+def _is_or_was_cordoned(node):
+    """Once someone has lifted our cordon, nothing could tell theirs from it."""
+    ours = node["metadata"].get("annotations", {}).get("poolwright/marks", "")
+    return node["spec"].get("unschedulable") or "cordon" in ours
