@@ -49,7 +49,7 @@ async def webhook():
 def settings_in(page, webhook):
     text = "".join(code for _, code in examples(page, "dotenv"))
     text = text.replace("https://checks.example.com", f"http://127.0.0.1:{webhook.port}")
-    return {name.lower(): value for name, value in re.findall(r"POOLWRIGHT_(\w+)=(.*)", text)}
+    return {name.lower(): value for name, value in re.findall(r"POOLWRIGHT_(\w+)='(.*)'", text)}
 
 
 @pytest.mark.parametrize(("page", "fences", "options"), RUNS)
