@@ -80,8 +80,9 @@ class Entry:
             return size._replace(count=size.count - 1)
         if wish.at_most is not None:
             return size._replace(count=min(size.count, wish.at_most))
-        if wish.bounds:  # A maximum below the count brings the count down to it.
-            return Size(min(wish.count or size.count, wish.bounds[1]), wish.bounds)
+        if wish.bounds:  # They bring the count within them.
+            low, high = wish.bounds
+            return Size(max(low, min(wish.count or size.count, high)), wish.bounds)
         return Size(wish.count or size.count, size.bounds)
 
 
