@@ -223,7 +223,10 @@ class Ledger:
         if entry.operation["follows"] and not entry.succeeded:  # It was to take a surge back.
             return {size.grown_by(n) for size in sizes for n in range(3)}
         if not entry.succeeded:
-            if entry.kind == "Shrink" and entry.wish.bounds:  # The bounds are written last.
+            # A shrink writes its bounds last, and a failed DELETE puts back those that it saw.
+            if entry.wish.bounds and (
+                entry.kind == "Shrink" or entry.operation["status"] == "Canceled"
+            ):
                 applied |= {entry.applied_to(size)._replace(bounds=size.bounds) for size in sizes}
             keeps_name = entry.kind == "Replace" and entry.wish.keeps_name and entry.has_begun
             return sizes | applied if entry.was_sent or entry.moved or keeps_name else sizes
