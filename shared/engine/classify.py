@@ -39,11 +39,12 @@ def classify(
         return Disturbance.STOPS
     if any(change.effect is Effect.UPGRADE for change in changes):
         found |= Disturbance.REIMAGES
-    if most_machines(rules, write) < (
-        most_machines(rules, before) if machines is None else machines
-    ):
+    had, keeps = most_machines(rules, before), most_machines(rules, write)
+    if keeps < (had if machines is None else machines):
         we_pick = provider.surface.remove_machines and not checks.picks_machines(write)
         found |= Disturbance.SHRINKS if we_pick else Disturbance.SCALES_DOWN
+    elif keeps < had and not provider.surface.has_etag:
+        found |= Disturbance.UNKNOWN  # Its autoscaler may add a node while this is on its way.
     if changes and _reselects(*(rules.node_template(cluster, "", p) for p in (before, write))):
         found |= Disturbance.RESELECTS
     return found

@@ -7,8 +7,9 @@ from functools import partial
 
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind
-from shared.domain.operation.goals import ABORT, Apply, Goal
+from shared.domain.operation.goals import ABORT, Act, Apply, Goal
 from shared.domain.operation.outcomes import (
+    GO_ON,
     Finish,
     Outcome,
     Status,
@@ -18,7 +19,7 @@ from shared.domain.operation.outcomes import (
     succeeded,
 )
 from shared.domain.pace import STUCK_AFTER
-from shared.domain.pool.backend import BackendPool, Observed, State
+from shared.domain.pool.backend import BackendPool, Observed, Size, State
 from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.edits import edited, is_under
 from shared.domain.pool.records import PoolRecord, Record, Revision
@@ -90,8 +91,23 @@ async def write(step: Step, guard: Guard) -> Outcome:
     elif is_taken and _kept_after(step, step.record) != step.record.kept:
         keep_fields(step)  # The rest of the request stays in the backend, however this ends.
     if outcome == succeeded() and target:
-        return _tell_what_was_ignored(step, step.seen.get(target.name)) or outcome
+        live = step.seen.get(target.name)
+        return _grow_back(step, live) or _tell_what_was_ignored(step, live) or outcome
     return outcome
+
+
+def _grow_back(step: Step, live: Observed | None) -> Wait | None:
+    """Machines that were named before an increase go, and the pool still ends at its count."""
+    operation, provider = step.operation, step.provider
+    if not (live and operation.was_overtaken and isinstance(goal := operation.goal, Act)):
+        return None
+    gone = {id.lower() for id in provider.surface.action(goal.action).machines(goal.arguments)}
+    size = provider.rules.size_of(live.body)
+    if size.bounds or not gone:
+        return None
+    operation.goal = Apply(edits=provider.rules.resize(Size(count=size.count + len(gone))))
+    operation.disturbs, operation.is_increase = False, True
+    return GO_ON
 
 
 async def _await_guard(step: Step, goal: Goal, guard: Guard) -> Outcome | None:

@@ -37,20 +37,24 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
         return failed(Problem(code="ResourceNotFound", message="The temporary pool has gone."))
     if live is None:
         return run.go_in_place("There is no pool to replace.")
-    after = rules.lay_over(live.body, run.operation.edits, run.step.cluster)
+    size, before = await size_now(run.step, live), live.body
+    if (wanted := run.step.pool.active_revision.size) and wanted.bounds:
+        size = Size(count=size.count, bounds=wanted.bounds)  # They could not be put back.
+        before = edited(before, rules.resize(size))
+    after = rules.lay_over(before, run.operation.edits, run.step.cluster)
     needs_nodes = any(
-        c.effect in (Effect.REPLACE, Effect.UPGRADE) for c in rules.compare(live.body, after)
+        c.effect in (Effect.REPLACE, Effect.UPGRADE) for c in rules.compare(before, after)
     )
     if not (needs_nodes or run.settings.force or is_second_move):
         return run.go_in_place("The change no longer needs new nodes.")
 
-    replacement = await survey_of(run).replacement(live.body, after, await snapshot_or_blocker(run))
+    replacement = await survey_of(run).replacement(before, after, await snapshot_or_blocker(run))
     if replacement.findings.blockers:
         return blocked(replacement.findings.blockers)
     note_findings(run, replacement.findings.warnings)
     await record_cluster(run)
-    note_replaced(run.operation, rules, live.body, after)
-    _add_revision(run, replacement, await size_now(run.step, live), run.step.pool.last_revision + 1)
+    note_replaced(run.operation, rules, before, after)
+    _add_revision(run, replacement, size, run.step.pool.last_revision + 1)
     return None
 
 

@@ -245,6 +245,13 @@ async def test_a_freeze_holds_a_lower_count_that_comes_with_a_start(shop):
     assert ((await reply.fails())["code"], len(shop.machines("night"))) == ("GateFailed", 3)
 
 
+@pytest.mark.parametrize("shop", ["aro"], indirect=True)
+async def test_a_freeze_holds_a_lower_maximum_that_could_race_the_autoscaler(shop):
+    shop.autoscale(1, 9)
+
+    await assert_held(shop, await shop.pools.patch("web", **shop.autoscaling(1, 5)), "maximum")
+
+
 @pytest.mark.parametrize(
     ("provider", "names", "read_only"),
     [("aks", known(), fields.READ_ONLY), ("aro", names_of(NodePoolProperties), aro.READ_ONLY)],

@@ -148,11 +148,12 @@ async def test_an_increase_beside_a_shrink_of_named_machines_ends_at_its_count(a
     assert set(named).isdisjoint(aks.machines()) == (fate == "Succeeded")
 
 
-async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(aks):
+@pytest.mark.parametrize("headers", [{}, UNDRAINED])
+async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(aks, headers):
     shrink = await aks.post("shrink", CANARY, count=3)
     await shrink.waits_for("Canary")
     named = aks.machines()[-1]
-    await aks.pools.post("web", "deleteMachines", {"machineNames": [named]})
+    await aks.pools.post("web", "deleteMachines", {"machineNames": [named]}, headers=headers)
     await (await aks.pools.scale("web", 6)).succeeds()
 
     await aks.all_ended()
@@ -542,6 +543,21 @@ async def test_an_increase_that_is_on_its_way_when_a_release_comes_holds(aks):
     await increase.succeeds()
     await release.succeeds()
     assert aks.bounds("web") == (2, 9)
+
+
+async def test_a_replacement_gets_the_bounds_that_could_not_be_put_back(aks):
+    aks.autoscale(1, 5)
+    await a_paused_replacement(aks)
+    await asyncio.sleep(MINUTE)
+    aks.refuse_deletes()
+    aks.world.simulator.inject(Fault("PUT", "agentPools/web$", status=403, times=None))
+    await (await aks.pools.delete("web", headers=UNDRAINED)).fails()
+    assert aks.bounds("web") is None
+    aks.world.simulator.clear_faults()
+
+    await (await aks.replace()).succeeds(60 * MINUTE)
+
+    assert aks.bounds("webr3") == (1, 5)
 
 
 async def test_a_pool_that_could_not_be_put_back_takes_writes_and_a_release_restores_it(aks):

@@ -133,7 +133,7 @@ class Operation(Work):
     goal: Goal | None = None  # Only a later increase changes it, in its size.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
     is_increase: bool = False  # Of the size alone, so nothing holds it back.
-    was_overtaken: bool = False  # By an increase, before it became a shrink.
+    was_overtaken: bool = False  # By an increase, while it was still a plain write.
     disturbs: bool | None = None  # Whether it can disturb a pod, where its kind does not tell.
     never_pauses: bool = False  # It came with no `rollout`, so its caller may only be polling.
     rollout: RolloutState | None = None

@@ -7,7 +7,7 @@ class Disturbance(Flag):
     """One write can have several. Policies hold any that has one."""
 
     NONE = 0
-    UNKNOWN = auto()  # It changes a property that we know nothing of.
+    UNKNOWN = auto()  # We cannot tell, as of a property that we know nothing of.
     RESELECTS = auto()  # The nodes lose a label, or gain a taint.
     REIMAGES = auto()  # The backend drains every node, a few at a time.
     SCALES_DOWN = auto()  # The backend picks some nodes, and drains them.
