@@ -45,9 +45,9 @@ class Meter:
         self._commit, store.commit = store.commit, self._counted
 
     def totals(self) -> Cost:
-        calls = self._world.simulator.calls
-        reads = sum(call.method == "GET" for call in calls)
-        return Cost(self.batches, len(calls) - reads, reads)
+        simulator = self._world.simulator
+        writes = len(simulator.writes())  # Asking for a kubeconfig is a POST, and a read.
+        return Cost(self.batches, writes, len(simulator.calls) - writes)
 
     async def cost_of(self, request: Callable[[], Awaitable[Reply]]) -> Cost:
         before, announced = self.totals(), self.announced

@@ -5,6 +5,7 @@ Nothing here writes to a backend.
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from shared.domain.callers import Caller
 from shared.domain.ids import ClusterId
@@ -14,12 +15,12 @@ from shared.domain.operation.outcomes import Status
 from shared.domain.operation.request import AcceptedRequest, with_reason
 from shared.domain.pool.backend import Change, State
 from shared.domain.pool.disturbance import Disturbance
-from shared.domain.pool.records import LastWrite, PoolRecord, Record
+from shared.domain.pool.records import ClusterRecord, LastWrite, PoolRecord, Record
 from shared.domain.problems import Rejected, conflict, not_found
 from shared.domain.rollout.consent import UNDRAINED, is_accepted, undrained
 from shared.domain.rollout.plans import unused_members
 from shared.domain.rollout.settings import RolloutSettings
-from shared.engine.catalog import Catalog
+from shared.engine.catalog import Catalog, briefly
 from shared.engine.classify import judged_like
 from shared.engine.policies import check_gates
 from shared.engine.restating import differing_rollouts
@@ -188,8 +189,9 @@ async def accept(
     reading = await catalog.read_pool(cluster, request.pool, force=force) if request.pool else None
     if reading and request.if_match:
         await catalog.keep(reading)  # After a 412, the caller's next GET must show why.
+    unlisted = None  # Why there is no telling whether an unknown pool has lost its record.
     if reading and request.method in ("PUT", "DELETE") and not reading.record.is_in_use:
-        await catalog.require_no_lost_revision(cluster_record, reading.record.name)
+        unlisted = reading.failure or await _look_for_marks(catalog, cluster_record, reading.record)
     seen: Record = reading.record if reading else cluster_record
     failure = reading.failure if reading else None
 
@@ -211,8 +213,11 @@ async def accept(
             await _require_latest(services, record)
             raise
         if operation is None:
+            if unlisted:
+                raise unlisted
             await _require_latest(services, record)
             return Accepted(None, view)
+        operation.may_be_lost |= unlisted is not None
         write = LastWrite(
             fingerprint=request.fingerprint, operation=operation.id, at=transaction.now
         )
@@ -223,6 +228,17 @@ async def accept(
         )
 
     return await transact(services, request.cluster.key, change, [seen])
+
+
+async def _look_for_marks(
+    catalog: Catalog, cluster: ClusterRecord, record: Record
+) -> BackendError | None:
+    """A backend that gives no list holds no write back: its operation looks instead."""
+    try:
+        await briefly(partial(catalog.require_no_lost_revision, cluster, record.name))
+    except BackendError as error:
+        return error
+    return None
 
 
 async def _require_latest(services: Services, record: Record) -> None:

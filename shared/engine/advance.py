@@ -13,6 +13,7 @@ Read on in this order:
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 
 from shared.domain.documents import NewerFormat
 from shared.domain.notifications import Notification
@@ -26,7 +27,9 @@ from shared.domain.operation.outcomes import (
     Wait,
     WaitCode,
     canceled,
+    failed,
 )
+from shared.domain.pool.records import lost_revisions
 from shared.engine.announce import announce
 from shared.engine.clocks import timed
 from shared.engine.converge import setback
@@ -80,7 +83,7 @@ async def _decide(step: Step, procedure: Procedure) -> Outcome:
     if operation.ending:
         outcome: Outcome = operation.ending.finish
     else:
-        outcome = await _run(step, procedure.run)
+        outcome = await _run(step, partial(_unless_lost, procedure.run))
         if isinstance(outcome, Finish) and outcome.status is Status.FAILED and not operation.ending:
             outcome = await procedure.give_up(step, outcome)
         if isinstance(outcome, Wait):
@@ -93,6 +96,15 @@ async def _decide(step: Step, procedure: Procedure) -> Outcome:
         operation.note(step.now, "note", f"The pool could not be put back: {cleaning.error}")
     # The next operation must not start while a write could still land.
     return LOST_REPLY if step.in_doubt else outcome
+
+
+async def _unless_lost(run: Callable[[Step], Awaitable[Outcome]], step: Step) -> Outcome:
+    if step.operation.may_be_lost and not step.operation.controls.cancel:
+        pools = await step.provider.backend.list_pools(step.cluster)
+        if not step.pool.revisions and (problem := lost_revisions(pools, step.pool.name)):
+            return failed(problem)
+        step.operation.may_be_lost = False
+    return await run(step)
 
 
 async def _run(step: Step, work: Callable[[Step], Awaitable[Outcome]]) -> Outcome:

@@ -24,6 +24,7 @@ from shared.domain.pool.records import (
     Record,
     Unanswered,
     foreign_to_any,
+    lost_revisions,
 )
 from shared.domain.problems import Rejected, not_found
 from shared.engine.cluster_end import end_cluster, has_ended
@@ -95,17 +96,11 @@ class Catalog:
     async def require_no_lost_revision(self, record: ClusterRecord, name: str) -> None:
         """Of a pool that seems not to exist. Our marks outlive the store, and lists see them."""
         is_suspect = any(finding.code == "UnknownRevision" for finding in record.foreign_pools)
-        if record.pools_listed_at and not is_suspect:
-            return
-        cluster = cluster_of(record)
-        pools = await self._services.provider_of(cluster.id).backend.list_pools(cluster)
-        if lost := [live.name for live in pools if live.mark and live.mark.pool == name.lower()]:
-            message = (
-                f"The backend has {', '.join(lost)}, marked as {name}'s, but this deployment has "
-                f"no record of {name}. POST its adopt (poolwright pools adopt {name}) to rebuild "
-                "the record, or release each of them to make it an ordinary pool."
-            )
-            raise Rejected(409, "UnknownRevision", message, name)
+        if is_suspect or not record.pools_listed_at:
+            cluster = cluster_of(record)
+            backend = self._services.provider_of(cluster.id).backend
+            if problem := lost_revisions(await backend.list_pools(cluster), name):
+                raise Rejected(409, problem.code, problem.message, name)
 
     async def keep(self, reading: PoolReading) -> None:
         if reading.is_news:

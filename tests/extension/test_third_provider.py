@@ -3,6 +3,7 @@
 import re
 
 from tests.extension import toy_provider
+from tests.support.client import UNDRAINED
 from tests.support.programs import ROOT
 from tests.support.shop import QUICK
 from tools.simulator.kubernetes.manifests import deployment
@@ -27,7 +28,7 @@ async def test_one_folder_and_one_line_of_wiring_give_a_provider_queues_and_roll
     assert list(toy.backend.pools) == ["webr2"]
     assert {pod["spec"]["nodeName"][:5] for pod in await small_kube.pods("web")} == {"webr2"}
     assert (await send("GET", POOL)).body["properties"] == {"nodes": 2, "flavour": "vanilla"}
-    await (await send("DELETE", POOL)).succeeds()
+    await (await send("DELETE", POOL, headers=UNDRAINED)).succeeds()
     assert toy.backend.pools == {}
 
 

@@ -147,6 +147,18 @@ async def test_a_lost_pool_is_neither_made_again_nor_reported_deleted(either_sma
     assert (await shop.states())["webr3"] == "Active"
 
 
+async def test_a_create_that_is_accepted_in_an_outage_makes_no_lost_pool_again(small_shop):
+    shop = small_shop
+    await (await shop.replace(retainSeconds=0)).succeeds()
+    await eventually(lambda: shop.backend_pools() == ["webr2"])
+    await lose_the_store(shop)
+    shop.world.simulator.inject(Fault("GET", "agentPools$", status=503, times=3))
+
+    error = await (await shop.pools.create("web")).fails()
+
+    assert (error["code"], shop.backend_pools()) == ("UnknownRevision", ["webr2"])
+
+
 async def test_a_name_is_free_again_once_its_lost_revision_is_released(small_shop):
     shop = small_shop
     await (await shop.replace(retainSeconds=0)).succeeds()

@@ -135,6 +135,7 @@ class Operation(Work):
     is_increase: bool = False  # Of the size alone, so nothing holds it back.
     was_overtaken: bool = False  # By an increase, while it was still a plain write.
     disturbs: bool | None = None  # Whether it can disturb a pod, where its kind does not tell.
+    may_be_lost: bool = False  # Its pool had no record, and the backend's marks were not seen.
     never_pauses: bool = False  # It came with no `rollout`, so its caller may only be polling.
     rollout: RolloutState | None = None
     dips: dict[str, Dip] = Field(default_factory=dict)  # By workload, over all of its drains.

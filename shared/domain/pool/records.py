@@ -301,3 +301,15 @@ def foreign_to_any(records: Iterable[PoolRecord], pools: Sequence[Observed]) -> 
     by_name |= {record.name.lower(): record for record in records}
     idle = (r for name, r in by_name.items() if (r.revisions or name in owners) and not r.queue)
     return [each for record in idle for each in foreign_pools(record, pools)]
+
+
+def lost_revisions(pools: Sequence[Observed], name: str) -> Problem | None:
+    """For a pool of which there is no record."""
+    if not (lost := [live.name for live in pools if live.mark and live.mark.pool == name.lower()]):
+        return None
+    message = (
+        f"The backend has {', '.join(lost)}, marked as {name}'s, but this deployment has no record "
+        f"of {name}. POST its adopt (poolwright pools adopt {name}) to rebuild the record, or "
+        "release each of them to make it an ordinary pool."
+    )
+    return Problem(code="UnknownRevision", message=message, target=name)
