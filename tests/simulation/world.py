@@ -247,7 +247,14 @@ class World:
             ended = [op for op in self.deployment.operations() if not op["open"] and op["dueAt"]]
             return [op for op in self.running() + ended if matters(op)]
 
-        await self.deployment.until(lambda: not owed(), PATIENCE_SECONDS)
+        # Each has its hour: one with no `rollout` may take the default drain timeout, in its turn.
+        while owed():
+            waited_for = {op["id"] for op in owed() if op["open"]}
+            await self.deployment.until(lambda: not owed(), PATIENCE_SECONDS)
+            if not any(
+                op["id"] in waited_for and not op["open"] for op in self.deployment.operations()
+            ):
+                break
         for op in owed():
             detail = f"{op['kind']} {op['id']} is {op['status']}: {op['waitingFor']}"
             self.referee.require(False, "ends or pauses", detail)
