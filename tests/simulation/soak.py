@@ -1,6 +1,8 @@
 """Runs seeds, and says how to replay each that breaks a promise."""
 
 import argparse
+import signal
+import sys
 import time
 import traceback
 from collections import Counter
@@ -17,6 +19,7 @@ from tests.simulation.journal import Journal
 from tests.simulation.world import Result, simulate
 
 TRACE_TAIL = 30
+MOST_CPU_SECONDS = 60
 
 
 def run_seed(seed, plant=None):
@@ -78,14 +81,18 @@ def main(arguments=None):
 
 
 def _run_for_report(seed, plant, keep_trace):
+    signal.signal(signal.SIGPROF, lambda *_: sys.exit("The seed does not end."))
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
     try:
         result = run_seed(seed, plant)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if plant:
             raise  # A crash has caught nothing.
         # One seed's crash must not cost a long run the rest.
         trace = [*traceback.format_exc().splitlines(), "BROKEN"]
         result = Result(seed, [("the simulation runs", repr(error))], trace, Counter(), Counter())
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
     return result if keep_trace or result.broken else replace(result, trace=[])
 
 

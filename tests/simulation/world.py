@@ -35,6 +35,7 @@ SHARE_CALM_MOVE = 0.2  # In a storm, few leave a retained revision while its obs
 SHARE_MADE_AGAIN = 0.2
 SHARE_SLOW, SLOW_SECONDS = 0.08, 300  # So slow that a write takes over a lease to show.
 PATIENCE_SECONDS = 3600  # Below the engine's own deadline, so that this cannot be what ends one.
+MOST_ROUNDS = 20  # As many as a queue holds.
 # What the operator does about a pause. The last two are only for a rollout with no way back.
 ORDERS = ("resume", "resume", "cancel", "resume", "cancel", "resume", "release", "tear_down")
 # A name that stands twice is twice as likely.
@@ -218,7 +219,9 @@ class World:
     async def _order_paused(self, order):
         """Each that was queued behind one may pause in its turn, and gets the same order."""
         ordered = set()
-        while paused := [op for op in self._paused() if op["id"] not in ordered]:
+        for _ in range(MOST_ROUNDS):  # A release that fails schedules a prune, which may pause.
+            if not (paused := [op for op in self._paused() if op["id"] not in ordered]):
+                return
             for operation in paused:
                 ordered.add(operation["id"])
                 caller = self._caller_of(operation)
