@@ -106,6 +106,7 @@ async def _supersede_size(acceptance: Acceptance, queued: Operation, why: str) -
         return
     goal.edits = [edit for edit in goal.edits if edit not in sizes]
     if goal.edits or queued.rollout:
+        queued.has_lost_size = True
         queued.note(transaction.now, "superseded", why)
         if queued.due_at:  # It only awaits its window, and a running step has the old goal.
             queued.start_afresh(transaction.now)

@@ -139,7 +139,10 @@ async def _end_joined(
     for id in record.queue[place:]:
         operation = await transaction.get(Operation, id)
         is_owed = any(other in record.queue for other in operation.joined)
-        if ended.id in operation.joined and not (ended.status is Status.SUCCEEDED and is_owed):
+        if ended.id in operation.joined and ended.has_lost_size and operation.joins_for_size:
+            why = f"An increase superseded the size of operation {ended.id}, which this restates."
+            await end(transaction, record, operation, canceled(why))
+        elif ended.id in operation.joined and not (ended.status is Status.SUCCEEDED and is_owed):
             operation.note(transaction.now, "note", f"It ends as operation {ended.id} has.")
             await end(transaction, record, operation, Finish(ended.status, ended.error))
 

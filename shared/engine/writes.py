@@ -178,7 +178,12 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
         return ahead
     acceptance.require_room()
     if joined:
-        return await _join(acceptance, proposal, joined)
+        operation = await _join(acceptance, proposal, joined)
+        alone = against(view, [e for e in view.queue if e not in joined], body, merge=merge)
+        operation.joins_for_size = bool(
+            alone and all(c.effect is Effect.RESIZE for c in alone.changes)
+        )
+        return operation
     if proposal.rollout and view.shown:
         proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
     _mark_pending(proposal, view, body, merge=merge)

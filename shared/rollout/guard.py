@@ -102,6 +102,6 @@ async def _give_way_to_increase(run: Run, after: Json) -> Outcome | None:
     why = f"Operation {increase.id} superseded its size."
     if not (rest := [edit for edit in operation.edits if edit not in sizes]):
         return canceled(why)
-    operation.goal = Apply(edits=rest)
+    operation.goal, operation.has_lost_size = Apply(edits=rest), True
     operation.note(run.step.now, "superseded", why)
     return GO_ON

@@ -162,6 +162,22 @@ async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(
     assert named not in aks.machines()
 
 
+async def test_a_count_that_only_restates_a_superseded_one_does_not_succeed(aks):
+    let_go = await a_paused_replacement(aks)
+    both = await aks.pools.patch("web", count=2, tags={"a": "b"})
+    count, tags = await aks.pools.scale("web", 2), await aks.pools.patch("web", tags={"a": "b"})
+
+    await (await aks.pools.scale("web", 6)).succeeds()
+    await let_go()
+    await aks.all_ended()
+
+    assert [await status(each) for each in (both, count, tags)] == [
+        "Succeeded",
+        "Canceled",
+        "Succeeded",
+    ]
+
+
 async def test_a_count_does_not_join_a_shrink_that_an_earlier_one_makes_needless(aks):
     let_go = await a_write(aks)
     for count in (1, 3):

@@ -169,7 +169,7 @@ class Referee(logging.Handler):
         """Its caller has said so, there is no Kubernetes, or ARO HCP drains what it scales down."""
         wish, site = self._world.wish_of(operation), self._site
         is_backends = site.provider == "aro" and request.method == "PATCH"
-        is_plain = operation["kind"] != "Replace" and not operation["overtakes"]
+        is_plain = not (operation["rollout"] or operation["overtakes"])
         return wish.is_undrained or not site.kubernetes or (is_backends and is_plain)
 
     def _delete_refused(self, pool, running):

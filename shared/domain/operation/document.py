@@ -128,6 +128,8 @@ class Operation(Work):
     request: AcceptedRequest | None = None  # None in one from before requests were recorded.
     held: HeldPlan | None = None  # Until it has begun its work.
     joined: list[str] = []  # It only restates these operations, and shares their fate.
+    joins_for_size: bool = False  # Their size is all that it asks of them.
+    has_lost_size: bool = False  # An increase has superseded that part of its goal.
     follows: str | None = None  # The operation that started it, where no caller did.
     dropped: str | None = None  # Of a DELETE: the one that was running. Of a release: a stuck one.
     goal: Goal | None = None  # Only a later increase changes it, in its size.
