@@ -167,6 +167,8 @@ async def _drain(run: Run) -> Outcome | None:
         run.enter(Phase.AWAITING_NODES, f"Not every pod fits {target.name} any more.")
         return None
     move.has_cordoned |= is_first_cordon  # Saved before the first write.
+    if is_first_cordon and move.surge and not await run.step.save():  # It taints before it drains.
+        return GO_ON
     if outcome := await _hand_over(run):
         return outcome
     nodes = await run.nodes_of(target.name)

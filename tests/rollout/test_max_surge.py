@@ -172,6 +172,25 @@ async def test_no_machine_goes_before_the_canary_and_only_its_node_is_cordoned(w
 
 
 @virtual
+async def test_a_worker_that_dies_at_its_first_taint_leaves_none_after_a_cancel(world, small_kube):
+    await world.start(workers=2)
+    shop = await tight_shop(world, small_kube)
+    draining = world.stall_after_saving(lambda operation: operation["phase"] == "Draining", 1)
+    rollout = await replace(shop)
+    await asyncio.wait_for(draining, HOUR)
+
+    world.simulator.inject(Fault("GET", "agentPools/web$", status=503, times=None))
+    tainted = world.stall(lambda: "poolwright/outdated" in str(small_kube.nodes.objects("Node")), HOUR)
+    worker = await asyncio.wait_for(tainted, HOUR)
+    await rollout.order("cancel")
+    world.deployment.crash(worker)
+    world.simulator.clear_faults()
+
+    assert await rollout.ending(HOUR) == "Canceled"
+    await assert_serves(shop, "web", OLD)
+
+
+@virtual
 async def test_a_machine_with_a_volume_stays_and_a_cancel_reopens_it(world, small_kube):
     shop = await tight_shop(world, small_kube, 3)
     original = shop.machines()
