@@ -100,8 +100,19 @@ def joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> lis
         alone = against(view, fewer.queue, body, merge=merge)
         return alone is not None and alone.kind is Kind.UPDATE and not alone.changes
 
-    is_new = proposal.changes or proposal.kind is not Kind.UPDATE
-    return _restated_shrink(view, proposal) if is_new else restated(view, changes_nothing)
+    if proposal.changes or proposal.kind is not Kind.UPDATE:
+        return _restated_shrink(view, proposal)
+    joined = restated(view, changes_nothing)
+    later = view.queue[view.queue.index(joined[-1]) + 1 :] if joined else []
+    # GET does not show what these take away, so the same count after them is a new request.
+    if any(each.kind in (Kind.DELETE_MACHINES, Kind.SHRINK) for each in later):
+        return [] if _only_resizes(view, joined, body, merge=merge) else joined
+    return joined
+
+
+def _only_resizes(view: View, joined: list[Operation], body: Json, *, merge: bool) -> bool:
+    alone = against(view, [each for each in view.queue if each not in joined], body, merge=merge)
+    return bool(alone and all(change.effect is Effect.RESIZE for change in alone.changes))
 
 
 def _restated_shrink(view: View, proposal: Proposal) -> list[Operation]:
@@ -179,10 +190,7 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     acceptance.require_room()
     if joined:
         operation = await _join(acceptance, proposal, joined)
-        alone = against(view, [e for e in view.queue if e not in joined], body, merge=merge)
-        operation.joins_for_size = bool(
-            alone and all(c.effect is Effect.RESIZE for c in alone.changes)
-        )
+        operation.joins_for_size = _only_resizes(view, joined, body, merge=merge)
         return operation
     if proposal.rollout and view.shown:
         proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)

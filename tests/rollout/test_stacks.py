@@ -178,6 +178,18 @@ async def test_a_count_that_only_restates_a_superseded_one_does_not_succeed(aks)
     ]
 
 
+async def test_a_count_does_not_join_one_that_delete_machines_will_take_back(aks):
+    let_go = await a_write(aks)
+    await aks.pools.scale("web", 3)
+    await aks.pools.post("web", "deleteMachines", {"machineNames": aks.machines()[-1:]})
+
+    await aks.pools.scale("web", 3)
+    await let_go()
+    await aks.all_ended()
+
+    await assert_serves_with(aks, 3)
+
+
 async def test_a_count_does_not_join_a_shrink_that_an_earlier_one_makes_needless(aks):
     let_go = await a_write(aks)
     for count in (1, 3):
