@@ -11,6 +11,7 @@ from shared.domain.operation.document import Kind
 from shared.domain.operation.outcomes import Limit, Obstacle, Outcome, Wait, succeeded
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.errors import BackendError
+from shared.rollout.inventory import require_recorded_cluster
 from shared.rollout.run import Run
 
 
@@ -62,5 +63,7 @@ async def _give_back(run: Run) -> Obstacle | None:
     if not revisions:
         return None
     pools, kubernetes = [run.in_pool(each.name) for each in revisions], await run.kubernetes()
-    nodes = await kubernetes.nodes()
-    return await kubernetes.give_back({n.name for n in nodes if any(has(n) for has in pools)})
+    nodes = {node.name for node in await kubernetes.nodes() if any(has(node) for has in pools)}
+    if not nodes:  # Another cluster may have come to answer since this step began.
+        await require_recorded_cluster(record, kubernetes)
+    return await kubernetes.give_back(nodes)
