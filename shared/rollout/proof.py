@@ -4,8 +4,8 @@ It is taken with their Nodes cordoned, so that it stays true, and it fails where
 """
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 
 from shared.domain.model import timestamp
 from shared.domain.operation.goals import Remove
@@ -14,6 +14,7 @@ from shared.domain.pool.backend import Observed, State
 from shared.domain.pool.records import Revision
 from shared.engine.converge import converge
 from shared.kubernetes import resources
+from shared.kubernetes.errors import KubernetesUnavailable
 from shared.rollout.inventory import (
     Member,
     lost_node,
@@ -33,8 +34,26 @@ def await_proof(run: Run, obstacle: Obstacle, seconds: float | None = None) -> W
 
 async def remove(run: Run, revision: Revision) -> Outcome:
     """Delete a revision's pool. The proof is taken before every try."""
-    proof = partial(await_empty, run, revision)
-    return await converge(run.step, run.backend_pool(revision), Remove(), proof=proof)
+
+    async def proof() -> Wait | None:
+        return await _await_joining(run, revision) or await await_empty(run, revision)
+
+    outcome = await converge(run.step, run.backend_pool(revision), Remove(), proof=proof)
+    if isinstance(outcome, Wait) and not revision.has_served and run.is_removing(revision.name):
+        with suppress(KubernetesUnavailable):  # Its machines may join while the backend deletes.
+            await (await run.kubernetes()).mark(await run.nodes_of(revision.name), NodeMark.CORDON)
+    return outcome
+
+
+async def _await_joining(run: Run, revision: Revision) -> Wait | None:
+    """A Node that joined after the proof would be open to pods. A stuck create must still go."""
+    live = None if revision.has_served else await run.read(run.backend_pool(revision))
+    since, seconds = run.operation.waiting_since, run.settings.health_timeout_seconds
+    is_stuck = since and run.step.now - since >= timedelta(seconds=seconds)
+    if live is None or live.state is not State.BUSY or is_stuck:
+        return None
+    reason = f"Waiting for the machines of {live.name} to join, so that they can be proved empty."
+    return Wait(reason, clock=Limit(seconds + run.settings.drain_timeout_seconds))
 
 
 async def await_empty(run: Run, revision: Revision) -> Wait | None:

@@ -180,7 +180,9 @@ async def test_a_worker_that_dies_at_its_first_taint_leaves_none_after_a_cancel(
     await asyncio.wait_for(draining, HOUR)
 
     world.simulator.inject(Fault("GET", "agentPools/web$", status=503, times=None))
-    tainted = world.stall(lambda: "poolwright/outdated" in str(small_kube.nodes.objects("Node")), HOUR)
+    tainted = world.stall(
+        lambda: "poolwright/outdated" in str(small_kube.nodes.objects("Node")), HOUR
+    )
     worker = await asyncio.wait_for(tainted, HOUR)
     await rollout.order("cancel")
     world.deployment.crash(worker)

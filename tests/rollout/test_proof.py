@@ -7,7 +7,7 @@ import pytest
 
 from tests.simulation.virtual_time import epoch
 from tests.simulation.weather import Fate, Service
-from tests.support.shop import TIER
+from tests.support.shop import TIER, open_racing_shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes import Kubernetes
@@ -172,6 +172,43 @@ async def test_a_drain_that_finds_no_node_because_another_cluster_answers_has_no
 
     shown = await retirement.operation()
     assert (shown["phase"], shown["waitingCode"]) == ("Draining", "WrongCluster")
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+async def test_a_pool_canceled_in_mid_create_leaves_no_node_open(world, small_kube, is_stuck):
+    shop = await open_racing_shop(world, small_kube, "aro")
+    world.simulator.seconds, nodes_at_delete = 10 * MINUTE, []
+
+    def count():
+        nodes_at_delete.append(len(shop.machines("webr2")))
+
+    world.simulator.inject(Fault("DELETE", "webr2$", before=count))
+    rollout = await shop.replace(healthTimeoutSeconds=MINUTE if is_stuck else HOUR)
+    await asyncio.sleep(30)
+    await rollout.order("cancel")
+    await shop.kube.until(lambda: asyncio.sleep(0, nodes_at_delete), "the delete", HOUR)
+    assert nodes_at_delete == [0 if is_stuck else 2]
+    if is_stuck:
+        shop.cluster.add_machine("webr2")
+    await asyncio.sleep(MINUTE)
+
+    nodes = await shop.nodes_of("webr2")
+    assert {node["spec"].get("unschedulable") for node in nodes} == {True}
+    assert await rollout.ending(HOUR) == "Canceled"
+
+
+async def test_a_released_pod_is_given_back_once_its_own_cluster_answers_again(racing_shop):
+    shop, world = racing_shop, racing_shop.world
+    swap = partial(world.redirect, shop.cluster, another_cluster())
+    rollout = await shop.replace(batchSize="100%", healthTimeoutSeconds=40, onFailure="pause")
+    await shop.kube.until(shop.released_pods, "a released pod", 100)
+    swap()
+    await paused(rollout)
+
+    world.redirect(shop.cluster, shop.kube.nodes)
+    await asyncio.sleep(10 * MINUTE)
+
+    assert await shop.released_pods() == []
 
 
 async def test_the_cluster_that_is_recorded_is_the_one_that_the_preflight_saw(either_racing_shop):
