@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 
 import httpx2
 
@@ -51,7 +52,8 @@ class StoreLink(Link):
             if fate is Fate.FINE:
                 return await self._session.commit(puts, removes)
             if fate is Fate.REPLY_LOST:  # So neither the session nor the documents learn of it.
-                self.deployment.database.commit(puts, removes)
+                with suppress(Conflict):  # A refusal is lost too, with its session token.
+                    self.deployment.database.commit(puts, removes)
             raise StoreUnavailable("injected")
 
     async def _query(self, query, *arguments):
