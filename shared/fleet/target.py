@@ -167,6 +167,9 @@ async def _carry_out(job: Job) -> Result:
     if operation is None:
         message = "Its operation is no longer stored, so how it ended is unknown."
         target.changed_at = job.now
+        if not is_undo:  # It may have changed the pool, and a rollback must not pass that over.
+            target.has_succeeded = True
+            target.irreversible = "What its operation replaced is no longer stored."
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))

@@ -358,3 +358,20 @@ async def test_forty_pools_of_350_changed_labels_are_undone(estate):
     await rolled_back(fleet)
 
     assert all(labels_of(pools) == old for pools in estate.clusters)
+
+
+async def test_a_target_whose_operation_has_expired_unread_is_not_passed_off_as_undone(estate):
+    world = estate.world
+    await estate.add(2)
+    fleet = await estate.start(estate.labelling(waves=ONE_BY_ONE))
+    await world.stall_after_saving(
+        lambda op: op["clusterId"].endswith("c1") and not (op["open"] or op["dueAt"]), MINUTE
+    )
+    await world.outage(8 * 24 * HOUR)
+    await fleet.waits_for("Failure")
+    assert await fleet.errors() == [None, "OperationGone"]
+
+    shown = await rolled_back(fleet)
+
+    assert (estate.labelled(), await fleet.errors()) == ([None, "yes"], [None, "Irreversible"])
+    assert "left alone" in shown["error"]["message"]
