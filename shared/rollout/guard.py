@@ -24,6 +24,7 @@ from shared.engine.step import StartOver, Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import size_edits
+from shared.rollout.inventory import members, unknown_instances
 from shared.rollout.plan.in_place import judge
 from shared.rollout.preflight import snapshot_or_blocker, survey_of
 from shared.rollout.run import Run
@@ -45,7 +46,7 @@ async def guard(
     if step.has_sent:  # Such as a start, which no gate had to judge.
         return await OperationGates(step, live.name, live.name).before()
     if not is_checked:
-        return None
+        return await _require_machines(step, live)
     await step.confirm_lease()
     try:
         snapshot = await snapshot_or_blocker(run)
@@ -58,6 +59,16 @@ async def guard(
         return blocked(found.blockers)
     note_new(step, found.warnings)
     return None
+
+
+async def _require_machines(step: Step, live: Observed) -> Outcome | None:
+    """Should the backend's refusal be lost, a machine that it never had would pass for deleted."""
+    goal, provider = step.operation.goal, step.provider
+    named = isinstance(goal, Act) and provider.surface.action(goal.action).machines(goal.arguments)
+    if not named:
+        return None
+    unknown = unknown_instances(await members(provider, step.cluster, live.name, ()), named)
+    return blocked(unknown) if unknown else None
 
 
 async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outcome:

@@ -94,7 +94,7 @@ def unknown_instances(everyone: Sequence[Member], named: Iterable[str]) -> list[
         Finding(
             code="UnknownInstance",
             object=f"Machine {id}",
-            message=f"Machine {id} is no longer in the pool; list its instances, and ask again.",
+            message=f"Machine {id} is not in the pool; list its instances, and ask again.",
         )
         for id in named
         if id.lower() not in known

@@ -231,8 +231,10 @@ async def test_the_named_machine_is_deleted_once(world, aks, drop):
     assert len(world.simulator.writes()) == 1
 
 
-async def test_deleting_an_unknown_machine_fails_with_its_name(aks):
+@pytest.mark.parametrize("drop", [None, "reply"])
+async def test_deleting_an_unknown_machine_fails_with_its_name(world, aks, drop):
     aks.add_existing("web")
+    world.simulator.inject(Fault("POST", drop=drop))
 
     named = {"machineNames": ["typo"]}
     error = await (await aks.post("web", "deleteMachines", named, headers=UNDRAINED)).fails()
