@@ -10,6 +10,7 @@ from tools.simulator.kubernetes import manifests
 class Outsiders:
     def __init__(self, world):
         self.cordoned, self.machines_added = set(), Counter()
+        self.came_back_after = set()  # Operations that had emptied and retained the stray's pool.
         self._world, self._random = world, world.random
         self._cluster, self._kubernetes = world.site.cluster, world.site.kubernetes
 
@@ -40,7 +41,13 @@ class Outsiders:
             kept = (r["name"] for r in world.revisions("web") if r["state"] == "Retained")
             return next((name for name in kept if name in self._cluster.pools), None)
 
+        def has_retained(operation):
+            number = next(r["number"] for r in world.revisions("web") if r["name"] == retained())
+            is_finishing = operation["rollout"] and operation["phase"] == "Finishing"
+            return is_finishing and operation["rollout"]["move"]["source"] == number
+
         if await world.deployment.until(retained, 900):
+            self.came_back_after = {op["id"] for op in world.open("web") if has_retained(op)}
             for node in [each["metadata"]["name"] for each in world.site.nodes_of(retained())][:1]:
                 self._kubernetes.cordon(node, False)
                 self.cordoned.discard(node)
