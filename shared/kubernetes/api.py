@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Itera
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx2
 
@@ -48,6 +48,7 @@ class Api:
             client.event_hooks = {"request": [_refuse_a_write]}
         self.only_reads = only_reads
         self._client = client
+        self._server = str(client.base_url).rstrip("/")
         self._token = token
         self._timeout = timeout
 
@@ -71,9 +72,12 @@ class Api:
                 headers = await self._headers()
                 if method == "PATCH":
                     headers["Content-Type"] = "application/merge-patch+json"
-                return await self._client.request(
-                    method, path, json=body, params=query, headers=headers
-                )
+                url = self._url(path, query)
+                return await self._client.request(method, url, json=body, headers=headers)
+
+    def _url(self, path: str, query: Json | None) -> str:
+        """Whole, or the client would parse it three times: a drain makes many small calls."""
+        return self._server + path + (f"?{urlencode(query)}" if query else "")
 
     async def list(
         self, resource: Resource[T], fields: str = "", *, namespace: str = "", labels: str = ""
@@ -102,8 +106,7 @@ class Api:
         with self._reaching(), understanding(doing):
             async with self._client.stream(
                 "GET",
-                resource.path,
-                params={"watch": "true", "resourceVersion": version},
+                self._url(resource.path, {"watch": "true", "resourceVersion": version}),
                 headers=await self._headers(),
                 timeout=httpx2.Timeout(self._timeout, read=None),
             ) as response:
