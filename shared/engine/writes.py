@@ -106,21 +106,21 @@ def joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> lis
     later = view.queue[view.queue.index(joined[-1]) + 1 :] if joined else []
     # GET does not show what these take away, so the same count after them is a new request.
     if any(each.kind in (Kind.DELETE_MACHINES, Kind.SHRINK) for each in later):
-        return [] if _only_resizes(view, joined, body, merge=merge) else joined
+        rest = [each for each in view.queue if each not in joined]
+        return [] if _only_resizes(against(view, rest, body, merge=merge)) else joined
     return joined
 
 
-def _only_resizes(view: View, joined: list[Operation], body: Json, *, merge: bool) -> bool:
-    alone = against(view, [each for each in view.queue if each not in joined], body, merge=merge)
-    return bool(alone and all(change.effect is Effect.RESIZE for change in alone.changes))
+def _only_resizes(proposal: Proposal | None) -> bool:
+    return bool(proposal and all(change.effect is Effect.RESIZE for change in proposal.changes))
 
 
 def _restated_shrink(view: View, proposal: Proposal) -> list[Operation]:
     """GET does not show a shrink's count beforehand, so asking for it looks like a change."""
     last = next((each for each in reversed(view.queue) if not each.joined), None)
     shrink = last and last.rollout and not last.controls.cancel and last.rollout.shrink
-    only_resizes = all(change.effect is Effect.RESIZE for change in proposal.changes)
-    if not (last and shrink and proposal.kind is Kind.UPDATE and only_resizes and view.shown):
+    is_resize = proposal.kind is Kind.UPDATE and _only_resizes(proposal)
+    if not (last and shrink and is_resize and view.shown):
         return []
     if any(each.rollout and each.rollout.shrink for each in view.queue if each is not last):
         return []  # That may leave fewer, and no shrink adds a machine.
@@ -149,17 +149,6 @@ def _mark_pending(proposal: Proposal, view: View, body: Json, *, merge: bool) ->
         edit.pending = edit.restated and is_under(edit.path, awaited)
 
 
-def _as_increase(
-    view: View, proposal: Proposal, joined: list[Operation], body: Json, *, merge: bool
-) -> Proposal | None:
-    """Also when it restates the size of an operation that may not bring it for hours."""
-    if not any(would_hold_up(view.record, each) for each in joined):
-        return proposal if proposal.is_increase(view) else None
-    rest = [each for each in view.queue if each not in joined]
-    alone = against(view, rest, body, merge=merge)
-    return alone if alone and alone.is_increase(replace(view, queue=rest)) else None
-
-
 async def _join(acceptance: Acceptance, proposal: Proposal, joined: list[Operation]) -> Operation:
     transaction, names = acceptance.transaction, " and ".join(each.id for each in joined)
     operation = acceptance.operation(Kind.UPDATE, rollout=proposal.rollout, joined=joined)
@@ -182,7 +171,13 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     if proposal.rollout is None:
         view.provider.rules.refuse_immutable(proposal.changes)
     joined = joined_by(view, proposal, body, merge=merge)
-    more = _as_increase(view, proposal, joined, body, merge=merge)
+    rest = [each for each in view.queue if each not in joined]
+    alone = against(view, rest, body, merge=merge) if joined else proposal
+    # It is an increase also if it restates the size of one that may not bring it for hours.
+    if any(would_hold_up(view.record, each) for each in joined):
+        more = alone if alone and alone.is_increase(replace(view, queue=rest)) else None
+    else:
+        more = proposal if proposal.is_increase(view) else None
     if more and (
         ahead := await overtake(acceptance, more.after, more.changes, more.kind, more.rollout)
     ):
@@ -190,7 +185,7 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     acceptance.require_room()
     if joined:
         operation = await _join(acceptance, proposal, joined)
-        operation.joins_for_size = _only_resizes(view, joined, body, merge=merge)
+        operation.joins_for_size = _only_resizes(alone)
         return operation
     if proposal.rollout and view.shown:
         proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
