@@ -14,7 +14,7 @@ test: $(READY)
 slow: $(READY)
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
-QUICK_ROLLOUTS := $(patsubst %,rollout/test_%.py,interruptions stacks races stalled_workers)
+QUICK_ROLLOUTS := rollout/stacks $(patsubst %,rollout/test_%.py,interruptions races stalled_workers)
 
 quick: $(READY)
 	$(BIN)/pytest -q -n 2 $(addprefix tests/,domain engine fleet signin workloads $(QUICK_ROLLOUTS))
