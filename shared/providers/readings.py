@@ -93,7 +93,7 @@ class Readings:
         return Look(since, asyncio.get_running_loop().time() + PATIENCE_SECONDS, is_afresh)
 
     def second_look(self, first: Look) -> Look | None:
-        """For one who is about to refuse: someone may just have made room."""
+        """For one who must be sure: someone may just have made room, or taken it."""
         return Look(self.clock(), first.deadline) if first.has_aged and not _as_of.get() else None
 
     async def get(

@@ -7,6 +7,7 @@ import pytest
 from tests.providers.findings import blockers, plan, warned, warnings
 from tests.simulation.deployment import NOWHERE
 from tests.support.shop import BIGGER, QUICK
+from tools.simulator import Fault
 from tools.simulator.aks.cluster import OVERLAY
 
 pytestmark = pytest.mark.virtual_time
@@ -380,6 +381,42 @@ async def test_with_few_addresses_the_two_autoscalers_take_turns(tight_shop):
     await (await shop.pools.patch("web", minCount=3)).succeeds()  # So the way back must grow too.
     rollback = await (await shop.pools.post("web", "rollback")).succeeds()
     assert (shop.bounds("web"), shop.bounds("webr2"), warned(rollback)) == ((3, 13), None, [])
+
+
+async def test_keep_names_second_move_counts_the_addresses_that_its_first_took(small_shop):
+    small_shop.cluster.network["podCidr"] = "10.244.0.0/20"
+    small_shop.autoscale(1, 4)  # Room for maximums of 4 and 10, but not for 10 and 10.
+
+    rollout = await small_shop.pools.patch(
+        "web", vmSize=BIGGER, maxCount=10, rollout=QUICK | {"keepName": True}
+    )
+
+    await rollout.succeeds()
+    assert small_shop.bounds("web") == (1, 10)
+    await small_shop.assert_only("web")
+
+
+async def test_the_autoscalers_take_turns_if_a_new_pool_has_just_taken_the_room(small_shop):
+    small_shop.cluster.network["podCidr"] = "10.244.0.0/20"
+    small_shop.autoscale(1, 6)
+    assert taken(await plan(small_shop.pools, {"vmSize": BIGGER}, rollout=QUICK))["20"][0] == 1536
+    small_shop.pools.add_existing("other", 5)
+
+    await (await small_shop.replace()).succeeds()
+
+    assert small_shop.bounds("webr2") == (1, 6)
+
+
+async def test_the_autoscalers_take_turns_if_the_addresses_cannot_be_read(small_shop):
+    subnet = small_shop.world.simulator.aks.add_subnet("nodes", 28)  # For 11 nodes.
+    for pool in ("system", "web"):
+        small_shop.cluster.edit_pool(pool, vnetSubnetID=subnet)
+    small_shop.autoscale(1, 8)
+    small_shop.world.simulator.inject(Fault("GET", "/vnet/usages$", status=403, times=None))
+
+    replacement = await (await small_shop.replace()).succeeds()
+
+    assert (small_shop.bounds("webr2"), warned(replacement)) == ((1, 8), ["CapacityUnknown"])
 
 
 @pytest.mark.parametrize("has_moved", [False, True])

@@ -68,6 +68,11 @@ class Demand:
         return self.before is None or self.copies > 0
 
     @property
+    def has_two_orders(self) -> bool:
+        """Whether a new pool's autoscaler holds room that it could take later."""
+        return self.copies > 0 and self.after.most > self.after.count
+
+    @property
     def grows(self) -> bool:
         before, after = self.before, self.after
         if before is None or self.copies or self.extra:
@@ -156,12 +161,15 @@ def capacity_for(demand: Demand, supplies: list[Supply]) -> list[Capacity]:
     return list(tightest.values())
 
 
-def in_the_order_that_fits(demand: Demand, supplies: list[Supply]) -> Demand:
-    """Two autoscalers at once are quicker by a write, but each holds room for its maximum."""
+def in_the_order_that_fits(demand: Demand, supplies: list[Supply], *, is_blind: bool) -> Demand:
+    """Two autoscalers at once are quicker by a write, but each holds room for its maximum.
+
+    `is_blind` says that some limit on that room could not be read.
+    """
     deferred = replace(demand, defers_autoscaler=True)
     pairs = [(supply.against(demand), supply.against(deferred)) for supply in supplies]
     helps = any(both.is_short and one.needed < both.needed for both, one in pairs)
-    return deferred if helps else demand
+    return deferred if helps or (is_blind and demand.has_two_orders) else demand
 
 
 def largest_surge(demand: Demand, supplies: list[Supply]) -> int:

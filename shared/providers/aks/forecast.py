@@ -63,7 +63,10 @@ class Forecaster:
         readings = self.catalogue.readings
         look = readings.look(is_plan=question.is_plan)
         found = await _Inquiry(self, question, look).answer()
-        if found.blockers and (second := readings.second_look(look)):
+        # Azure would refuse an order that rests on room which has since been taken.
+        takes_both = question.demand.has_two_orders and not found.defers_autoscaler
+        must_be_sure = found.blockers or (takes_both and not question.is_plan)
+        if must_be_sure and (second := readings.second_look(look)):
             return await _Inquiry(self, question, second).answer()
         return found
 
@@ -134,7 +137,8 @@ class _Inquiry:
     def _judge(self, demand: Demand) -> None:
         found, after = self.found, demand.after
         supplies = sorted(self.supplies, key=lambda supply: supply.kind != "Quota")
-        demand = in_the_order_that_fits(demand, supplies)
+        is_blind = any(warning.object == ADDRESSES for warning in found.warnings)
+        demand = in_the_order_that_fits(demand, supplies, is_blind=is_blind)
         found.defers_autoscaler = demand.defers_autoscaler
         found.capacity = capacity_for(demand, supplies)
         found.blockers += shortages(demand, supplies)
