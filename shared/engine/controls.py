@@ -83,9 +83,10 @@ async def request_cancel(
     untouched = operation.status is not Status.IN_PROGRESS or not (
         record.attempts_for(operation.id) or operation.rollout or operation.ending
     )
-    if untouched and not (
+    owes_a_way_back = (operation.rollout and operation.rollout.undo) or (
         operation.kind is Kind.DELETE and _has_dropped(operation, record, transaction.now)
-    ):
+    )
+    if untouched and not owes_a_way_back:
         # A running step saves its intent before it sends anything, and will then find this.
         if isinstance(record, PoolRecord):
             record.forget_prune(operation.id)

@@ -9,9 +9,9 @@ from functools import partial
 
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.next_move import Attempt, await_idle
-from shared.domain.operation.outcomes import GO_ON, Outcome, Wait, succeeded
+from shared.domain.operation.outcomes import GO_ON, Ending, Outcome, Wait, succeeded
 from shared.domain.pace import FRESH_FOR
-from shared.domain.pool.backend import Observed, Size
+from shared.domain.pool.backend import Observed, Size, State
 from shared.domain.pool.records import (
     CLUSTER_RECORD,
     ClusterRecord,
@@ -20,7 +20,7 @@ from shared.domain.pool.records import (
     Revision,
     RevisionState,
 )
-from shared.domain.rollout.state import MachinesState, RolloutState
+from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
 from shared.engine import queues
 from shared.engine.converge import size_now
 from shared.engine.kubernetes_access import KubernetesAccess
@@ -29,7 +29,15 @@ from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import size_edits
-from shared.rollout.reconcile import await_removal, is_being_removed, is_not_ours, reconcile, regrow
+from shared.rollout.reconcile import (
+    CLOSING,
+    await_removal,
+    is_being_removed,
+    is_not_ours,
+    open_nodes,
+    reconcile,
+    regrow,
+)
 from shared.rollout.run import Run
 
 
@@ -65,6 +73,8 @@ async def _restore(run: Run) -> Outcome:
     live = await run.read_active()
     is_staying = live is not None and not is_being_removed(run, live)
     incoming = [r for r in record.revisions if r.state is RevisionState.INCOMING]
+    if is_staying and (way_back := await _way_back(run, incoming)):
+        return await _leave_to_rollback(run, way_back)
     for revision in [*([record.active_revision] if record.is_mid_move else []), *incoming]:
         # No revision is closed to pods that have no other to go to.
         is_to_try = is_staying and revision.name not in run.operation.not_put_back
@@ -79,6 +89,48 @@ async def _restore(run: Run) -> Outcome:
     for revision in record.revisions:
         if revision.is_unowned:  # It gets its prune as this operation leaves the queue.
             run.edit_revision(revision.number, prune_at=run.step.now)
+    return succeeded()
+
+
+async def _way_back(run: Run, incoming: list[Revision]) -> RolloutState | None:
+    """Of a move that had deleted machines under `maxSurge`: to regrow at once would exceed that."""
+    delete, active = run.operation, run.step.pool.active_revision
+    if not (delete.kind is Kind.DELETE and delete.dropped and incoming):
+        return None
+    dropped = await run.step.services.store.read(Operation, delete.partition, delete.dropped)
+    state = dropped.rollout if dropped else None
+    if not (state and (surge := state.move.surge) and surge.has_removed):
+        return None
+    live = await run.read(run.backend_pool(incoming[0]))
+    if live is None or live.state is State.DELETING:
+        return None
+    left = (await size_now(run.step, live)).count
+    if state.move.target != active.number:
+        surge = surge.reversed(left)
+    move = MoveState(
+        source=incoming[0].number,
+        target=active.number,
+        is_returning=True,
+        has_cordoned=True,
+        surge=surge.model_copy(update={"left": left, "batch": [], "removing": []}),
+    )
+    return RolloutState(settings=state.settings, move=move, undo=Ending.of(succeeded()))
+
+
+async def _leave_to_rollback(run: Run, way_back: RolloutState) -> Outcome:
+    """Until that has moved the pods, it takes both revisions to hold them."""
+    delete, record = run.operation, run.step.pool
+    for revision in record.revisions:
+        if not revision.state.is_retired and (waiting := await open_nodes(run, revision, *CLOSING)):
+            return waiting
+
+    async def follow_up(transaction: Transaction, record: Record) -> None:
+        if all(each.follows != delete.id for each in await transaction.queue_of(record)):
+            rollback = queues.follow_up(transaction, delete, Kind.ROLLBACK, way_back)
+            rollback.note(transaction.now, "accepted", f"It takes back operation {delete.dropped}.")
+            await queues.join(transaction, record, rollback)
+
+    run.step.amend(follow_up)
     return succeeded()
 
 

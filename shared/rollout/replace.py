@@ -43,6 +43,9 @@ FIT_PATIENCE_POLLS = 24  # A new node's start-up taints and device plugins take 
 
 
 async def _begin(run: Run) -> Outcome | None:
+    if run.state.undo:  # It takes back a move that a DELETE dropped: see release.py.
+        run.enter(Phase.AWAITING_NODES, f"Returning to {run.target.name}.")
+        return None
     if _makes_target(run):
         return await revisions.choose_for_replacement(run)
     return await revisions.choose_retained(run)

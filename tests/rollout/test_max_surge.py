@@ -282,8 +282,34 @@ async def test_a_delete_that_fails_gives_an_autoscaled_pool_its_machines_back(wo
 
     path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
     await (await world.client.send("DELETE", path)).fails(HOUR)
+    await shop.all_ended()
 
     assert (len(shop.machines()), shop.bounds("web")) == (SIZE, BOUNDS)
+
+
+@virtual
+@pytest.mark.parametrize("course", ["forward", "turned back", "rollback"])
+async def test_a_delete_that_fails_goes_back_within_the_surge(world, small_kube, course):
+    shop, ends = await tight_shop(world, small_kube, 5), [("web", OLD), ("webr2", NEW)]
+    allow(shop, 20)
+    if course == "rollback":
+        await (await replace(shop)).succeeds(HOUR)
+        ends.reverse()
+    world.simulator.seconds = 10
+    move = await (shop.pools.post("web", "rollback") if course == "rollback" else replace(shop))
+    await move.until(lambda op: op["progress"] and op["progress"]["nodesDone"] >= 3, HOUR)
+    if course == "turned back":
+        await move.order("cancel")
+        await move.until(lambda op: op["rollingBack"])
+    await move.order("pause")
+    world.simulator.inject(Fault("DELETE", status=403))
+
+    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
+    await (await world.client.send("DELETE", path)).fails(HOUR)
+    await shop.all_ended()
+
+    await assert_serves(shop, *ends[0], 5)
+    assert shop.watch.range == (5, 6)
 
 
 @virtual
