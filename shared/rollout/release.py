@@ -97,6 +97,9 @@ async def _way_back(run: Run, incoming: list[Revision]) -> RolloutState | None:
     delete, active = run.operation, run.step.pool.active_revision
     if not (delete.kind is Kind.DELETE and delete.dropped and incoming):
         return None
+    if incoming[0].name in run.step.taken:
+        delete.dropped = None  # A pool whose deletion has begun gives up no single machine.
+        return None
     dropped = await run.step.services.store.read(Operation, delete.partition, delete.dropped)
     state = dropped.rollout if dropped else None
     if not (state and (surge := state.move.surge) and surge.has_removed):

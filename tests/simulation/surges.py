@@ -24,6 +24,7 @@ class Surges:
             world.first_size = self._random.randint(3, LARGEST_POOL)
         self._starts = {}  # By operation: the backend pools that it found, and the old one's size.
         self._left = {}  # By pool: the size and the surge of the last move that removed a revision.
+        self._moves = {}  # By pool: its latest move, and what has followed to take that back.
 
     def draw(self):
         return self._random.choice((1, 1, 1, 2, "25%", None)) if self.are_drawn else None
@@ -35,6 +36,12 @@ class Surges:
             live, name = site.cluster.pools.get(entry.served_before), entry.operation["pool"]
             had = len(live.machines) if live else 0
             others = set(site.family(name)) - {entry.served_before}
+            if entry.operation["follows"]:  # It is held to the peak of the move that it takes back.
+                dropped = self._moves[name][0].operation["id"]
+                self._starts[entry.operation["id"]] = self._starts[dropped]
+                self._moves[name].append(entry)
+                return
+            self._moves[name] = [entry]
             if entry.kind == "Replace":
                 wanted, surge = entry.wish.count or had, entry.wish.max_surge
                 self._left[name] = surge and (had, _count(surge, max(wanted, had)))
@@ -50,9 +57,12 @@ class Surges:
             return
         others, had, wanted, surge = start
         pools = [site.cluster.pools[each] for each in site.family(name) if each not in others]
-        machines, fewer = sum(each.held for each in pools), min(had, wanted)
+        # A pool that is being deleted has nothing on order, whatever a failed growth left wanted.
+        machines = sum(len(each.machines) if each.deletion_began else each.held for each in pools)
+        fewer = min(had, wanted)
         # An increase adds to the smaller of the two what that lacks.
-        raised = [e.wish.count or 0 for e in world.ledger.later_sizes(entry)]
+        later = (e for move in self._moves[name] for e in world.ledger.later_sizes(move))
+        raised = [e.wish.count or 0 for e in later]
         more = max([fewer, *raised]) - fewer + world.outsiders.machines_added[name]
         size = max(had, wanted) + more
         most = size + _count(surge, size)  # `keepName` moves again, at the size that it then has.
