@@ -8,9 +8,9 @@ move, whose source is not retained. The sizes are in `domain/rollout/surge.py`.
 
 from dataclasses import replace
 
-from shared.domain.operation.document import Phase
+from shared.domain.operation.document import Operation, Phase
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import Finish, Outcome, failed
+from shared.domain.operation.outcomes import LOST_REPLY, Finish, Outcome, Wait, failed
 from shared.domain.pool.backend import Observed
 from shared.domain.problems import Problem
 from shared.domain.rollout.drain import DrainState
@@ -27,11 +27,22 @@ from shared.workloads.objects import Node, Snapshot
 
 async def count_source(run: Run, surge: SurgeState) -> Outcome | None:
     """Before the target may grow. A machine that is on order takes quota too."""
-    move = run.move
-    if move.has_left and (
+    if run.move.has_left and (
         waiting := await reconcile_nodes(run, run.target) or await stop_source(run)
     ):
         return waiting
+    return await _count(run, surge)
+
+
+async def count_increase(run: Run, surge: SurgeState, increase: Operation) -> Wait | None:
+    """One that was sent before the move turned back has grown what is now the source."""
+    attempt = run.step.attempts.get(run.source.name)
+    if not (run.move.has_left and attempt and attempt.operation == increase.id):
+        return None
+    return LOST_REPLY if attempt.in_doubt(run.step.now) else await _count(run, surge)
+
+
+async def _count(run: Run, surge: SurgeState) -> Wait | None:
     live = await run.read(run.backend_pool(run.source))
     if live and live.state.is_moving:
         return await_idle(live)
@@ -39,7 +50,7 @@ async def count_source(run: Run, surge: SurgeState) -> Outcome | None:
     if live:
         machines = await run.step.provider.backend.machines(run.step.cluster, live.name)
         surge.left = max(len(machines or ()), (await size_now(run.step, live)).count)
-    if not move.has_left and run.target.size:  # Either may have grown since the preflight.
+    if not run.move.has_left and run.target.size:  # Either may have grown since the preflight.
         surge.old, surge.new = surge.left, run.target.size.count
     return None
 

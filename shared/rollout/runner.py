@@ -28,6 +28,7 @@ from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.rollout.drain import released
 from shared.rollout.gates import await_first_pass
 from shared.rollout.guard import guard
+from shared.rollout.max_surge import count_increase
 from shared.rollout.reconcile import is_not_ours, reconcile
 from shared.rollout.run import Run
 
@@ -136,8 +137,10 @@ async def serve_again(run: Run, end: Callable[[Run], Outcome] = Run.conclude) ->
 
 
 async def _carry_out_increase(run: Run) -> Wait | None:
-    if pending_increase(await run.queue()) is None:
+    if (increase := pending_increase(await run.queue())) is None:
         return None
+    if (surge := run.move.surge) and (waiting := await count_increase(run, surge, increase)):
+        return waiting
     outcome = await reconcile(run, receiving(run.step.pool, run.operation))
     return outcome if isinstance(outcome, Wait) else None
 

@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 from tests.providers.findings import blockers, plan, warnings
+from tests.support.client import eventually
 from tests.support.shop import QUICK, TIER, Shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -313,6 +314,26 @@ async def test_a_delete_that_fails_goes_back_within_the_surge(world, small_kube,
 
 
 @virtual
+@pytest.mark.parametrize("has_room", [True, False])
+async def test_beside_a_half_deleted_pool_the_old_one_regrows_at_once(world, small_kube, has_room):
+    shop = await tight_shop(world, small_kube)
+    shop.autoscale(*BOUNDS)
+    world.simulator.inject(Fault("POST", "deleteMachines", before=lambda: allow(shop, SIZE)))
+    await (await replace(shop)).pauses(HOUR)
+    allow(shop, SIZE + has_room)
+    world.simulator.seconds = 10
+    shop.cluster.fail_next("webr2", "InternalOperationError", "It went wrong.")
+
+    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
+    await (await world.client.send("DELETE", path)).fails(HOUR)
+
+    nodes = await shop.nodes_of("web") + await shop.nodes_of("webr2")
+    assert sum(not node["spec"].get("unschedulable") for node in nodes) == SIZE
+    assert len(shop.machines()) == (SIZE if has_room else SIZE - 1)
+    assert await shop.operations("Rollback") == []
+
+
+@virtual
 @pytest.mark.parametrize("surge", [1, None])
 async def test_a_delete_that_is_blocked_leaves_the_move_as_it_was(world, small_kube, surge):
     shop = await tight_shop(world, small_kube, 3, surge=3)
@@ -464,6 +485,25 @@ async def test_an_interruption_leaves_the_wanted_capacity_serving(
     fewest, most = shop.watch.range
     assert SIZE <= fewest <= most <= shop.wanted + 1
     assert (seen.fewest_ready("web"), seen.lost_with_node) == (SIZE, [])
+
+
+@virtual
+async def test_an_increase_that_is_under_way_at_a_cancel_is_not_made_twice(world, small_kube):
+    shop = await tight_shop(world, small_kube, 3)
+    allow(shop, 20)
+    rollout = await replace(shop, rollout={"pauseAfterCanary": True})
+    await rollout.waits_for("Canary")
+    world.simulator.seconds = 30
+    more = await shop.pools.scale("web", 6)
+    await eventually(lambda: shop.cluster.pools["webr2"].working)
+
+    await rollout.order("cancel")
+
+    await more.succeeds(HOUR)
+    assert shop.watch.counts[-1] >= 6
+    assert await rollout.ending(HOUR) == "Canceled"
+    await assert_serves(shop, "web", OLD, 6)
+    assert shop.watch.range[1] == 7
 
 
 @virtual
