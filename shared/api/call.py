@@ -146,7 +146,7 @@ class Call:
 
         if verb == "DELETE":
             undrained = ["Undrained"] if self.flag(IGNORE_BUDGETS) else []
-            return Ask(verb=verb, accept=self.accepted + undrained)
+            return Ask(verb=verb, body=self.body(optional=True), accept=self.accepted + undrained)
         if verb in ("PUT", "PATCH"):
             return Ask(verb=verb, body=self.body(), accept=self.accepted)
         actions = {name.lower(): name for name in planned_actions(self.provider.surface)}

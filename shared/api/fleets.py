@@ -175,7 +175,15 @@ async def _put(call: Call) -> Response:
     from shared.fleet.accept import Asking, accept_fleet
 
     name = call.name("fleetRolloutName")
-    asking = Asking(name, call.body(), call.caller, call.correlation_id, call.reason, call.accepted)
+    asking = Asking(
+        name,
+        call.body(),
+        call.caller,
+        call.correlation_id,
+        call.reason,
+        call.accepted,
+        only_repeats="*" in call.if_match,
+    )
     fleet, is_new = await accept_fleet(call.services, call.context.catalog, asking)
     shown = await _shown(call, fleet, await reach_of(call.services, fleet, call.caller))
     headers = {"Location": call.origin + quote(fleet.resource_id), **answers.retry_header(call)}

@@ -70,6 +70,8 @@ def _describe(route: Route, content: dict[type[BaseModel], Json]) -> Json:
     headers = [*(WRITE_HEADERS if starts_operation else ()), REASON_HEADER] if route.writes else []
     if starts_operation or (route.body and (route.provider or route.method == "PUT")):
         headers.append(ACCEPT_HEADER)
+    if route.method == "PUT" and not route.provider:
+        headers.append("If-Match")
     if route.takes_digest:
         headers.append(PLAN_HEADER)
     described: Json = {

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from shared.api import answers
 from shared.api.call import Call
 from shared.api.routes import PAGING, ChangeOf, PageOf, Route, cluster_path, pool_path
+from shared.domain.model import Json
 from shared.domain.operation.document import Kind
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Rejected, parse
@@ -27,7 +28,14 @@ def routes(provider: Provider) -> Iterator[Route]:
     yield route("PUT", path, "Create or change a pool", _put, {200: pool, 201: pool}, body=change)
     yield route("PATCH", path, "Change a pool by merge patch", _patch, {202: pool}, body=change)
     yield route(
-        "DELETE", path, "Delete a pool", _delete, {202: None, 204: None}, query=(IGNORE_BUDGETS,)
+        "DELETE",
+        path,
+        "Delete a pool",
+        _delete,
+        {202: None, 204: None},
+        body=writes.ActionRequest,
+        body_is_optional=True,
+        query=(IGNORE_BUDGETS,),
     )
     for action in surface.actions:
         yield route(
@@ -58,20 +66,30 @@ async def _get(call: Call) -> Response:
     return answers.resource(await call.context.catalog.pool(await call.cluster(), name))
 
 
+def _change(call: Call) -> Json:
+    """Whoever holds a write to the plan of a replacement has consented to new nodes."""
+    body = call.body()
+    consents = (call.digest or "").startswith("Replace.") and body.get("rollout") is None
+    return body | {"rollout": {}} if consents else body
+
+
 async def _put(call: Call) -> Response:
-    accepted = await call.accept(partial(writes.write_pool, body=call.body(), merge=False))
+    accepted = await call.accept(partial(writes.write_pool, body=_change(call), merge=False))
     creates = accepted.operation and accepted.operation.kind is Kind.CREATE
     return answers.changing(call, accepted, 201 if creates else 200)
 
 
 async def _patch(call: Call) -> Response:
-    accepted = await call.accept(partial(writes.write_pool, body=call.body(), merge=True))
+    accepted = await call.accept(partial(writes.write_pool, body=_change(call), merge=True))
     return answers.changing(call, accepted, 202)
 
 
 async def _delete(call: Call) -> Response:
     delete = partial(
-        writes.delete_pool, access=call.context.kubernetes, ignore_budgets=call.flag(IGNORE_BUDGETS)
+        writes.delete_pool,
+        access=call.context.kubernetes,
+        ignore_budgets=call.flag(IGNORE_BUDGETS),
+        rollout=parse(writes.ActionRequest, call.body(optional=True)).rollout,
     )
     try:
         return answers.started(call, (await call.accept(delete)).operation)

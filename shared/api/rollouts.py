@@ -17,7 +17,7 @@ from shared.domain.pool.edits import leaves
 from shared.domain.pool.records import foreign_pools
 from shared.domain.problems import Rejected, conflict, not_found, parse
 from shared.domain.rollout.machines import ShrinkRequest
-from shared.domain.rollout.plans import Plan, Revisions, RevisionView
+from shared.domain.rollout.plans import AsRead, Plan, Revisions, RevisionView
 from shared.engine.accept import STALE_ETAG
 from shared.engine.catalog import briefly
 from shared.engine.views import View
@@ -65,15 +65,19 @@ def routes(provider: Provider) -> Iterator[Route]:
 
 
 async def _plan(call: Call) -> Response:
-    from shared.rollout.plan.held import plan_again, require_same
+    from shared.rollout.plan.held import digest_as_read, plan_again, require_same
     from shared.rollout.plan.request import plan_request
     from shared.rollout.plan.writes import with_foreign_pools
 
     action, digest = call.http.query_params.get("action"), call.digest
     ask = call.ask(_method_to_plan(call) if action is None else action.lower())
-    services, access, view = call.services, call.context.kubernetes, await view_to_plan(call)
+    services, access = call.services, call.context.kubernetes
+    view = await view_to_plan(call, is_held="asRead" in ask.body)
     if view.shown is None and action is None and "method" not in call.http.query_params:
         ask.verb = "PUT"  # Whatever its nulls suggest, since nothing else makes a pool.
+    if ask.verb == "PATCH" and (stated := ask.body.pop("asRead", None)) is not None:
+        read = parse(AsRead, stated, "asRead")
+        digest = digest or await digest_as_read(services, access, view, ask, read)
     if digest:
         planned = await plan_again(services, access, view, HeldPlan(digest=digest, ask=ask))
         require_same(digest, planned)
@@ -92,7 +96,7 @@ def _method_to_plan(call: Call) -> str:
     return method.upper()
 
 
-async def view_to_plan(call: Call) -> View:
+async def view_to_plan(call: Call, *, is_held: bool = False) -> View:
     name, catalog, cluster = call.pool, call.context.catalog, await call.cluster()
     reading = await catalog.read_pool(cluster, name, force=True, patient=True)
     view = await catalog.view(cluster, reading.record)
@@ -105,6 +109,8 @@ async def view_to_plan(call: Call) -> View:
     if call.if_match and not {"*", view.etag}.intersection(call.if_match):
         await catalog.keep(reading)  # The caller's next GET must show why.
         raise Rejected(412, "PreconditionFailed", STALE_ETAG, view.resource_id)
+    if is_held:
+        await catalog.keep(reading)  # Likewise.
     return view
 
 

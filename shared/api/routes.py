@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from pydantic import BaseModel, create_model
+from pydantic import BaseModel, Field, create_model
 from starlette.responses import Response
 
 from shared.api.call import Call
 from shared.domain.model import Model
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Problem
+from shared.domain.rollout.plans import AsRead
 from shared.domain.rollout.settings import RolloutSettings
 from shared.providers.arm_rules import AnyResource
 from shared.providers.protocol import Provider
@@ -42,7 +43,7 @@ class PageOf:
 
 @dataclass(frozen=True)
 class ChangeOf:
-    """A pool, with the `rollout` member that only requests have."""
+    """A pool, with the members that only requests have."""
 
     pool: type[BaseModel]
 
@@ -60,7 +61,9 @@ def model_of(schema: Schema) -> type[BaseModel]:
             return create_model(f"{entry.__name__}Page", __base__=Model, **fields)
         case ChangeOf(pool):
             rollout: Any = (RolloutSettings | None, None)
-            return create_model(f"{pool.__name__}Change", __base__=pool, rollout=rollout)
+            read: Any = (AsRead | None, Field(None, description="Only for the plan of a PATCH."))
+            name = f"{pool.__name__}Change"
+            return create_model(name, __base__=pool, rollout=rollout, as_read=read)
     return schema
 
 

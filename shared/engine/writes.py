@@ -211,7 +211,11 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
 
 
 async def delete_pool(
-    acceptance: Acceptance, access: KubernetesAccess, *, ignore_budgets: bool
+    acceptance: Acceptance,
+    access: KubernetesAccess,
+    *,
+    ignore_budgets: bool,
+    rollout: RolloutSettings | None = None,
 ) -> Operation | None:
     """One that has checks to pass stands beside the queue until it has: see rollout/delete.py."""
     view, transaction, record = acceptance.view, acceptance.transaction, acceptance.pool
@@ -219,19 +223,19 @@ async def delete_pool(
     acceptance = replace(acceptance, request=replace(acceptance.request, accept=accept))
     goal = Remove(ignore_budgets=ignore_budgets)
     acceptance.require_ours()
-    if first := await _same_delete(acceptance, goal):
-        return first
+    if first := await _same_delete(acceptance, goal, rollout):
+        return acceptance.repeating(first, rollout) if rollout else first
     if view.shown is None and not (record.revisions or view.queue or acceptance.failure):
         return None
     acceptance.require_preconditions()
-    operation = acceptance.operation(Kind.DELETE, goal)
-    operation.never_pauses, is_checked = True, True
+    operation = acceptance.operation(Kind.DELETE, goal, rollout=rollout)
+    operation.never_pauses, is_checked = rollout is None, True
     with suppress(BackendError):  # Its preflight asks again.
         is_checked = await briefly(
-            partial(access.checks, view.cluster, Disturbance.DELETES, accept)
+            partial(access.checks, view.cluster, Disturbance.DELETES, operation.accepted)
         )
     await queues.cancel_delete(transaction, record, f"Operation {operation.id} takes its place.")
-    if is_checked or policies_of(transaction.services, view.resource_id):
+    if is_checked or rollout or policies_of(transaction.services, view.resource_id):
         operation.rollout = RolloutState(settings=operation.settings)
         record.deleting = operation.id
         operation.await_worker()
@@ -242,8 +246,13 @@ async def delete_pool(
     return operation
 
 
-async def _same_delete(acceptance: Acceptance, goal: Remove) -> Operation | None:
-    """An open DELETE answers for another, unless that brings more consent in time to matter."""
+async def _same_delete(
+    acceptance: Acceptance, goal: Remove, rollout: RolloutSettings | None
+) -> Operation | None:
+    """An open DELETE answers for another, unless that brings more consent in time to matter.
+
+    To leave out its window, or state another, is such consent.
+    """
     transaction, record = acceptance.transaction, acceptance.pool
     deletes = [each for each in acceptance.view.queue if each.kind is Kind.DELETE]
     if record.deleting:
@@ -251,8 +260,11 @@ async def _same_delete(acceptance: Acceptance, goal: Remove) -> Operation | None
     if not deletes or (last := deletes[-1]).controls.cancel or (last.ending and last.ending.error):
         return None
     is_sent = any(attempt.do == "remove" for attempt in record.attempts_for(last.id))
-    asks_more = set(acceptance.request.accept) - set(last.accepted) or (
-        goal.ignore_budgets and goal != last.goal
+    settings = (rollout or RolloutSettings()).accepting(acceptance.request.accept)
+    asks_more = (
+        set(settings.accept) - set(last.accepted)
+        or (goal.ignore_budgets and goal != last.goal)
+        or last.settings.window not in (None, settings.window)
     )
     return last if is_sent or not asks_more else None
 

@@ -64,6 +64,7 @@ class Asking:
     correlation_id: str
     reason: str | None
     accept: list[str]
+    only_repeats: bool = False  # `If-Match: *`.
 
 
 async def accept_fleet(
@@ -73,6 +74,8 @@ async def accept_fleet(
     request, partition = parse(FleetRequest, asking.body), partition_of(asking.name)
     if earlier := await _repeated(services, asking):
         return earlier, False
+    if asking.only_repeats:
+        raise Rejected(412, "PreconditionFailed", f"There is no fleet rollout {asking.name}.")
     targets, warnings = await _targets(services, catalog, asking.caller, request)
     ids = [target.view.resource_id for target in targets]
     digest = hashlib.sha256("\n".join(ids).lower().encode()).hexdigest()
@@ -152,7 +155,8 @@ async def _repeated(services: Services, asking: Asking) -> FleetRollout | None:
     order = await services.store.read(FleetOrder, partition, FleetOrder.ID)
     reach = await reach_of(services, fleet, asking.caller)
     # Only to one who may read the body, or its selector could be found by guessing.
-    if order and order.body == asking.body and reach.numbers is None:
+    aside = {"fromPlan": None} if asking.only_repeats else {}  # Each run makes a plan of its own.
+    if order and order.body | aside == asking.body | aside and reach.numbers is None:
         return fleet
     raise conflict(
         f"The name {asking.name} is taken by another fleet rollout. "

@@ -1,5 +1,6 @@
 """The orders that a fleet rollout takes. Each changes its document, and its own step obeys."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,13 +11,14 @@ from shared.domain.fleet.roster import FAILURES, Stage
 from shared.domain.fleet.schedule import begin_undo
 from shared.domain.operation.outcomes import GO_ON, Status, WaitCode
 from shared.domain.operation.request import with_reason
-from shared.domain.problems import conflict, field_error, reject_fields
+from shared.domain.problems import Problem, conflict, field_error, reject_fields
 from shared.engine.approval import own_approval
 from shared.engine.policies import policies_of
 from shared.engine.services import Services
 
 RETRIED = (*FAILURES, Stage.SKIPPED, Stage.SKIPPED_BY_CALLER, Stage.CANCELED)
 SKIPPED = (*FAILURES, Stage.PENDING, Stage.SOAKING)
+NO_TARGET = "is not a target of this fleet rollout"
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,18 +137,29 @@ def _chosen(
         if not (numbers := fleet.roster.at(*usual)):
             raise conflict("No target has failed. Name the targets that you mean.")
         return numbers
-    known = {id.lower(): number for number, id in enumerate(given.ids)}
-    reject_fields(
-        [
-            field_error(f"targets[{index}]", f"({id[:400]}) is not a target of this fleet rollout")
-            for index, id in enumerate(given.named)
-            if id.strip().lower() not in known
-        ]
-    )
-    numbers = [known[id.strip().lower()] for id in given.named]
+    numbers = _named(given.named, given.ids)
     for number in numbers:
         if (stage := fleet.roster.stage(number)) not in able:
             raise conflict(f"{given.ids[number]} is {stage.state}, so it cannot be {done}.")
+    return numbers
+
+
+def _named(words: Sequence[str], ids: Sequence[str]) -> list[int]:
+    known = defaultdict[str, list[int]](list)
+    for number, id in enumerate(map(str.lower, ids)):
+        _, cluster, _, pool = id.rsplit("/", 3)
+        for name in (id, cluster, f"{cluster}/{pool}"):
+            known[name].append(number)
+    numbers, mistakes = list[int](), list[Problem]()
+    for index, word in enumerate(words):
+        found = known[word.strip().lower()]
+        clusters = {ids[number].rsplit("/", 2)[0].lower() for number in found}
+        if len(clusters) != 1:
+            some = " or ".join(ids[number] for number in found[:2])
+            why = f"is in several clusters; give an id, such as {some}" if found else NO_TARGET
+            mistakes.append(field_error(f"targets[{index}]", f"({word[:400]}) {why}"))
+        numbers += found
+    reject_fields(mistakes)
     return numbers
 
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from shared.domain.fleet.rollout import Ending
 from shared.domain.fleet.roster import Stage
+from shared.domain.operation.document import Kind
 from shared.domain.operation.request import Ask
 from shared.domain.pool.nodes import Finding, first_few
 from shared.domain.problems import Problem, Rejected
 from shared.domain.rollout.plans import Plan
+from shared.engine.approval import WAITS_FOR_APPROVAL, takes_approval
 from shared.engine.views import View
 from shared.fleet.change import is_unchanged, proposal_for, why_irreversible
 from shared.fleet.job import Job, ending_of, require_present, running_cluster
@@ -60,6 +62,11 @@ async def _plan(job: Job, view: View) -> Ending:
     if why := why_irreversible(view, order, proposal):
         about = f"Pool {job.target.pool}"
         planned.warnings.insert(0, Finding(code="Irreversible", object=about, message=why))
+    is_approved_first = planned.action == "Shrink" and takes_approval(
+        job.services, Kind.SHRINK, view.resource_id
+    )
+    if is_approved_first and WAITS_FOR_APPROVAL not in planned.notes:  # Whichever machines go.
+        planned.notes.append(WAITS_FOR_APPROVAL)
     planned.blockers = first_few(planned.blockers, MOST_FINDINGS)
     planned.warnings = first_few(planned.warnings, MOST_FINDINGS)
     job.target.plan = planned

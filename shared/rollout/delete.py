@@ -35,6 +35,8 @@ from shared.workloads.objects import Node
 async def _begin(run: Run) -> Outcome | None:
     step, operation = run.step, run.operation
     is_beside = step.pool.deleting == operation.id
+    if is_beside and (closed := run.await_window()):
+        return closed
     if is_beside and not await run.access.checks(
         step.cluster, Disturbance.DELETES, operation.accepted
     ):

@@ -83,8 +83,7 @@ async def _choose_to_shrink(run: Run, live: Observed, snapshot: Snapshot) -> Out
         run.note(f"No machine has to go: the pool has {choice.count}.")
         step.seen[step.pool.active.name] = live
         return _end(run)
-    is_serving = any(member.node and member.node.ready for member in choice.going)
-    if (is_serving or rest) and comes_under_policies(step.services, run.operation):
+    if (choice.is_serving or rest) and comes_under_policies(step.services, run.operation):
         return GO_ON  # Their gates are read first.
     note_findings(run, choice.findings.warnings)
     await record_cluster(run)

@@ -85,6 +85,18 @@ async def test_a_file_is_applied_steered_and_rolled_back(cli, clusters, file):
     assert not any(cluster.pools["web"].fields.get("nodeLabels") for cluster in clusters)
 
 
+async def test_a_name_that_another_request_has_taken_is_refused(cli, clusters, file, world):
+    assert (await cli.run("fleet apply --yes -f", file)).code == 3
+    written = len(world.simulator.writes())
+    file.write_text(FILE.replace("front", "back"))
+
+    refused = await cli.run("fleet apply --yes -f", file)
+    unknown = await cli.run("fleet skip label c9")
+
+    assert ("Conflict" in refused.complaint(), "c9" in unknown.complaint()) == (True, True)
+    assert len(world.simulator.writes()) == written
+
+
 async def test_a_selector_of_any_length_is_sent(cli, clusters):
     ids = [clusters[0].id, *(f"{clusters[1].id}-{number}" for number in range(100))]
 

@@ -12,6 +12,7 @@ from tests.gates.test_in_place import NEW, OLD
 from tests.gates.test_policies import MOVES as ROLLOUTS
 from tests.support.client import UNDRAINED
 from tests.support.fleets import Estate
+from tests.support.shown import Asked
 from tests.support.timing import HOUR
 from tools.local.host import OpenDoor
 
@@ -100,6 +101,27 @@ async def test_a_plan_says_whether_it_will_wait(world, small_shop):
         return WAITS_FOR_APPROVAL in plan.body["notes"]
 
     assert [await waits("PATCH", 1), await waits("DELETE"), await waits("PATCH", 3)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("is_ready", [True, False])
+@pytest.mark.parametrize("verb", ["PATCH", "shrink", "deleteMachines"])
+async def test_a_plan_of_a_removal_waits_just_as_its_run_does(world, small_shop, verb, is_ready):
+    await world.start(policies=TWO)
+    machine = small_shop.cluster.add_machine("web")
+    small_shop.cluster.edit_machine("web", machine, ready=is_ready)
+    await asyncio.sleep(60)
+    bodies = {
+        "PATCH": {"properties": {"count": 2}},
+        "shrink": {"instances": [machine]},
+        "deleteMachines": {"machineNames": [machine]},
+    }
+    asked = Asked(small_shop.pools, verb, bodies[verb])
+
+    plan = await asked.plan()
+    operation = await asked.send(plan)
+
+    assert (plan["instances"], WAITS_FOR_APPROVAL in plan["notes"]) == ([machine], is_ready)
+    await (operation.waits_for("Approval") if is_ready else operation.succeeds(HOUR))
 
 
 async def test_it_is_asked_for_once_and_before_the_window(world, shop, endpoints, approve):

@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from tests.gates.endpoints import webhook
 from tests.guard.test_removals import blockers
 from tests.support.client import UNDRAINED
-from tests.support.shop import TIER
+from tests.support.shop import QUICK, TIER
+from tests.support.shown import Asked
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment, pod
@@ -124,3 +126,49 @@ async def test_unlike_it_a_repeated_count_says_that_undrained_does_not_reach_the
 
     (warning,) = [e["message"] for e in again["events"] if "Undrained" in e["message"]]
     assert stuck["name"] in warning
+
+
+@pytest.mark.parametrize("accept", [[], ["Undrained"]])
+async def test_it_waits_for_its_window_and_holds_nothing_up_meanwhile(shop, world, accept):
+    window = {"cron": f"0 {(world.clock().hour + 3) % 24} * * *", "minutes": 30}
+    asked = Asked(shop.pools, "DELETE", {"rollout": {"window": window, "accept": accept}})
+    plan = await asked.plan()
+    deleting = await asked.send(plan)
+    await deleting.waits_for("Window")
+    await (await shop.label()).succeeds()
+
+    assert plan["nextOpening"]
+    assert (await asked.send(plan)).url == deleting.url
+    assert (shop.sent("DELETE"), await shop.marked_nodes()) == ([], [])
+    await deleting.succeeds(4 * HOUR)
+    assert shop.backend_pools() == ["spare"]
+
+
+async def test_one_with_no_window_takes_the_place_of_one_that_waits(shop):
+    rollout = {"window": {"cron": "0 0 29 2 *", "minutes": 30}}
+    waiting = await shop.pools.delete("web", body={"rollout": rollout})
+    await waiting.waits_for("Window")
+
+    await (await shop.pools.delete("web")).succeeds(HOUR)
+
+    assert await waiting.ending() == "Canceled"
+
+
+async def test_its_own_gate_can_stop_it(shop, endpoints):
+    endpoints.answers["checks"] = 409
+
+    deleting = await shop.pools.delete("web", body={"rollout": {"gates": [webhook(failures=1)]}})
+
+    assert (await deleting.fails())["code"] == "GateFailed"
+    assert (await shop.pools_running(), await shop.marked_nodes()) == ({"web"}, [])
+
+
+@pytest.mark.parametrize(("order", "left"), [("resume", ["spare"]), ("cancel", ["spare", "web"])])
+async def test_with_a_rollout_it_can_pause(shop, order, left):
+    deleting = await shop.pools.delete("web", body={"rollout": QUICK | {"pauseAfterCanary": True}})
+    await deleting.waits_for("Canary")
+
+    await deleting.order(order)
+    await shop.all_ended()
+
+    assert (shop.backend_pools(), await shop.marked_nodes()) == (left, [])

@@ -299,3 +299,66 @@ async def test_a_replacement_that_went_back_leaves_its_plan_standing_for_a_retry
     await asyncio.sleep(120)
 
     await (await asked.send(plan)).pauses()
+
+
+async def test_the_digest_of_a_replacement_is_the_consent_to_it(shop):
+    asked = Asked(shop.pools, "PATCH", {"properties": {"vmSize": BIGGER}})
+    plan = await asked.plan()
+
+    assert (await asked.send(None)).status == 400
+    await (await asked.send(plan)).succeeds(3600)
+    assert await shop.pools_running() == {"webr2"}
+
+
+@pytest.mark.parametrize(
+    ("body", "theirs", "holds"),
+    [
+        (LARGER, {"count": 6}, True),
+        (LARGER, {"vmSize": "Standard_D16s_v5", "rollout": QUICK}, False),
+        (LARGER, {"rollout": QUICK | {"force": True}}, False),
+        (TAGGED, {"rollout": QUICK | {"force": True}}, True),
+        (TAGGED, {"tags": {"owner": "theirs"}}, False),
+        ({"properties": {"count": 4}}, {"tags": {"owner": "theirs"}}, True),
+        ({"properties": {"count": 6}}, {"count": 7}, False),
+    ],
+)
+async def test_a_plan_can_be_held_to_a_reading_of_the_pool(shop, body, theirs, holds):
+    read = {"pool": (await shop.pools.get("web")).body, "revision": 1}
+    asked = Asked(shop.pools, "PATCH", body | {"asRead": read})
+    first = await asked.plan()
+    await (await shop.pools.patch("web", **theirs)).succeeds(3600)
+
+    second = await asked.send_to_plan()
+
+    if holds:
+        assert second.body["digest"] == first["digest"]
+    else:
+        assert_outdated(second)
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        None,
+        {},
+        {"count": "many"},
+        {"status": {"activeVersions": [1]}, "version": {"id": "4.20.1"}},
+        {"count": None, "vmSize": None, "powerState": None},
+        {"enableAutoScaling": True, "maxCount": None},
+        {"currentOrchestratorVersion": 1, "orchestratorVersion": "x"},
+        {"platform": None, "version": None, "autoScaling": {}},
+        {"platform": {"vmSize": None}, "version": {"id": None}, "labels": [{}]},
+    ],
+)
+async def test_a_reading_that_is_no_pool_is_no_fault_of_ours(either_small_shop, properties):
+    pools, read = either_small_shop.pools, {"pool": {"properties": properties}}
+    body = {"properties": pools.vm_size(BIGGER) | {pools.size_field: 1}, "asRead": read}
+
+    assert (await Asked(pools, "PATCH", body).send_to_plan()).status in (400, 409)
+
+
+async def test_a_write_refuses_a_reading_that_it_would_not_be_held_to(either_small_shop):
+    pools = either_small_shop.pools
+    body = {"properties": {}, "asRead": {"pool": (await pools.get("web")).body}}
+
+    assert (await Asked(pools, "PATCH", body).send(None)).status == 400

@@ -37,6 +37,7 @@ IN_PLACE = {
 MOVING = {
     "size": Case((SMALL, TAG, QUICK, ignoring("[vm_size]")), {"vmSize": D8}, TAGGED),
     "resized": Case((BIG, QUICK), {"vmSize": D16}, None),
+    "remade": Case((BIG, QUICK), {"maxPods": 50}, None),
     "done": Case((BIG, QUICK), {"vmSize": D8}, None),
     "grown": Case((BIG, QUICK), {"count": 3}, {"vmSize": D8}),
     "lower": Case(("node_count = 1",), {"count": 3}, None),
@@ -63,7 +64,7 @@ async def test_a_saved_plan_does_what_it_showed_or_nothing(tf, shop, cases):
     )
     assert (planned := await tf.run("plan", "-out=saved")).code == 0, planned.said("error")
     for name, case in cases.items():
-        rollout = {"batchSoakSeconds": 0} if "vmSize" in case.outside else None
+        rollout = {"batchSoakSeconds": 0} if {"vmSize", "maxPods"} & case.outside.keys() else None
         await (await shop.patch(name, rollout=rollout, **case.outside)).succeeds()
     before = {name: await settings(name) for name in cases}
 
@@ -120,15 +121,29 @@ async def test_a_key_that_an_open_operation_brings_is_kept(tf, aks):
 
 
 @pytest.mark.slow
-async def test_terraform_itself_refuses_a_saved_plan_whose_digest_has_changed(tf, shop):
+async def test_a_destroy_is_judged_by_the_gates_of_its_rollout(tf, samples, shop, endpoints):
     shop.add_existing("jobs", 1)
-    tf.declare(shop.cluster.id, "jobs", BIG, QUICK, beside=importing("it", shop.path("jobs")))
-    assert (await tf.run("plan", "-out=saved")).code == 0
-    await (await shop.patch("jobs", maxPods=50, rollout={"batchSoakSeconds": 0})).succeeds()
+    gate = '{ name = "checks", webhook = { endpoint = "checks" }, failures = 1 }'
+    await tf.adopt(shop, "jobs", f"rollout = {{ gates = [{gate}], keep_name = true }}")
+    endpoints.answers["checks"] = 409
 
-    assert "plan_digest" in (await tf.run("apply", "saved")).complaint()
+    assert "GateFailed" in (await tf.run("destroy", "-auto-approve")).complaint()
 
-    assert shop.cluster.created == ["jobsr2"]
+    assert "jobs" in shop.cluster.pools
+
+
+@pytest.mark.slow
+async def test_with_no_refresh_it_is_held_to_the_last_apply(tf, aks):
+    async def scale(count):
+        tf.declare(aks.cluster.id, "jobs", SMALL, f"node_count = {count}")
+        return await tf.run("apply", "-auto-approve", "-refresh=false")
+
+    assert [(await scale(count)).code for count in (1, 2)] == [0, 0]
+    await (await aks.scale("jobs", 6)).succeeds()
+
+    assert "PlanOutdated" in (await scale(3)).complaint()
+
+    assert aks.backend_size("jobs") == 6
 
 
 @pytest.mark.slow

@@ -74,16 +74,14 @@ class Change:
 
     async def as_planned(self, session: Session, plan: Json, *, yes: bool, no_wait: bool) -> None:
         """Show the plan, ask its question, and send the request, held to that plan."""
-        screen, change = session.screen, self
+        screen = session.screen
         if plan["blockers"]:
             screen.result(plan, *described(plan))
             require_no_blockers(plan)
         screen.show(*described(plan), Text())
         screen.confirm(plan["question"], yes=yes or not plan["question"])
-        if plan["action"] == "Replace" and self.method.isupper():  # The consent to new nodes.
-            change = self.with_body({"rollout": {}} | (self.body or {}))
         warned = tuple(warning["message"] for warning in plan["warnings"])
-        ended = await change.held_to(plan["digest"]).send(session, no_wait=no_wait, known=warned)
+        ended = await self.held_to(plan["digest"]).send(session, no_wait=no_wait, known=warned)
         if ended and plan["action"] in ("Replace", "Retire") and plan["reversible"]:
             screen.suggest("Undo it", session.command("pools", "rollback", self.name))
 

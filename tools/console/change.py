@@ -48,8 +48,7 @@ async def _preview(page: Page) -> Json:
     rollout, replace = fields.options(RolloutOptions, page.fields), bool(page.field("replace"))
     body = with_rollout(patch_of(page.cluster, current, sizing, pool), rollout, replace)
     plan = await page.plan(body, method="PATCH")
-    consent: Json = {"rollout": {}} if plan["action"] == "Replace" else {}
-    return {"plan": plan, "shown": Shown(consent | body, plan["digest"]).as_field(page)}
+    return {"plan": plan, "shown": Shown(body, plan["digest"]).as_field(page)}
 
 
 @routes.post(f"{POOL}/change")

@@ -36,6 +36,7 @@ class Apply:
     private: Private
     stop: asyncio.Event  # Terraform was interrupted.
     said: Diagnostics
+    read: pools.Pool | None = None  # Afterwards.
 
     async def create(self, planned: Json) -> Json | None:
         request = self.private.write or await requests.creation(self.api, planned)
@@ -96,7 +97,7 @@ class Apply:
             )
             if not is_ours:
                 raise Failure("This apply may not have made it, so it is left alone.")
-            removal = requests.removal(state)
+            removal = requests.removal(state | {"rollout": None})
             removal.headers["If-Match"] = pool["etag"]
             await self._within(timeout_seconds(state, "delete"), self._carry_out(removal))
         except Failure as failure:
@@ -135,6 +136,7 @@ class Apply:
         with suppress(Failure, TimeoutError):
             async with asyncio.timeout(LAST_READ_SECONDS if self.stop.is_set() else None):
                 if pool := await pools.read(self.api, *pools.split_id(state["id"])):
+                    self.read = pool
                     return pools.state_of(pool, state)
         return state
 

@@ -1,7 +1,8 @@
 """`terraform plan`: the request that the apply will send, and Poolwright's own plan of it.
 
 Terraform plans each change again just before it applies it, from the state that the first plan
-had, and passes on only the second answer. It does refuse a known attribute that has changed
+had, and passes on only the second answer. So both make the request from the pool as it was read,
+and the API holds both to that reading. Terraform also refuses a known attribute that has changed
 between the two, so the digest is one: `plan_digest`.
 """
 
@@ -17,10 +18,8 @@ from tools.cli.plans import remarks
 from tools.cli.terminal import counted
 from tools.terraform import pool as pools
 from tools.terraform import requests
-from tools.terraform.attributes import SIZE
-from tools.terraform.configuration import other_properties, rollout_of
+from tools.terraform.configuration import other_properties
 from tools.terraform.diagnostics import Diagnostics, import_hint
-from tools.terraform.planned_state import changed
 from tools.terraform.requests import Private, Request
 from tools.terraform.values import UNKNOWN, is_known
 
@@ -46,9 +45,10 @@ class Planner:
 
     async def update(self, prior: Json, planned: Json) -> Json:
         """The planned state, with its digest."""
-        pool = await pools.read(self.api, *pools.split_id(prior["id"]))
-        if pool is None:
-            raise Failure("PlanOutdated: It has gone. Plan again, with a refresh.")
+        if (pool := self.private.read) is None:
+            if planned != prior:
+                raise Failure("Its state may be out of date. Plan again, with a refresh.")
+            return planned
         if not is_known([planned["cluster_id"], planned["name"]]):
             detail = "If it turns out to be another, the apply fails and destroys nothing."
             self.said.warn("is taken to stay the same pool", detail)
@@ -59,7 +59,6 @@ class Planner:
             self.said.warn("is retired, so an apply will fail", f"To keep it: {way_back}")
             self.private.write = request
             return planned
-        self._require_as_read(pool, prior, changed(prior, planned))
         plan = await self._plan(request, set(other_properties(prior)))
         is_failed = prior["provisioning_state"] in ("Failed", "Canceled")
         if is_failed or not requests.asks_for_nothing(request):
@@ -79,23 +78,11 @@ class Planner:
         if await pools.read(self.api, *pools.split_id(state["id"])):
             self.private.removal = requests.removal(state)
             self._show(await self.private.removal.plan(self.api))
-            if {"gates", "window"} & (rollout_of(state) or {}).keys():
-                detail = (
-                    f"To use them, first: {self.said.command('pools', 'retire', state['name'])}"
-                )
-                self.said.warn("is destroyed without its rollout's gates and window", detail)
-
-    def _require_as_read(self, pool: pools.Pool, prior: Json, names: list[str]) -> None:
-        """Terraform would refuse the new digest too, but would call that a bug of ours."""
-        moved = pools.ahead_of(prior | self.private.ahead, pool)
-        names = [*names, "auto_scaling_enabled"] if SIZE.keys() & names else names
-        if stale := ", ".join(name for name in moved if name in names):
-            raise Failure(f"PlanOutdated: Someone has changed {stale}. Plan again, with a refresh.")
 
     async def _plan(self, request: Request, had: set[str]) -> Json:
         """A property that is no longer stated, and cannot be cleared, keeps its value."""
         try:
-            return await request.plan(self.api)
+            return await request.plan(self.api, self.private.read)
         except Refusal as refusal:
             name = (refusal.target or "").removeprefix("properties.")
             properties = (request.body or {})["properties"]

@@ -8,7 +8,7 @@ from tools.cli.client import Api
 from tools.cli.dialects import Cluster
 from tools.cli.documents import Json, at, put
 from tools.cli.failure import Misuse, Refusal
-from tools.terraform.attributes import CLUSTER_IDS, NAMES, OF_THE_POOL, SETTINGS
+from tools.terraform.attributes import CLUSTER_IDS, NAMES, SETTINGS
 from tools.terraform.blocks import BLOCKS
 from tools.terraform.values import part_of
 
@@ -17,10 +17,14 @@ RETIRED = "Retired"
 
 @dataclass(frozen=True)
 class Pool:
-    cluster: Cluster
     shown: Json  # By GET, with every open operation's changes.
     actual: Json  # Without them.
     open: list[Json]  # Newest first.
+    revision: int | None = None  # The Active one, unless an open operation may change that.
+
+    @property
+    def cluster(self) -> Cluster:
+        return split_id(self.shown["id"])[0]
 
     @property
     def path(self) -> str:
@@ -54,7 +58,7 @@ async def read(api: Api, cluster: Cluster, name: str) -> Pool | None:
         changes = at(operation, "request.changes") if operation["kind"] != "Create" else None
         for change in changes or ():
             put(actual, change["path"], change["from"])
-    return Pool(cluster, shown, actual, operations)
+    return Pool(shown, actual, [{key: each[key] for key in ("id", "kind")} for each in operations])
 
 
 def blank_state(id: str) -> Json:
@@ -87,14 +91,10 @@ def state_of(pool: Pool, prior: Json) -> Json:
     return state | {n: b.refreshed(prior[n], properties.get(b.key)) for n, b in BLOCKS.items()}
 
 
-def ahead_of(state: Json, pool: Pool) -> Json:
-    """The attributes in which the pool, once its open operations have ended, differs from it."""
-    afterwards = state_of(replace(pool, actual=pool.shown), state)
-    return {name: afterwards[name] for name in OF_THE_POOL if afterwards[name] != state[name]}
-
-
-async def is_retired(api: Api, pool: Pool) -> bool:
-    """Or being retired."""
+async def with_revision(api: Api, pool: Pool) -> tuple[Pool, bool]:
+    """And whether it is retired, or being retired."""
     if pool.operation("Retire") or pool.operation("Rollback") or pool.operation("Create"):
-        return pool.operation("Retire") is not None
-    return all(each["state"] != "Active" for each in await api.all(f"{pool.path}/revisions"))
+        return pool, pool.operation("Retire") is not None
+    revisions = await api.all(f"{pool.path}/revisions")
+    active = next((each["number"] for each in revisions if each["state"] == "Active"), None)
+    return replace(pool, revision=None if pool.open else active), active is None

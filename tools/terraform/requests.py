@@ -24,14 +24,17 @@ class Request(BaseModel):
     body: Json | None = None
     headers: dict[str, str]
 
-    async def plan(self, api: Api) -> Json:
+    async def plan(self, api: Api, read: Pool | None = None) -> Json:
         """From now on, the API holds the request to this plan.
 
         The same apply may first upgrade the control plane, so only the write is blocked by that.
         """
         accept = [self.headers.get(ACCEPT_HEADER, ""), f"InvalidValue:{CONTROL_PLANE}"]
         query, headers = {"method": self.method}, self.headers | _accepting(accept)
-        reply = await api.send("POST", f"{self.path}/plan", self.body, query=query, headers=headers)
+        body = self.body
+        if body and read:
+            body = body | {"asRead": {"pool": read.shown, "revision": read.revision}}
+        reply = await api.send("POST", f"{self.path}/plan", body, query=query, headers=headers)
         self.headers[PLAN] = reply.body["digest"]
         return reply.body
 
@@ -42,7 +45,7 @@ class Request(BaseModel):
 class Private(BaseModel):
     """What Terraform carries for us, from the refresh to the plan and on to the apply."""
 
-    ahead: Json = {}  # What the open operations were to bring, when the state was read.
+    read: Pool | None = None  # The pool that the state stands for.
     awaits: str | None = None  # An operation that is to succeed before the write.
     write: Request | None = None
     removal: Request | None = None
@@ -87,8 +90,11 @@ def update(pool: Pool, prior: Json, planned: Json) -> Request:
     after = prior | {name: planned[name] for name in names}
     size = _size(dialect.size(pool.shown), after, names)
     others = _difference(pool.actual["properties"], *map(other_properties, (prior, after)))
-    body = merged(dialect.patch(pool.shown, size=size, **settings), body)
-    body = merged(body, {"properties": others})
+    sized = dialect.body(size=size)["properties"]
+    if size and size.bounds and dialect.size(pool.actual).bounds:  # The other may be someone's.
+        sized = _difference(pool.actual["properties"], {}, sized)
+    body = merged(dialect.patch(pool.shown, **settings), body)
+    body = merged(body, {"properties": others | sized})
     may_force = is_forced(prior, planned) and not pool.operation("Replace")
     body |= _rollout(planned, without=() if may_force else ("force",))
     headers = _accepting(planned["accept"] if is_known(planned["accept"]) else None)
@@ -96,9 +102,10 @@ def update(pool: Pool, prior: Json, planned: Json) -> Request:
 
 
 def removal(state: Json) -> Request:
-    accept = [*(state["accept"] or ()), *((rollout_of(state) or {}).get("accept") or ())]
-    accept += [UNDRAINED] if state["drain_on_destroy"] is False else []
-    return Request(method="DELETE", path=state["id"], headers=_accepting(accept))
+    drains = state["drain_on_destroy"] is not False
+    accept = [*(state["accept"] or ()), *([] if drains else [UNDRAINED])]
+    body = _rollout(state, without=()) if drains else {}
+    return Request(method="DELETE", path=state["id"], body=body or None, headers=_accepting(accept))
 
 
 def is_forced(prior: Json, planned: Json) -> bool:

@@ -105,8 +105,9 @@ class Provider(ProviderServicer):  # type: ignore[misc]
                 state = None
                 if pool := await pools.read(self.api, *pools.split_id(prior["id"])):
                     state = pools.state_of(pool, prior)
-                    response.private = Private(ahead=pools.ahead_of(state, pool)).encoded()
-                    if await pools.is_retired(self.api, pool):
+                    pool, is_retired = await pools.with_revision(self.api, pool)
+                    response.private = Private(read=pool).encoded()
+                    if is_retired:
                         state["provisioning_state"] = pools.RETIRED
             response.new_state.CopyFrom(_encoded(state))
         return response
@@ -145,6 +146,8 @@ class Provider(ProviderServicer):  # type: ignore[misc]
             else:
                 state = await apply.update(prior, planned)
             response.new_state.CopyFrom(_encoded(state))
+            if state and apply.read and pools.state_of(apply.read, state) == state:
+                response.private = Private(read=apply.read).encoded()  # For `-refresh=false`.
         return response
 
     async def StopProvider(self, request: Any, context: Any) -> Any:

@@ -106,7 +106,7 @@ class FleetRequest(Input):
 
 class NamedTargets(Input):
     targets: Annotated[list[str], Field(min_length=1, max_length=MAX_TARGETS)] | None = Field(
-        None, description="Pool ids. Without them, all that failed."
+        None, description="Each CLUSTER, CLUSTER/POOL or a pool's id. Else all that failed."
     )
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic.alias_generators import to_camel
 
 from shared.domain.gate.readings import GateView
-from shared.domain.model import Model, Time
+from shared.domain.model import Input, Json, Model, Time
 from shared.domain.operation.document import Kind
 from shared.domain.operation.outcomes import Status, WaitCode
 from shared.domain.pool.capacity import Capacity, Cost, Forecast
@@ -18,6 +18,20 @@ from shared.domain.rollout.settings import RolloutSettings
 
 PLAN_HEADER = "Poolwright-Plan"
 PLAN_OUTDATED = "PlanOutdated"
+
+
+class AsRead(Input):
+    """The pool as a caller last saw it."""
+
+    pool: Json = Field(description="What GET answered.")
+    revision: int | None = Field(None, description="The number of the Active one.")
+
+    @field_validator("pool")
+    @classmethod
+    def _has_properties(cls, pool: Json) -> Json:
+        if not isinstance(pool.get("properties"), dict):
+            raise ValueError("must have properties")
+        return pool
 
 
 class PlannedChange(Model):
@@ -151,6 +165,7 @@ UNUSED = {
     ),
     Kind.SHRINK: ("a shrink only deletes machines", {"force", "strategy"} | OF_A_REVISION),
     Kind.STOP: ("a stop makes no new pool", {"force", "strategy"} | OF_A_REVISION),
+    Kind.DELETE: ("a DELETE keeps no pool", {"force", "strategy"} | OF_A_REVISION),
     Kind.RETIRE: (
         "a retirement makes no new pool",
         {"force", "strategy", "keep_name", "max_surge"},

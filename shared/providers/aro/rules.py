@@ -166,7 +166,7 @@ class AroRules:
             labels=labels | label_map(properties.get("labels") or []),
             taints=tuple(Taint(*taint) for taint in _canonical(TAINTS, value_at(pool, TAINTS))),
             zones=(f"{cluster.observed.body['location']}-{zone}",) if zone else (),
-            machine_type=properties["platform"]["vmSize"],
+            machine_type=properties["platform"].get("vmSize", ""),
             size=None,
             max_pods=None,
             count=size.count,

@@ -38,7 +38,7 @@ async def plan_action(
     settings = (rollout or RolloutSettings()).accepting(accept)
     survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
     disturbance = classify(view.provider, view.cluster, pool, Act(action=action.name))
-    kind = await look_at_pods(planned, access, view, survey, pool, disturbance, named=named)
+    _, kind = await look_at_pods(planned, access, view, survey, pool, disturbance, named=named)
     if action.kind is Kind.UPGRADE_NODE_IMAGE:
         planned.add_forecast(await survey.forecasts(view.pool.active.name).new_image(pool))
     if rollout and rollout.window:

@@ -5,15 +5,17 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.outcomes import Outcome, Wait, WaitCode, failed
-from shared.domain.operation.request import HeldPlan
-from shared.domain.problems import Rejected
-from shared.domain.rollout.plans import PLAN_OUTDATED, Plan
+from shared.domain.operation.request import Ask, HeldPlan
+from shared.domain.pool.edits import value_at, with_values, without
+from shared.domain.problems import Rejected, parse
+from shared.domain.rollout.plans import PLAN_OUTDATED, AsRead, Plan
 from shared.engine.accept import Acceptance, Decide
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.step import Step
 from shared.engine.views import View
-from shared.rollout.plan.digest import differences
+from shared.providers.arm_rules import ENVELOPE
+from shared.rollout.plan.digest import differences, digest_of
 from shared.rollout.plan.request import plan_request
 from shared.rollout.plan.rollback import course_of
 from shared.rollout.preflight import TRIES_TO_REACH_KUBERNETES
@@ -21,6 +23,7 @@ from shared.rollout.preflight import TRIES_TO_REACH_KUBERNETES
 # A long list of machines is read over several steps. The preflight needs the next reading itself.
 TRUST_WHILE_PACED = timedelta(minutes=5)
 SETTLED = (Kind.PRUNE, Kind.RELEASE)
+STATUS = ("properties", "status")  # It has no schema, so a caller's copy is not relied on.
 
 
 async def plan_again(
@@ -33,6 +36,31 @@ async def plan_again(
         if refusal.status not in (400, 404, 409):
             raise
         raise _outdated([f"It would be refused. {refusal.problem}"]) from None
+
+
+async def digest_as_read(
+    services: Services, access: KubernetesAccess, view: View, ask: Ask, read: AsRead
+) -> str | None:
+    """Of the plan that the request had when its caller read the pool. None if that is today's.
+
+    It is for a caller that cannot keep a digest from its plan to its write, as Terraform cannot.
+    """
+    if view.shown is None:
+        raise _outdated(["The pool has gone."])
+    record = view.pool.duplicate()
+    if read.pool.get("etag") == f'"{view.etag}"' or record.observed is None:
+        return None
+    pool = without(read.pool, [(key,) for key in ENVELOPE])
+    parse(view.provider.surface.pool_model, pool, "asRead.pool")
+    pool = with_values(pool, [(STATUS, value_at(view.shown, STATUS))])
+    pool = view.provider.rules.lay_over(pool, [], view.cluster)
+    record.observed = record.observed.model_copy(update={"body": pool})
+    record.kept, record.queue = {}, []
+    then = View(view.provider, view.cluster, record, [])
+    planned = await plan_request(services, access, then, ask)
+    for replaced in planned.removes.revisions:
+        replaced.number = read.revision or replaced.number
+    return digest_of(planned, then, ask, record.last_revision)
 
 
 def require_same(digest: str, now: Plan) -> None:

@@ -21,6 +21,7 @@ from shared.rollout.plan.survey import Survey
 from shared.rollout.plan.writes import (
     live_pool,
     shown_changes,
+    shrink_judged_as,
     snapshot_to_plan,
     with_gates,
     with_pending,
@@ -37,7 +38,7 @@ async def plan_shrink(
 ) -> Plan:
     planned = Plan(action="Shrink", changes=shown_changes(changes_by(view, request)))
     survey, live = _survey(services, view, request.rollout, accept), await _live(view)
-    count, named = request.count, request.instances or ()
+    count, named, judged = request.count, request.instances or (), Kind.SHRINK
     if is_accepted(survey.settings.accept, UNDRAINED):
         plain_shrink(view, request)
         planned.action, planned.warnings = "Update", [undrained()]
@@ -51,8 +52,8 @@ async def plan_shrink(
         planned.changes = shown_changes(count_change(view.provider.rules, live.body, choice.count))
         planned.instances = [member.machine.id for member in choice.going]
         planned.blockers, planned.warnings = choice.findings.blockers, choice.findings.warnings
-        planned.workloads = choice.findings.workloads
-    return await _with_settings(services, view, planned, Kind.SHRINK, request.rollout)
+        planned.workloads, judged = choice.findings.workloads, shrink_judged_as(view, choice)
+    return await _with_settings(services, view, planned, Kind.SHRINK, request.rollout, judged)
 
 
 async def plan_retire(
@@ -70,9 +71,14 @@ async def plan_retire(
 
 
 async def plan_delete(
-    services: Services, access: KubernetesAccess, view: View, accept: Sequence[str] = ()
+    services: Services,
+    access: KubernetesAccess,
+    view: View,
+    rollout: RolloutSettings | None,
+    accept: Sequence[str] = (),
 ) -> Plan:
-    planned, survey = Plan(action="Delete", changes=[]), _survey(services, view, None, accept)
+    planned, survey = Plan(action="Delete", changes=[]), _survey(services, view, rollout, accept)
+    accept = survey.settings.accept
     if await access.checks(view.cluster, Disturbance.DELETES, accept):
         found = await deletion(survey, partial(snapshot_to_plan, access, view))
         planned.blockers, planned.warnings = found.blockers, found.warnings
@@ -81,7 +87,7 @@ async def plan_delete(
         planned.warnings = [undrained()] if is_accepted(accept, UNDRAINED) else []
         if live := view.pool.observed:
             planned.warnings += why_needed(survey, live, await staying_pools(survey))[0]
-    return await _with_settings(services, view, planned, Kind.DELETE, None)
+    return await _with_settings(services, view, planned, Kind.DELETE, rollout)
 
 
 def _survey(
@@ -100,9 +106,14 @@ async def _live(view: View) -> Observed:
 
 
 async def _with_settings(
-    services: Services, view: View, planned: Plan, kind: Kind, rollout: RolloutSettings | None
+    services: Services,
+    view: View,
+    planned: Plan,
+    kind: Kind,
+    rollout: RolloutSettings | None,
+    judged: Kind | None = None,
 ) -> Plan:
     planned.warnings = [*planned.warnings, *unused_members(kind, rollout)]
     if rollout and rollout.window:
         planned.next_opening = rollout.window.next_opening(services.clock())
-    return with_pending(await with_gates(planned, services, view, kind, rollout), view)
+    return with_pending(await with_gates(planned, services, view, judged or kind, rollout), view)

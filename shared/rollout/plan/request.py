@@ -11,7 +11,7 @@ from shared.domain.rollout.plans import Plan
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.views import View
-from shared.engine.writes import joined_by, propose
+from shared.engine.writes import ActionRequest, joined_by, propose
 from shared.providers.protocol import Action, Surface
 from shared.rollout import requests
 from shared.rollout.plan.actions import plan_action
@@ -58,7 +58,8 @@ async def _plan(services: Services, access: KubernetesAccess, view: View, ask: A
         raise not_found(view.resource_id)
     match ask.verb:
         case "DELETE":
-            return await plan_delete(services, access, view, accept)
+            rollout = parse(ActionRequest, body).rollout
+            return await plan_delete(services, access, view, rollout, accept)
         case "rollback":
             back = parse(RollbackRequest, body)
             planned = await plan_rollback(services, access, view, back, accept)

@@ -30,6 +30,11 @@ class Choice:
     count: int  # Of the running machines that stay.
     findings: Findings
 
+    @property
+    def is_serving(self) -> bool:
+        """No policy holds the removal of machines that are not Ready."""
+        return any(member.node and member.node.ready for member in self.going)
+
 
 def why_not_shrinkable(survey: Survey, live: Observed, *, by_count: bool) -> list[Finding]:
     """What needs no look at Kubernetes."""

@@ -43,6 +43,7 @@ from shared.rollout.plan.rollback import (
     remaking,
     undone_by_rollback,
 )
+from shared.rollout.plan.shrink import Choice
 from shared.rollout.plan.survey import Replacement, Survey, no_access, read_cluster
 from shared.rollout.rollback import RollbackRequest, settings_for
 from shared.workloads.objects import Snapshot
@@ -63,15 +64,16 @@ async def plan(
     settings = (rollout or RolloutSettings()).accepting(accept)
     planned = await _change(services, access, view, proposal, settings)
     disturbance = await _disturbance(view, proposal)
+    judged = kind
     if kind is not Kind.REPLACE and disturbance:
         survey = Survey(services, view.cluster, view.pool, settings, is_plan=True)
         count = most_machines(view.provider.rules, proposal.after)
-        kind = await look_at_pods(
+        kind, judged = await look_at_pods(
             planned, access, view, survey, proposal.after, disturbance, count=count
         )
     gates = check_gates(services, kind, view.resource_id, rollout)
     if kind is not Kind.REPLACE and (proposal.changes or disturbance) and not is_increase:
-        planned = await with_gates(planned, services, view, kind, rollout)
+        planned = await with_gates(planned, services, view, judged, rollout)
     if joined:
         planned.warnings = [*planned.warnings, *differing_rollouts(rollout, joined)]
     else:
@@ -99,28 +101,37 @@ async def look_at_pods(
     *,
     count: int | None = None,
     named: Sequence[str] = (),
-) -> Kind:
-    """Adds what the guard would find of a write in place. Returns the kind that it is judged as."""
+) -> tuple[Kind, Kind]:
+    """Adds what the guard would find of a write in place.
+
+    Returns the kind that it becomes, and the kind that policies take it for.
+    """
     accept = survey.settings.accept
     if not await access.checks(view.cluster, disturbance, accept, names_machines=bool(named)):
         planned.warnings += [undrained()] if is_accepted(accept, UNDRAINED) else []
         planned.action = "Update" if planned.action in ("None", "Shrink") else planned.action
-        return Kind.UPGRADE
+        return Kind.UPGRADE, Kind.UPGRADE
     kind = judged_like(Kind.UPDATE, disturbance)
     if disturbance & WE_DRAIN:
         planned.action = "Stop" if kind is Kind.STOP else "Shrink"
     if (live := await live_pool(view)) is None:  # An open operation has yet to make it.
-        return kind
+        return kind, kind
     if isinstance(snapshot := await snapshot_to_plan(access, view), Finding):
         planned.blockers = [*planned.blockers, snapshot]
-        return kind
+        return kind, kind
     choice = await judge(survey, live, after, disturbance, snapshot, count=count, named=named)
     planned.blockers = [*planned.blockers, *choice.findings.blockers]
     planned.warnings = [*planned.warnings, *choice.findings.warnings]
     planned.workloads = choice.findings.workloads
-    if kind is Kind.SHRINK:
-        planned.instances = [member.machine.id for member in choice.going]
-    return kind
+    if kind is not Kind.SHRINK:
+        return kind, kind
+    planned.instances = [member.machine.id for member in choice.going]
+    return kind, kind if disturbance & ~WE_DRAIN else shrink_judged_as(view, choice)
+
+
+def shrink_judged_as(view: View, choice: Choice) -> Kind:
+    """Behind other operations there is no telling whether a Ready machine will go."""
+    return Kind.SHRINK if choice.is_serving or view.queue else Kind.UPDATE
 
 
 async def live_pool(view: View) -> Observed | None:

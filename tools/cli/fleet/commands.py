@@ -11,7 +11,7 @@ from rich.text import Text
 
 from tools.cli.commands import AcrossClusters, Direct, NoWait, WithCsv, Yes, command, group
 from tools.cli.documents import Json, at
-from tools.cli.failure import Failure, Misuse
+from tools.cli.failure import Failure, Misuse, Refusal
 from tools.cli.fleet import file as fleet_file
 from tools.cli.fleet import watch
 from tools.cli.fleet.plan import planned, put
@@ -80,13 +80,7 @@ async def apply(
     """Plan the file, ask, and carry it out. Run again, it goes on watching."""
     read, screen = fleet_file.read(file, name), session.screen
     body = read.body | ({"fromPlan": from_plan} if from_plan else {})
-    if fleet := await session.api.find(path_of(read.name)):
-        ignored = {"fromPlan": None}
-        if fleet.get("request", {}) | ignored != body | ignored:
-            raise Failure(
-                f"{read.label}: name {read.name} is taken by another fleet rollout. "
-                f"Give another with --name, or run `poolwright fleet delete {read.name}`."
-            )
+    if fleet := await _started_before(session, read, body):
         if fleet.get("endTime"):
             ended = f"{read.name} ended on {fleet['endTime'][:10]}. For a new run, give a --name."
             if body.get("action") or at(body, "rollout.force"):  # No pool ever has it.
@@ -138,7 +132,7 @@ async def show(
     """Show a fleet rollout: its waves, its targets in trouble, and its events."""
     fleet = await session.api.get(path_of(name))
     if targets:
-        found = await _targets(session, name)
+        found = await watch.targets_of(session, name)
         headers = "pool", "wave", "state", "version", "operation", "detail"
         session.screen.result(fleet | {"targets": found}, table(headers, map(_row, found)))
         return
@@ -230,8 +224,7 @@ async def retry(
     session: Session, name: Name, targets: Targets = None, no_wait: NoWait = False
 ) -> None:
     """Try failed or skipped targets again. It also works after the end."""
-    body = await _named(session, name, targets)
-    given = await _give(session, name, "retry", body)
+    given = await _give(session, name, "retry", {"targets": targets or None})
     ended = await follow(session, given, no_wait=no_wait)
     if ended and _done(ended) == _done(given):
         raise Failure(f"{name}: no target that was retried has been changed.")
@@ -243,8 +236,8 @@ async def skip(
     session: Session, name: Name, targets: Targets = None, no_wait: NoWait = False
 ) -> None:
     """Go on without failed or pending targets."""
-    body = await _named(session, name, targets)
-    await follow(session, await _give(session, name, "skip", body), no_wait=no_wait)
+    given = await _give(session, name, "skip", {"targets": targets or None})
+    await follow(session, given, no_wait=no_wait)
 
 
 @app.command()
@@ -258,35 +251,21 @@ async def delete(session: Session, name: Name, yes: Yes = False) -> None:
     session.screen.result(None, plain(f"{name} is deleted."))
 
 
+async def _started_before(session: Session, file: fleet_file.FleetFile, body: Json) -> Json | None:
+    try:
+        return await put(session, file, file.name, body, {"If-Match": "*"})
+    except Refusal as refusal:
+        if refusal.status != 412:
+            raise
+        return None
+
+
 def _done(fleet: Json) -> int:
     return int(fleet["counts"]["Succeeded"] + fleet["counts"]["Unchanged"])
 
 
 async def _give(session: Session, name: str, order: str, body: Json | None = None) -> Json:
     return (await session.api.send("POST", f"{path_of(name)}/{order}", body)).body
-
-
-async def _targets(session: Session, name: str) -> list[Json]:
-    return await session.api.all(f"{path_of(name)}/targets", {"$top": "1000"})
-
-
-async def _named(session: Session, name: str, words: list[str] | None) -> Json | None:
-    if not words:
-        return None
-    targets, ids = await _targets(session, name), []
-    for word in words:
-        found = [
-            each["id"]
-            for each in targets
-            if word.strip().lower()
-            in (each["id"].lower(), (pool := pool_of(each).lower()), pool.partition("/")[0])
-        ]
-        if not found:
-            raise Misuse(f"{word} is no target. `poolwright fleet show {name} --targets` has them.")
-        if len({id.rsplit("/", 2)[0].lower() for id in found}) > 1:
-            raise Misuse(f"{word} is in several clusters. Give the id: {' or '.join(found)}")
-        ids += found
-    return {"targets": ids}
 
 
 def _row(target: Json) -> tuple[object, ...]:

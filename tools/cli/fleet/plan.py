@@ -14,7 +14,7 @@ from rich.text import Text
 from tools.cli.documents import Json
 from tools.cli.failure import Failure, NoAnswer, Refusal
 from tools.cli.fleet.file import FleetFile
-from tools.cli.fleet.watch import path_of, pool_of, warnings, watch
+from tools.cli.fleet.watch import path_of, pool_of, targets_of, warnings, watch
 from tools.cli.plans import blocked, change_text, forecast_lines
 from tools.cli.session import Session
 from tools.cli.terminal import counted, plain, state, table
@@ -77,12 +77,14 @@ class Planned:
         yield Text.assemble(("Plan: ", "bold"), f"{', '.join(tally)}.")
 
 
-async def put(session: Session, file: FleetFile, name: str, body: Json) -> Json:
+async def put(
+    session: Session, file: FleetFile, name: str, body: Json, headers: dict[str, str] | None = None
+) -> Json:
     """The same body again is harmless, so it is sent until the clusters have all been read."""
     lost, said = 0, ""
     while True:
         try:
-            return (await session.api.send("PUT", path_of(name), body)).body
+            return (await session.api.send("PUT", path_of(name), body, headers=headers)).body
         except NoAnswer as failure:
             if not failure.was_sent or (lost := lost + 1) > LOST_REPLIES:
                 raise
@@ -106,7 +108,7 @@ async def planned(session: Session, file: FleetFile, keep_as: str | None) -> Asy
         fleet = await watch(session, name)
         if "plan" not in fleet or fleet["status"] == "Canceled":
             raise Failure(f"The plan {name} was stopped.")
-        yield Planned(fleet, await session.api.all(f"{path_of(name)}/targets", {"$top": "1000"}))
+        yield Planned(fleet, await targets_of(session, name))
     finally:
         if not keep_as:
             with suppress(Failure):  # One that is still running stays, and `fleet list` shows it.

@@ -65,10 +65,14 @@ def warnings(fleet: Json) -> list[RenderableType]:
     ]
 
 
+async def targets_of(session: Session, name: str) -> list[Json]:
+    return await session.api.all(f"{path_of(name)}/targets", {"$top": "1000"})
+
+
 async def troubles(session: Session, name: str) -> list[RenderableType]:
     """Each target that has an error, or waits for something other than its operation."""
     lines: list[RenderableType] = []
-    for target in await session.api.all(f"{path_of(name)}/targets", {"$top": "1000"}):
+    for target in await targets_of(session, name):
         if error := target["error"]:
             text = finding(error["code"], None, error["message"])
         elif target.get("waitingFor"):
