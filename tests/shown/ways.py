@@ -1,5 +1,6 @@
 """Each way in, on virtual time. It plans a request, lets the world change, and then sends it."""
 
+import asyncio
 import json
 import selectors
 import shlex
@@ -89,7 +90,11 @@ class Ways:
         if (planned := await asked.send_to_plan()).status != 200:
             return None
         await self._meanwhile()
-        if (reply := await asked.send(planned.body)).status >= 400:
+        reply = await asked.send(planned.body)
+        while reply.status == 429:
+            await asyncio.sleep(int(reply.headers["Retry-After"]))
+            reply = await asked.send(planned.body)
+        if reply.status >= 400:
             return Sent(planned.body, refusal=reply.error["code"])
         return Sent(planned.body, reply)
 
