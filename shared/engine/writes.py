@@ -225,7 +225,8 @@ async def delete_pool(
     acceptance.require_ours()
     if first := await _same_delete(acceptance, goal, rollout):
         return acceptance.repeating(first, rollout) if rollout else first
-    if view.shown is None and not (record.revisions or view.queue or acceptance.failure):
+    is_open = view.queue or record.deleting
+    if view.shown is None and not (record.revisions or is_open or acceptance.failure):
         return None
     acceptance.require_preconditions()
     operation = acceptance.operation(Kind.DELETE, goal, rollout=rollout)

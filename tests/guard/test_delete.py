@@ -172,3 +172,17 @@ async def test_with_a_rollout_it_can_pause(shop, order, left):
     await shop.all_ended()
 
     assert (shop.backend_pools(), await shop.marked_nodes()) == (left, [])
+
+
+async def test_it_is_no_204_while_another_is_open_for_a_pool_that_was_never_made(world, shop):
+    world.deployment.silent = {"feed", "queue", "timer"}
+    create = await shop.pools.put("jobs")
+    first = await shop.pools.delete("jobs")
+    await create.order("cancel")
+    await create.ended()
+
+    second = await shop.pools.delete("jobs", headers=UNDRAINED)
+    world.deployment.silent = set()
+
+    await second.succeeds()
+    assert (await first.ended())["status"] == "Canceled"
