@@ -31,7 +31,7 @@ from shared.engine.converge import converge
 from shared.engine.findings import blocked
 from shared.engine.procedures import forget_revision, keep_fields
 from shared.rollout import max_surge, revisions
-from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
+from shared.rollout.drain.step import await_turn, drain_latecomers, drain_nodes, spec_for
 from shared.rollout.preflight import await_daemon_sets, blockers_now, survey_of, what_has_left
 from shared.rollout.proof import await_empty, is_empty, remove
 from shared.rollout.reconcile import reconcile, reconcile_nodes, stop_source
@@ -218,6 +218,7 @@ async def _retain_source(run: Run) -> Outcome:
     if outcome := (
         await _await_source_stop(run)
         or await reconcile_nodes(run, source)
+        or await drain_latecomers(run)
         or await reconcile(run, run.target)
     ):
         return outcome
@@ -234,7 +235,7 @@ async def _discard_source(run: Run) -> Outcome | None:
         return waiting
     # Until the source can really be deleted, a cancel can still return to it.
     if not state.undo and (waiting := await await_empty(run, source)):
-        return waiting
+        return await drain_latecomers(run) or waiting
     if _is_untouched(run):
         if await run.read(run.backend_pool(run.target)) is None:
             return POOL_GONE  # Then the new one is all that is left.

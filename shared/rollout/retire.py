@@ -17,7 +17,7 @@ from shared.engine import queues
 from shared.engine.converge import size_now
 from shared.engine.findings import blocked
 from shared.engine.transaction import Transaction
-from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
+from shared.rollout.drain.step import await_turn, drain_latecomers, drain_nodes, spec_for
 from shared.rollout.plan.retirement import retirement
 from shared.rollout.preflight import (
     note_findings,
@@ -80,7 +80,11 @@ async def _blockers_now(run: Run) -> Finish | None:
 
 async def _retain(run: Run) -> Outcome:
     step, settings = run.step, run.settings
-    if waiting := await stop_source(run) or await reconcile_nodes(run, run.source):
+    if waiting := (
+        await stop_source(run)
+        or await reconcile_nodes(run, run.source)
+        or await drain_latecomers(run)
+    ):
         return waiting
     run.edit_revision(run.source.number, state=RevisionState.RETAINED, retired_at=step.now)
     seconds = settings.retain_seconds

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import assert_never
 
+from shared.domain.operation.document import Phase
 from shared.domain.operation.outcomes import GO_ON, Obstacle, Outcome, Wait, WaitClock, WaitCode
 from shared.domain.pool.nodes import Finding
 from shared.domain.problems import Problem
@@ -115,6 +116,17 @@ async def drain_nodes(
     if isinstance(outcome, Soaked):
         return await gates.await_pass(outcome.since)
     return gates.in_time_to_read(await _next_after(run, outcome, stopped))
+
+
+async def drain_latecomers(run: Run) -> Wait | None:
+    """For a source that is now closed. A node that joined after the drain was open until then."""
+    drained, names = run.state.drain, {node.name for node in await run.nodes_of(run.source.name)}
+    if drained.started_at is None or len(names) <= drained.nodes_total:
+        return None
+    if all(pod.ends_at for pod in await (await run.kubernetes()).workload_pods(names)):
+        return None
+    run.enter(Phase.DRAINING, f"A node has joined {run.source.name} since it was drained.")
+    return GO_ON
 
 
 def _show_progress(run: Run) -> None:

@@ -15,6 +15,7 @@ from tests.rollout.stacks.heads import (
 from tests.support.shop import TIER, running_shop
 from tests.support.timing import MINUTE
 from tools.simulator import Fault
+from tools.simulator.kubernetes.manifests import deployment
 
 pytestmark = pytest.mark.virtual_time
 
@@ -132,3 +133,23 @@ async def test_a_lost_removal_that_lapses_under_a_step_is_not_sent_again_unprove
     await shrink.order("cancel")
 
     assert ((await shrink.ended())["status"], len(aks.machines())) == ("Canceled", 4)
+
+
+@pytest.mark.parametrize("procedure", ["replacement", "keepName", "retirement"])
+async def test_a_node_that_joins_and_takes_a_pod_after_the_drain_is_drained_too(either, procedure):
+    shop, settings = either, KEEP | {"keepName": procedure == "keepName"}
+    if procedure == "retirement":
+        await shop.add_pool("spare", 2)
+    stalled = shop.world.stall_after_saving(lambda op: op["phase"] == "Finishing", 10)
+    moving = await (
+        shop.post("retire", KEEP) if procedure == "retirement" else shop.replace(**settings)
+    )
+    await stalled
+    late = shop.cluster.add_machine("web")
+    shop.kube.nodes.place(deployment("late", 1, node_selector=TIER, ready_after=0), [late])
+
+    await moving.succeeds(60 * MINUTE)
+
+    hosts = {pod["spec"]["nodeName"] for pod in await shop.kube.pods("late")}
+    assert len(hosts) == 1
+    assert late not in hosts
