@@ -53,7 +53,7 @@ async def restore(access: KubernetesAccess, step: Step) -> Outcome:
 async def restore_ahead_of_release(access: KubernetesAccess, step: Step) -> Wait | None:
     """A write that was queued behind the dropped rollout must meet the pool that its caller saw."""
     run = Run(step, access)
-    if step.pool.is_mid_move and any(each.kind is Kind.RELEASE for each in await run.queue()):
+    if step.pool.has_loose_ends and any(each.kind is Kind.RELEASE for each in await run.queue()):
         outcome = await _with_kubernetes(run, _restore)
         return outcome if isinstance(outcome, Wait) else None
     if size_edits(run.rules, run.operation.edits):  # It replaces a size that could not be put back.

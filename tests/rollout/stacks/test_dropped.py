@@ -199,3 +199,17 @@ async def test_a_release_cannot_be_canceled_while_a_dropped_revision_is_incoming
     await asyncio.sleep(MINUTE)
 
     assert (await release.order("cancel")).status == 409
+
+
+async def test_a_write_ahead_of_a_release_waits_for_the_pool_that_is_being_made(aks):
+    aks.cluster.hold("webr2")
+    await aks.replace()
+    await eventually(lambda: "webr2" in aks.cluster.pools)
+    write, release = await aks.label(), await aks.pools.post("web", "release")
+
+    await asyncio.sleep(5 * MINUTE)
+    assert await status(write) == "InProgress"
+    aks.cluster.release()
+
+    await write.succeeds()
+    await release.succeeds()
