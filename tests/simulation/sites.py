@@ -216,4 +216,4 @@ def is_paused(operation):
 
 def is_deleting(operation):
     """Through its preflight a DELETE stands beside the queue, whose work may delete a revision."""
-    return operation["kind"] == "Delete" and operation["phase"] != "Preflight"
+    return operation["kind"] == "Delete" and operation["phase"] not in ("Queued", "Preflight")
