@@ -40,7 +40,7 @@ class Forecasts:
 
     async def surge(self, pool: Json, nodes: int) -> Forecast:
         """Machines on top of the pool's own, with its autoscaler stopped."""
-        return await self._ask(Demand(self._share(pool), self._share(pool), nodes))
+        return await self._ask(Demand(self._share(pool), self._share(pool), nodes, retakes=True))
 
     async def new_image(self, pool: Json) -> Forecast:
         """The backend's own upgrade to the newest node image."""

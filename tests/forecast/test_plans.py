@@ -357,6 +357,22 @@ async def test_a_rolling_update_needs_room_for_its_surge(small_shop):
     await (await small_shop.post("rollingUpdate", force=True, maxSurge=1)).succeeds()
 
 
+@pytest.mark.parametrize(("code", "surge"), [("NotEnoughAddresses", 1), ("NotEnoughQuota", 0)])
+async def test_a_rolling_update_gives_up_nothing_that_azure_would_not_grant_again(
+    small_shop, code, surge
+):
+    if code == "NotEnoughQuota":
+        small_shop.world.simulator.aks.vcpu_quota = 8  # Of the 12 in use.
+    else:
+        small_shop.autoscale(1, 16)
+        small_shop.cluster.network["podCidr"] = "10.244.0.0/20"  # For 16, with the System pool's.
+
+    error = await (await small_shop.post("rollingUpdate", force=True, maxSurge=surge)).fails()
+
+    assert details(error) == ("RolloutBlocked", [code])
+    assert small_shop.world.simulator.writes() == []
+
+
 @pytest.fixture
 def tight_shop(small_shop):
     """Its pod CIDR holds 16 nodes: the System pool's, `web` at its maximum, and 2 more."""

@@ -183,7 +183,7 @@ async def outcome_of(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [35, pytest.param(500, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
+    "seeds", [35, pytest.param(1000, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
 )
 async def test_a_plan_blocks_exactly_what_aks_then_refuses(seeds):
     outcomes = Counter([await outcome_of(seed) for seed in range(seeds)])

@@ -61,6 +61,7 @@ class Demand:
     extra: int = 0
     copies: int = 0  # The new pools that a replacement makes, one after another.
     reimages: bool = False  # The backend does, in place, with a surge of its own choosing.
+    retakes: bool = False  # It gives up machines or its autoscaler's room, to ask for them again.
     defers_autoscaler: bool = False  # A new pool's starts only once the old one's has stopped.
 
     @property
@@ -75,7 +76,7 @@ class Demand:
     @property
     def grows(self) -> bool:
         before, after = self.before, self.after
-        if before is None or self.copies or self.extra:
+        if before is None or self.copies or self.extra or self.retakes:
             return True
         return after.count > before.count or after.most > before.most
 
@@ -141,11 +142,13 @@ class Supply:
 
     def against(self, demand: Demand) -> Capacity:
         today = demand.today(self.weigh)
+        # What is held beyond a limit may be kept, but is not granted a second time.
+        overdrawn = max(0, -self.free) if demand.retakes else 0
         return Capacity(
             kind=self.kind,
             name=self.name,
             scope=self.scope,
-            needed=round(demand.peak(self.weigh) - today),
+            needed=round(demand.peak(self.weigh) - today) + overdrawn,
             lasting=round(self.weigh(demand.after) - today),
             free=max(0, self.free),
         )
