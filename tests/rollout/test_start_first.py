@@ -325,7 +325,7 @@ async def test_a_refused_single_replica_waits_and_pauses_until_downtime_is_accep
     async with shop.kube.watch() as seen:
         rollout = await shop.replace(drainTimeoutSeconds=100)
         waiting = await rollout.waits_for("Downtime", "pods.example.com")
-        assert not waiting["paused"]
+        assert (waiting["paused"], waiting["consent"]) == (False, ["Downtime"])
         assert (await rollout.pauses())["waitingCode"] == "Downtime"
         await shop.assert_every_pod_is_owned()
     assert seen.fewest_ready("web") == 1

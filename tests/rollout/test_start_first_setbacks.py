@@ -93,7 +93,8 @@ async def test_local_data_that_arrives_after_the_preflight_waits_for_consent(sho
 
     async with shop.kube.watch() as seen:
         await rollout.order("resume")
-        await rollout.waits_for("PodRemains", "accept LocalData")
+        waiting = await rollout.waits_for("PodRemains", "accept LocalData")
+        assert waiting["consent"] == ["LocalData"]
         if consent == "resume":
             assert (await rollout.pauses())["waitingCode"] == "PodRemains"
     assert seen.removed("db") == seen.created("db") == []

@@ -121,6 +121,22 @@ async def test_a_key_that_an_open_operation_brings_is_kept(tf, aks):
 
 
 @pytest.mark.slow
+async def test_a_plan_that_counted_on_a_shrink_removes_no_more_once_that_is_canceled(tf, shop):
+    shop.add_existing("jobs", 4)
+    await tf.adopt(shop, "jobs")
+    rollout = {"window": {"cron": "0 0 29 2 *", "minutes": 1}}
+    ahead = await shop.post("jobs", "shrink", {"count": 3, "rollout": rollout})
+    tf.declare(shop.cluster.id, "jobs", "node_count = 2")
+    assert (await tf.run("plan", "-out=saved")).code == 0
+    await ahead.order("cancel")
+    await ahead.ended()
+
+    assert "plan_digest" in (await tf.run("apply", "saved")).complaint()
+
+    assert shop.backend_size("jobs") == 4
+
+
+@pytest.mark.slow
 async def test_a_destroy_is_judged_by_the_gates_of_its_rollout(tf, samples, shop, endpoints):
     shop.add_existing("jobs", 1)
     gate = '{ name = "checks", webhook = { endpoint = "checks" }, failures = 1 }'

@@ -176,10 +176,7 @@ async def ask_to_accept(page: Page) -> web.Response:
 
 
 def _consent_for(operation: Json) -> str | None:
-    code = operation["waitingCode"]
-    if code == "PodRemains" and "LocalData" in operation["waitingFor"]:
-        return "LocalData"
-    return code if code in CONSENT_COSTS else None
+    return None if "endTime" in operation else next(iter(operation.get("consent", ())), None)
 
 
 async def _open_operation(page: Page) -> Json:

@@ -211,7 +211,11 @@ class Operation(Work):
 
     @property
     def consent(self) -> list[str]:
-        """What would have let it through, if it was blocked, or found no place for a pod."""
+        """What would end its wait, or would have let it past a blocker or a pod with no place."""
+        if not self.error and self.waiting_code in (WaitCode.UNFINISHED_WORK, WaitCode.DOWNTIME):
+            return [str(self.waiting_code)]
+        if not self.error and self.waiting_code is WaitCode.POD_REMAINS:
+            return ["LocalData"] if "LocalData" in (self.waiting_for or "") else []
         can_skip = self.kind not in ALWAYS_DRAIN
         if self.error and self.error.code == "WorkloadUnhealthy":
             return [UNDRAINED] if can_skip and accepts_no_place(self.accepted) else []

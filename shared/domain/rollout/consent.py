@@ -12,7 +12,7 @@ from shared.domain.problems import Rejected
 ACCEPT_HEADER = "Poolwright-Accept"
 BLOCKED = "RolloutBlocked"
 UNDRAINED = "Undrained"  # Not a blocker's code: it sends the request on with no look at a pod.
-CONSENT = "What to accept to get past the blockers, if anything would."
+CONSENT = "What to accept to get past the blockers or the wait, if anything would."
 MOST_ACCEPTED = 50
 ENTRY = re.compile(r" *([A-Za-z]+) *(: *[!-~][ -~]*)?")
 # No consent makes these safe: what is missing is a proof of emptiness, or the means to act.
