@@ -488,12 +488,21 @@ async def test_an_interruption_leaves_the_wanted_capacity_serving(
 
 
 @virtual
-async def test_an_increase_that_is_under_way_at_a_cancel_is_not_made_twice(world, small_kube):
+@pytest.mark.parametrize("fails", [False, True])
+async def test_an_increase_under_way_at_a_cancel_is_not_made_twice(world, small_kube, fails):
     shop = await tight_shop(world, small_kube, 3)
     allow(shop, 20)
     rollout = await replace(shop, rollout={"pauseAfterCanary": True})
     await rollout.waits_for("Canary")
-    world.simulator.seconds = 30
+    world.simulator.seconds, on_order = 30, []
+    if fails:
+        shop.cluster.fail_next("webr2", "AllocationFailed", "The zone is full.")
+
+    def note_order():
+        on_order.append(shop.cluster.pools["webr2"].wanted - len(shop.machines("webr2")))
+
+    for removal in (("POST", "webr2/deleteMachines"), ("DELETE", "webr2")):
+        world.simulator.inject(Fault(*removal, before=note_order, times=None))
     more = await shop.pools.scale("web", 6)
     await eventually(lambda: shop.cluster.pools["webr2"].working)
 
@@ -503,7 +512,7 @@ async def test_an_increase_that_is_under_way_at_a_cancel_is_not_made_twice(world
     assert shop.watch.counts[-1] >= 6
     assert await rollout.ending(HOUR) == "Canceled"
     await assert_serves(shop, "web", OLD, 6)
-    assert shop.watch.range[1] == 7
+    assert (shop.watch.range[1], set(on_order)) == (7, {0})
 
 
 @virtual
