@@ -2,7 +2,7 @@
 
 import azure.functions as func
 
-from functions.hosting import app
+from functions.hosting import app_that_sends
 from shared.names import TIMER_SCHEDULE
 
 blueprint = func.Blueprint()
@@ -10,4 +10,5 @@ blueprint = func.Blueprint()
 
 @blueprint.timer_trigger(arg_name="timer", schedule=TIMER_SCHEDULE, use_monitor=False)
 async def poll(timer: func.TimerRequest) -> None:
-    await app().worker.on_tick()
+    app = await app_that_sends()
+    await app.worker.on_tick()

@@ -1,7 +1,11 @@
-"""The routes that list machines, and replace some of them."""
+"""The routes that list machines, and replace some of them.
+
+What reaches Kubernetes is imported where it is used, so that a plain PUT starts without it.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from starlette.responses import Response
 
@@ -16,8 +20,9 @@ from shared.engine.views import View
 from shared.providers.errors import Throttled
 from shared.providers.protocol import Cluster, Provider
 from shared.rollout import requests
-from shared.rollout.inventory import instances, reaching_kubernetes
-from shared.workloads.objects import Node
+
+if TYPE_CHECKING:
+    from shared.workloads.objects import Node
 
 
 def routes(provider: Provider) -> Iterator[Route]:
@@ -41,12 +46,16 @@ def _key(instance: Instance) -> str:
     return f"{instance.pool.lower()} {instance.id}"
 
 
-async def _nodes(call: Call, cluster: Cluster) -> list[Node]:
+async def _nodes(call: Call, cluster: Cluster) -> list["Node"]:
+    from shared.rollout.inventory import reaching_kubernetes
+
     with reaching_kubernetes():
         return await (await call.context.kubernetes.of(cluster)).nodes()
 
 
 async def _add_pods(call: Call, cluster: Cluster, found: Sequence[Instance]) -> None:
+    from shared.rollout.inventory import reaching_kubernetes
+
     by_node = {each.node_name: list[PodView]() for each in found if each.node_name}
     with reaching_kubernetes():
         pods = await (await call.context.kubernetes.of(cluster)).workload_pods(by_node)
@@ -64,6 +73,8 @@ async def _view(call: Call) -> View:
 
 
 async def _of_pool(call: Call) -> Response:
+    from shared.rollout.inventory import instances
+
     view, with_pods = await _view(call), call.flag("pods")
     asks_backend = not call.context.catalog.takes_any_age
     found = await instances(view, await _nodes(call, view.cluster), asks_backend=asks_backend)
@@ -74,6 +85,8 @@ async def _of_pool(call: Call) -> Response:
 
 async def _of_cluster(call: Call) -> Response:
     """Reads only the pools that this page needs, since each costs calls to the backend."""
+    from shared.rollout.inventory import instances
+
     catalog, (size, after) = call.context.catalog, answers.page_request(call)
     warnings = list[Finding]()
     views = await catalog.pools(await catalog.cluster(call.cluster_id), warnings)

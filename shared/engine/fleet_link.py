@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from shared.domain.fleet.rollout import FleetTarget
 from shared.domain.model import Json
 from shared.domain.operation.document import Operation
 from shared.domain.pool.backend import Change
@@ -32,6 +31,8 @@ def written_by(changes: Iterable[Change], old: Json | None, new: Json) -> list[W
 async def wake_target(services: Services, operation: Operation) -> None:
     if operation.fleet is None:
         return
+    from shared.domain.fleet.rollout import FleetTarget  # Most steps start without it.
+
     key = FleetTarget.key_of(operation.fleet.name, operation.fleet.target)
 
     async def wake(transaction: Transaction) -> None:

@@ -2,9 +2,8 @@
 
 import shlex
 from datetime import datetime
+from typing import TYPE_CHECKING
 
-from shared.domain.fleet.rollout import FleetRollout
-from shared.domain.fleet.view import view_of_fleet
 from shared.domain.ids import ClusterId
 from shared.domain.notifications import Happening, Notice, Notification
 from shared.domain.operation.document import Operation
@@ -15,6 +14,9 @@ from shared.domain.operation.work import Work
 from shared.domain.rollout.drain import worst_first
 from shared.endpoints.notices import render
 from shared.engine.services import Services
+
+if TYPE_CHECKING:  # Every step comes here, and most start without a fleet's models.
+    from shared.domain.fleet.rollout import FleetRollout
 
 VERBS = {
     "started": "has started",
@@ -39,6 +41,8 @@ def notifications_of(
     """One for each endpoint that wants it. Commit them with the change that they tell of."""
     if not any(event in subscription.on for subscription in services.subscriptions):
         return []
+    from shared.domain.fleet.rollout import FleetRollout
+
     if isinstance(work, Operation) and not work.fleet:  # A fleet tells of its targets together.
         id = f"{work.id}-{event}" if work.end_time else services.new_id()
         notice = _of_operation(id, work, event, why, now)
@@ -110,7 +114,9 @@ def _next_verbs(operation: Operation, event: Happening) -> tuple[str, ...]:
     return ("resume", "cancel") if is_chosen else ("show", "resume", "cancel")
 
 
-def _of_fleet(id: str, fleet: FleetRollout, event: Happening, why: str, now: datetime) -> Notice:
+def _of_fleet(id: str, fleet: "FleetRollout", event: Happening, why: str, now: datetime) -> Notice:
+    from shared.domain.fleet.view import view_of_fleet
+
     view = view_of_fleet(fleet)
     counts = ", ".join(f"{count} {state}" for state, count in view["counts"].items() if count)
     why += f" Targets: {counts}."

@@ -27,6 +27,9 @@ class WorkQueue(Protocol):
 
 
 class Topic(Protocol):
+    def open_soon(self) -> None:
+        """Begin to connect, for a `publish` that follows other work. It never fails."""
+
     async def publish(self, event: Json) -> None:
         """Send a CloudEvent in structured form. Its `id` is the same on every repeat."""
 

@@ -35,6 +35,9 @@ class ServiceBusQueue:
         self._work = _Channel(settings, credential, WORK_QUEUE)
         self._rejected = _Channel(settings, credential, REJECTED_QUEUE)
 
+    def open_soon(self) -> None:
+        self._work.open_soon()
+
     async def send(self, keys: Sequence[OperationKey]) -> None:
         if not keys:
             return
@@ -85,6 +88,9 @@ class ServiceBusTopic:
     def __init__(self, settings: AzureSettings, credential: Credential) -> None:
         self._channel = _Channel(settings, credential, TOPIC)
 
+    def open_soon(self) -> None:
+        self._channel.open_soon()
+
     async def publish(self, event: Json) -> None:
         from azure.servicebus import ServiceBusMessage
 
@@ -119,6 +125,23 @@ class _Channel:
         self._client: ServiceBusClient | None = None
         self._sender: ServiceBusSender | None = None
         self._closing: set[asyncio.Task[None]] = set()
+        self._opening: asyncio.Task[None] | None = None
+
+    def open_soon(self) -> None:
+        """The SDK sleeps after each frame that opens a link, half a second in all, with no option.
+
+        Any failure is left for the first send to meet, and report.
+        """
+
+        async def open_link() -> None:
+            with suppress(MessagingUnavailable):
+                async with self.sender() as sender:
+                    await sender.__aenter__()
+
+        if self._client is None:
+            with suppress(MessagingUnavailable, ValueError):
+                self._client = self._new_client()  # Before the caller imports in a thread.
+                self._opening = asyncio.create_task(open_link())
 
     @asynccontextmanager
     async def sender(self) -> AsyncIterator["ServiceBusSender"]:
@@ -143,6 +166,8 @@ class _Channel:
                 self._retire(receiver)
 
     async def aclose(self) -> None:
+        if self._opening and self._opening.cancel():
+            await asyncio.wait([self._opening])
         if self._sender:
             self._retire(self._sender)
             self._sender = None

@@ -1,4 +1,7 @@
-"""Which operation each POST that moves pods becomes."""
+"""Which operation each POST that moves pods becomes.
+
+What reaches Kubernetes is imported where it is used, so that a plain PUT starts without it.
+"""
 
 from collections.abc import Sequence
 
@@ -22,7 +25,6 @@ from shared.engine.controls import request_cancel
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.views import View
 from shared.providers.protocol import Rules
-from shared.rollout.inventory import instances, reaching_kubernetes, unfit_for_rolling
 
 
 class PruneRequest(Input):
@@ -125,6 +127,8 @@ async def rolling_update(acceptance: Acceptance, request: RollingUpdate) -> Oper
 
 
 async def require_rollable(access: KubernetesAccess, view: View, request: RollingUpdate) -> None:
+    from shared.rollout.inventory import unfit_for_rolling
+
     surface = view.provider.surface
     if not surface.remove_machines:
         raise no_rolling_updates(surface.title)
@@ -137,6 +141,8 @@ async def require_rollable(access: KubernetesAccess, view: View, request: Rollin
 
 async def require_instances(access: KubernetesAccess, view: View, named: list[str] | None) -> None:
     """Raises a 400 for each id that is not a machine of the pool's Active revision."""
+    from shared.rollout.inventory import instances, reaching_kubernetes
+
     if named:
         with reaching_kubernetes():
             nodes = await (await access.of(view.cluster)).nodes()

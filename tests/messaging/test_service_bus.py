@@ -154,9 +154,26 @@ async def test_a_service_that_hangs_holds_up_no_caller(peer, queue, topic, monke
     assert later in await queued(peer)
 
 
+@pytest.mark.parametrize("is_down", [False, True])
+async def test_a_link_that_is_opened_ahead_serves_or_is_replaced(peer, queue, is_down):
+    if is_down:
+        await peer.stop()
+    queue.open_soon()
+    if is_down:
+        with pytest.raises(MessagingUnavailable):
+            await queue.send([KEY])
+        await peer.start()
+
+    await queue.send([KEY])
+
+    assert await queued(peer) == [KEY]
+
+
 async def test_a_missing_setting_is_named():
+    queue = ServiceBusQueue(AzureSettings(), no_credential)
+    queue.open_soon()
     with pytest.raises(MessagingUnavailable, match=SERVICE_BUS_NAMESPACE):
-        await ServiceBusQueue(AzureSettings(), no_credential).send([KEY])
+        await queue.send([KEY])
 
 
 async def test_work_that_is_due_later_is_scheduled_for_then(peer, queue):

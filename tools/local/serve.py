@@ -55,7 +55,6 @@ async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None
             await forget_pools(host.app.services, cluster_id)
         _ = host.app.api  # So that the first request does not pay for it.
         gc.freeze()  # What start-up made lives for good, and need not be scanned again.
-        gc.set_threshold(20_000)  # Most of a request's objects are gone by then, unscanned.
         log("listening", f"Poolwright is at {host.url}, with its data in {data}.", url=host.url)
         await asyncio.Event().wait()
 

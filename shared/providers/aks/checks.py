@@ -14,7 +14,6 @@ from shared.domain.pool.nodes import Finding, NodeTemplate
 from shared.domain.problems import clip
 from shared.domain.spelling import ANY_KEY, Names
 from shared.providers.aks import fields
-from shared.providers.aks.advice import Adviser
 from shared.providers.aks.catalogue import VmSize
 from shared.providers.aks.counting import is_spot, upgraded_at_once
 from shared.providers.aks.fields import COUNT, SNAPSHOT, has, is_stopped
@@ -48,6 +47,8 @@ class AksChecks(Checks):
         return await self._forecaster.sources(cluster)
 
     async def advice(self, cluster: Cluster, pool: Observed) -> Sequence[Suggestion | Finding]:
+        from shared.providers.aks.advice import Adviser  # A write starts without it.
+
         look = self._forecaster.catalogue.readings.look(is_plan=True)
         return await Adviser(self._forecaster, look, cluster, pool).suggestions()
 

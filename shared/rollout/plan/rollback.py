@@ -1,6 +1,7 @@
 """What a rollback would do and change, and whether retained revisions are as they were left."""
 
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from shared.domain.model import Json
 from shared.domain.operation.document import Kind, Operation
@@ -13,9 +14,10 @@ from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.views import View
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.providers.protocol import Cluster, Provider, Rules
-from shared.rollout.inventory import require_recorded_cluster
-from shared.rollout.plan.survey import Replacement, Survey, no_access
-from shared.workloads.objects import Snapshot
+
+if TYPE_CHECKING:  # The API's routes come here, and a plain PUT starts without the preflight.
+    from shared.rollout.plan.survey import Replacement, Survey
+    from shared.workloads.objects import Snapshot
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,8 +126,8 @@ async def read_retained(view: View, revision: Revision) -> Json | None:
 
 
 async def remaking(
-    survey: Survey, removed: RecordedRevision, active: Json | None, snapshot: Snapshot | Finding
-) -> Replacement:
+    survey: "Survey", removed: RecordedRevision, active: Json | None, snapshot: "Snapshot | Finding"
+) -> "Replacement":
     """The replacement that brings a removed revision back. Nothing blocks a way back."""
     assert removed.size
     rules, settings, last = survey.provider.rules, survey.settings, survey.record.last_rollout
@@ -163,6 +165,9 @@ def undone_by_rollback(view: View, course: Course, retained: Json | None = None)
 async def opened_revisions(
     provider: Provider, access: KubernetesAccess, cluster: Cluster, record: PoolRecord
 ) -> list[Finding]:
+    from shared.rollout.inventory import require_recorded_cluster
+    from shared.rollout.plan.survey import no_access
+
     retained = [r.name for r in record.revisions if r.state is RevisionState.RETAINED]
     if not retained:
         return []
