@@ -11,7 +11,9 @@ def log(event: str, message: str, level: int = logging.INFO, **fields: object) -
     if logger.isEnabledFor(level):
         record = {"event": event, "level": logging.getLevelName(level), "message": message}
         # ASCII alone, so that no one's text can start a line or move a terminal's cursor.
-        logger.log(level, json.dumps(record | fields, ensure_ascii=True))
+        line = json.dumps(record | fields, ensure_ascii=True)
+        # Unlike `logger.log`, this does not search the stack for a caller that is always here.
+        logger.handle(logger.makeRecord(logger.name, level, __file__, 0, line, (), None))
 
 
 def log_fault(event: str, error: BaseException, **fields: object) -> None:

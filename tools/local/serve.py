@@ -7,6 +7,7 @@ import logging
 import secrets
 import sys
 from contextlib import AsyncExitStack
+from logging.handlers import MemoryHandler
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,6 +18,8 @@ from shared.settings import Broken, Settings
 from tools.local import token_file
 from tools.local.data_folder import Backends, claimed, forget_pools
 from tools.local.host import local_host
+
+LOG_EVERY_SECONDS, MOST_HELD_RECORDS = 0.05, 200
 
 
 def new_event_loop() -> asyncio.AbstractEventLoop:
@@ -34,6 +37,8 @@ async def serve_forever(port: int, data: Path, *, azure: bool, fleet: int | None
             raise value
     _log_to_stdout()
     async with AsyncExitStack() as stack:
+        for handler in logging.root.handlers:
+            stack.callback(handler.flush)  # Ahead of any error that ends the command.
         backends = _backends(settings, azure=azure)
         if fleet and backends is not Backends.SIMULATOR:
             raise Broken(
@@ -110,9 +115,22 @@ async def _start_simulator(
 def _log_to_stdout() -> None:
     handler = logging.StreamHandler(sys.stdout)
     handler.setFormatter(LogFormat(for_people=sys.stdout.isatty()))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.basicConfig(level=logging.WARNING, handlers=[BatchedLog(handler)], force=True)
     logging.captureWarnings(True)
     logger.setLevel(logging.INFO)
+
+
+class BatchedLog(MemoryHandler):
+    """Keeps the terminal out of a request's way. A warning goes at once, with all before it."""
+
+    def __init__(self, target: logging.Handler) -> None:
+        super().__init__(MOST_HELD_RECORDS, logging.WARNING, target)
+        self._loop = asyncio.get_running_loop()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        super().emit(record)
+        if len(self.buffer) == 1 and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self._loop.call_later, LOG_EVERY_SECONDS, self.flush)
 
 
 class LogFormat(logging.Formatter):

@@ -207,7 +207,9 @@ class Operation(Work):
 
     @property
     def accepted(self) -> list[str]:
-        return self.settings.accept
+        request = self.request
+        may_have = self.rollout or (request and (request.rollout or request.accept))
+        return self.settings.accept if may_have or self.controls.accept else []
 
     @property
     def consent(self) -> list[str]:

@@ -6,8 +6,7 @@ Nothing is logged or told of until the commit that stores it, which `engine/tran
 import logging
 from dataclasses import dataclass
 from datetime import datetime
-
-from pydantic import PrivateAttr
+from functools import cached_property
 
 from shared.domain.documents import Document
 from shared.domain.model import Model, Time, timestamp
@@ -63,9 +62,6 @@ class Work(Stepped):
     events: list[Event] = []
     end_time: Time | None = None
 
-    _unlogged: list[LogEntry] = PrivateAttr(default_factory=list)
-    _untold: list[tuple[Happening, str]] = PrivateAttr(default_factory=list)
-
     @property
     def is_paused(self) -> bool:
         raise NotImplementedError
@@ -81,13 +77,17 @@ class Work(Stepped):
             "correlationId": self.correlation_id,
         }
 
-    @property
+    @cached_property  # Pydantic's private attributes slow every load, and every use.
     def untold(self) -> list[tuple[Happening, str]]:
         """What its next save is to notify people of, each with its reason."""
-        return self._untold
+        return []
+
+    @cached_property
+    def unlogged(self) -> list[LogEntry]:
+        return []
 
     def tell(self, happening: Happening, why: str = "") -> None:
-        self._untold.append((happening, clip(why)))
+        self.untold.append((happening, clip(why)))
 
     def note(self, now: datetime, name: str, message: str, cause: Cause | None = None) -> None:
         self.add_events([Event(time=now, message=clip(message))])
@@ -115,7 +115,9 @@ class Work(Stepped):
 
     def mark_saved(self) -> list[LogEntry]:
         """Returns what is now to be logged."""
-        entries, self._unlogged, self._untold = self._unlogged, [], []
+        entries = self.unlogged.copy()
+        self.unlogged.clear()
+        self.untold.clear()
         return entries
 
     def _log(
@@ -128,4 +130,4 @@ class Work(Stepped):
             fields["throttled"] = True
         if self.status.is_terminal and self.error:
             fields["errorCode"] = self.error.code
-        self._unlogged.append(LogEntry(name, clip(message), level, fields))
+        self.unlogged.append(LogEntry(name, clip(message), level, fields))

@@ -250,7 +250,7 @@ class PoolRecord(Record):
     @property
     def is_mid_move(self) -> bool:
         """Whether the Active revision may be cordoned, or have its autoscaler off."""
-        return self.active_revision.size is not None and not self.is_retired
+        return bool(self.revisions and self.active_revision.size) and not self.is_retired
 
     @property
     def has_loose_ends(self) -> bool:
