@@ -53,11 +53,8 @@ class Planner:
             detail = "If it turns out to be another, the apply fails and destroys nothing."
             self.said.warn("is taken to stay the same pool", detail)
         request = requests.update(pool, prior, planned)
-        if prior["provisioning_state"] == pools.RETIRED:
-            # Not an error, since a destroy begins with this plan too.
-            way_back = self.said.command("pools", "rollback", prior["name"])
-            self.said.warn("is retired, so an apply will fail", f"To keep it: {way_back}")
-            self.private.write = request
+        if prior["provisioning_state"] in (pools.RETIRED, "Deleting"):
+            self._without_plan(pool, request, is_retired=prior["provisioning_state"] != "Deleting")
             return planned
         plan = await self._plan(request, set(other_properties(prior)))
         is_failed = prior["provisioning_state"] in ("Failed", "Canceled")
@@ -78,6 +75,17 @@ class Planner:
         if await pools.read(self.api, *pools.split_id(state["id"])):
             self.private.removal = requests.removal(state)
             self._show(await self.private.removal.plan(self.api))
+
+    def _without_plan(self, pool: pools.Pool, request: Request, *, is_retired: bool) -> None:
+        """Not an error, since a destroy begins with the plan of an update too."""
+        if is_retired:
+            way_back = self.said.command("pools", "rollback", pool.shown["name"])
+            self.said.warn("is retired, so an apply will fail", f"To keep it: {way_back}")
+        else:
+            self.said.warn("is being deleted, so a change will fail", "A destroy joins that.")
+        if is_retired or not requests.asks_for_nothing(request):
+            request.headers["If-Match"] = pool.shown["etag"]  # It may be back by the apply.
+            self.private.write = request
 
     async def _plan(self, request: Request, had: set[str]) -> Json:
         """A property that is no longer stated, and cannot be cleared, keeps its value."""
