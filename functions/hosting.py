@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from shared.app import App
     from shared.azure_base import AzureBase
 
+REST = ("shared.wiring", "shared.store.cosmos")
+FOR_THE_ARCHIVE = ("azure.storage.blob.aio",)
+
 supplied: "ContextVar[App | None]" = ContextVar("supplied", default=None)
 
 
@@ -20,11 +23,11 @@ def app() -> "App":
     return supplied.get() or _on_azure()
 
 
-async def app_that_sends() -> "App":
-    """At a cold start the queue connects, which is mostly waiting, while the rest is imported."""
+async def app_that_sends(*, announces: bool = False) -> "App":
+    """At a cold start its link opens, which is mostly waiting, while the rest is imported."""
     if not (supplied.get() or _on_azure.cache_info().currsize):
-        _base().queue.open_soon()
-        for module in ("shared.wiring", "shared.store.cosmos"):
+        (_base().topic if announces else _base().queue).open_soon()
+        for module in (*REST, *(FOR_THE_ARCHIVE if announces else ())):
             await asyncio.to_thread(import_module, module)
     return app()
 

@@ -1,11 +1,10 @@
-"""As much of the app on Azure as its queue needs, so that the queue can connect before the rest."""
+"""As much of the app on Azure as Service Bus needs, so that it can connect before the rest."""
 
 import logging
+from functools import cache
 from typing import TYPE_CHECKING
 
-from shared.credentials import AzureIdentity
-from shared.domain.model import system_clock
-from shared.messaging.service_bus import ServiceBusQueue
+from shared.messaging.service_bus import ServiceBusQueue, ServiceBusTopic
 from shared.settings.azure import AzureSettings
 
 if TYPE_CHECKING:
@@ -16,8 +15,9 @@ class AzureBase:
     def __init__(self) -> None:
         logging.getLogger("azure").setLevel(logging.WARNING)  # Its SDKs log every request.
         self.settings = AzureSettings()
-        self.identity = AzureIdentity(self._managed_identity, system_clock)
-        self.queue = ServiceBusQueue(self.settings, self.identity.credential)
+        self.credential = cache(self._managed_identity)
+        self.queue = ServiceBusQueue(self.settings, self.credential)
+        self.topic = ServiceBusTopic(self.settings, self.credential)
 
     def _managed_identity(self) -> "AsyncTokenCredential":
         from azure.identity.aio import ManagedIdentityCredential

@@ -185,7 +185,6 @@ def _named_endpoints(
 def on_azure(base: "AzureBase") -> App:
     """Everything from the app's settings, under its managed identity."""
     from shared.messaging.blob import BlobArchive
-    from shared.messaging.service_bus import ServiceBusTopic
     from shared.store.cosmos import CosmosStore
 
     def sign_in() -> SignIn:
@@ -196,11 +195,11 @@ def on_azure(base: "AzureBase") -> App:
         app.resources.push_async_callback(entra.aclose)
         return entra
 
-    azure, identity = base.settings, base.identity
+    azure, identity = base.settings, AzureIdentity(base.credential, system_clock)
     platform = Platform(
         store=CosmosStore(azure, identity.credential),
         queue=base.queue,
-        topic=ServiceBusTopic(azure, identity.credential),
+        topic=base.topic,
         archive=BlobArchive(azure, identity.credential),
         sign_in=sign_in,
         identity=identity,

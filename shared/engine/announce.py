@@ -20,7 +20,6 @@ from shared.store.protocol import Conflict
 
 
 async def announce(services: Services, operation: Operation) -> None:
-    services.topic.open_soon()
     await _notify(services, operation)
     await wake_target(services, operation)
     view = view_of(operation)

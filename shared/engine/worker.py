@@ -46,7 +46,12 @@ class Worker:
         """
         await self._send(
             [
-                OperationKey(each["partition"], each["id"], datetime.fromisoformat(each["dueAt"]))
+                OperationKey(
+                    each["partition"],
+                    each["id"],
+                    datetime.fromisoformat(each["dueAt"]),
+                    has_ended=each.get("open") is False,
+                )
                 for each in documents
                 if each.get("dueAt")
             ]

@@ -7,7 +7,6 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from shared.domain.model import Json
@@ -32,8 +31,6 @@ class BlobArchive:
         self._container: ContainerClient | None = None
 
     async def keep(self, path: str, document: Json) -> None:
-        if self._container is None:  # In a thread, so that the topic goes on connecting.
-            await asyncio.to_thread(import_module, "azure.storage.blob.aio")
         from azure.core.exceptions import ResourceExistsError
         from azure.storage.blob import ContentSettings
 

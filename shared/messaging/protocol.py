@@ -4,10 +4,12 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from shared.domain.model import Json
-from shared.domain.operation.document import OperationKey
+
+if TYPE_CHECKING:  # A cold start connects before it imports the models.
+    from shared.domain.operation.document import OperationKey
 
 CALL_SECONDS = 5.0  # The longest that one call to a service may hold up a step.
 
@@ -17,7 +19,7 @@ class MessagingUnavailable(Exception):
 
 
 class WorkQueue(Protocol):
-    async def send(self, keys: Sequence[OperationKey]) -> None:
+    async def send(self, keys: Sequence["OperationKey"]) -> None:
         """Have `advance` called for each at its `due_at`, with the body from `encode_work`."""
 
     async def reject(self, message_id: str, body: bytes, reason: str) -> None:
@@ -27,9 +29,6 @@ class WorkQueue(Protocol):
 
 
 class Topic(Protocol):
-    def open_soon(self) -> None:
-        """Begin to connect, for a `publish` that follows other work. It never fails."""
-
     async def publish(self, event: Json) -> None:
         """Send a CloudEvent in structured form. Its `id` is the same on every repeat."""
 
@@ -57,13 +56,21 @@ def archive_folder(scope: str) -> str:
     return "/".join([*parts[2:5:2], *parts[7:]])
 
 
-def encode_work(key: OperationKey) -> bytes:
+def encode_work(key: "OperationKey") -> bytes:
     when = {"dueAt": key.due_at.isoformat()} if key.due_at else {}
-    return json.dumps({"partition": key.partition, "operation": key.id} | when).encode()
+    hint = {"ended": True} if key.has_ended else {}
+    return json.dumps({"partition": key.partition, "operation": key.id} | when | hint).encode()
 
 
-def decode_work(body: bytes) -> OperationKey:
+def is_for_an_announcement(body: bytes) -> bool:
+    """Only a hint of what to prepare. The step goes by the store."""
+    return body.endswith(b'"ended": true}')
+
+
+def decode_work(body: bytes) -> "OperationKey":
     """Raises `ValueError` for a message that can never be handled."""
+    from shared.domain.operation.document import OperationKey
+
     try:
         message = json.loads(body)
     except RecursionError:

@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from shared.domain.model import Json, system_clock
-from shared.domain.operation.document import OperationKey
 from shared.messaging.protocol import CALL_SECONDS, MessagingUnavailable, encode_work
 from shared.names import REJECTED_QUEUE, TOPIC, WORK_QUEUE
 from shared.settings import Broken
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
     from azure.servicebus import ServiceBusReceivedMessage
     from azure.servicebus.aio import ServiceBusClient, ServiceBusReceiver, ServiceBusSender
+
+    from shared.domain.operation.document import OperationKey
 
 Credential = Callable[[], "AsyncTokenCredential"]
 
@@ -38,7 +39,7 @@ class ServiceBusQueue:
     def open_soon(self) -> None:
         self._work.open_soon()
 
-    async def send(self, keys: Sequence[OperationKey]) -> None:
+    async def send(self, keys: Sequence["OperationKey"]) -> None:
         if not keys:
             return
         from azure.servicebus import ServiceBusMessage

@@ -14,10 +14,11 @@ MOVES_PODS = {"lightkube", "shared.workloads", "shared.rollout.inventory"}
     ("module", "unwanted"),
     [
         ("shared.api.app", MOVES_PODS),
+        ("shared.azure_base", {"aiohttp", "shared.domain.operation.document"}),
         ("shared.wiring", {*MOVES_PODS, "shared.domain.fleet.rollout"}),
     ],
 )
-def test_a_plain_write_starts_without_what_it_does_not_use(module, unwanted):
+def test_each_stage_of_a_start_leaves_out_what_it_does_not_use(module, unwanted):
     program = f"import sys, {module}; print(*sys.modules)"
 
     loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split()

@@ -79,9 +79,6 @@ class MessagingLink(Link):
     async def reject(self, message_id, body, reason):
         raise AssertionError(f"a message of our own was dead-lettered: {reason}")
 
-    def open_soon(self):
-        pass
-
     async def publish(self, event):
         await self._call(Service.TOPIC, lambda: self.deployment.announced.append(event))
 

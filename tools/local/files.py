@@ -50,9 +50,6 @@ class FileTopic:
         self._turn = asyncio.Lock()
         self._flusher: asyncio.Task[None] | None = None
 
-    def open_soon(self) -> None:
-        """Each flush opens the file."""
-
     async def publish(self, event: Json) -> None:
         line = json.dumps(event).encode() + b"\n"
         if self._flusher is None or not self._waiting:
