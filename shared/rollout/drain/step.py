@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import assert_never
 
+from shared.domain.model import timestamp
 from shared.domain.operation.document import Phase
 from shared.domain.operation.outcomes import GO_ON, Obstacle, Outcome, Wait, WaitClock, WaitCode
 from shared.domain.pool.nodes import Finding
@@ -17,6 +18,7 @@ from shared.rollout.inventory import require_recorded_cluster
 from shared.rollout.preflight import autoscaled_pools, note_findings
 from shared.rollout.reconcile import open_nodes
 from shared.rollout.run import Run
+from shared.workloads.drain.notes import note_on
 from shared.workloads.drain.spec import (
     BetweenBatches,
     CanaryDone,
@@ -120,10 +122,11 @@ async def drain_nodes(
 
 async def drain_latecomers(run: Run) -> Wait | None:
     """For a source that is now closed. A node that joined after the drain was open until then."""
-    drained, names = run.state.drain, {node.name for node in await run.nodes_of(run.source.name)}
-    if drained.started_at is None or len(names) <= drained.nodes_total:
+    if (started_at := run.state.drain.started_at) is None:
         return None
-    if all(pod.ends_at for pod in await (await run.kubernetes()).workload_pods(names)):
+    nodes = await run.nodes_of(run.source.name)
+    late = {node.name for node in nodes if note_on(node, timestamp(started_at)) is None}
+    if all(pod.ends_at for pod in await (await run.kubernetes()).workload_pods(late)):
         return None
     run.enter(Phase.DRAINING, f"A node has joined {run.source.name} since it was drained.")
     return GO_ON

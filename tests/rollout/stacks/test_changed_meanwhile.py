@@ -153,3 +153,16 @@ async def test_a_node_that_joins_and_takes_a_pod_after_the_drain_is_drained_too(
     hosts = {pod["spec"]["nodeName"] for pod in await shop.kube.pods("late")}
     assert len(hosts) == 1
     assert late not in hosts
+
+
+async def test_so_is_one_that_joins_in_the_place_of_another(aks):
+    stalled = aks.world.stall_after_saving(lambda op: op["phase"] == "Finishing", 10)
+    moving = await aks.replace(**KEEP)
+    await stalled
+    aks.cluster.remove_machines(aks.cluster.pools["web"], aks.machines()[:1])
+    late = aks.cluster.add_machine("web")
+    aks.kube.nodes.place(deployment("late", 1, node_selector=TIER, ready_after=0), [late])
+
+    await moving.succeeds(60 * MINUTE)
+
+    assert await aks.pools_running("late") == {"webr2"}
