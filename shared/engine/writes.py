@@ -206,6 +206,9 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
         operation.rollout = RolloutState(settings=proposal.rollout)
     elif proposal.rollout and not more:
         operation.window = proposal.rollout.window
+    if proposal.kind is Kind.CREATE:  # A DELETE that still waits was meant for an earlier pool.
+        why = f"Its pool has gone, and operation {operation.id} makes a new one."
+        await queues.cancel_delete(acceptance.transaction, view.pool, why)
     await queues.join(acceptance.transaction, view.record, operation)
     return operation
 

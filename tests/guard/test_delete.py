@@ -154,6 +154,19 @@ async def test_one_with_no_window_takes_the_place_of_one_that_waits(shop):
     assert await waiting.ending() == "Canceled"
 
 
+async def test_one_that_waits_spares_the_next_pool_of_that_name(shop, world):
+    window = {"cron": f"0 {(world.clock().hour + 3) % 24} * * *", "minutes": 30}
+    waiting = await shop.pools.delete("spare", body={"rollout": {"window": window}})
+    await waiting.waits_for("Window")
+    shop.cluster.remove_pool(shop.cluster.pools["spare"])
+    await asyncio.sleep(10 * MINUTE)
+
+    await (await shop.pools.put("spare")).succeeds()
+
+    assert await waiting.ending(4 * HOUR) == "Canceled"
+    assert shop.backend_pools() == ["spare", "web"]
+
+
 async def test_its_own_gate_can_stop_it(shop, endpoints):
     endpoints.answers["checks"] = 409
 
