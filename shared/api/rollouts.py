@@ -76,8 +76,11 @@ async def _plan(call: Call) -> Response:
     if view.shown is None and action is None and "method" not in call.http.query_params:
         ask.verb = "PUT"  # Whatever its nulls suggest, since nothing else makes a pool.
     if ask.verb == "PATCH" and (stated := ask.body.pop("asRead", None)) is not None:
-        read = parse(AsRead, stated, "asRead")
-        digest = digest or await digest_as_read(services, access, view, ask, read)
+        as_read = await digest_as_read(services, access, view, ask, parse(AsRead, stated, "asRead"))
+        if digest and as_read:  # Both must hold.
+            held = HeldPlan(digest=as_read, ask=ask)
+            require_same(as_read, await plan_again(services, access, view, held))
+        digest = digest or as_read
     if digest:
         planned = await plan_again(services, access, view, HeldPlan(digest=digest, ask=ask))
         require_same(digest, planned)

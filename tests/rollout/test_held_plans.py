@@ -334,6 +334,9 @@ async def test_a_plan_can_be_held_to_a_reading_of_the_pool(shop, body, theirs, h
         assert second.body["digest"] == first["digest"]
     else:
         assert_outdated(second)
+        await asyncio.sleep(600)  # For ARM's budget.
+        fresh = await Asked(shop.pools, "PATCH", body).plan()
+        assert_outdated(await asked.send_to_plan(fresh))
 
 
 @pytest.mark.parametrize(
