@@ -138,6 +138,8 @@ async def test_it_waits_for_its_window_and_holds_nothing_up_meanwhile(shop, worl
     await (await shop.label()).succeeds()
 
     assert plan["nextOpening"]
+    tagging = await Asked(shop.pools, "PATCH", {"properties": {"tags": TIER}}).plan()
+    assert (await deleting.operation())["name"] in " ".join(tagging["notes"])
     assert (await asked.send(plan)).url == deleting.url
     assert (shop.sent("DELETE"), await shop.marked_nodes()) == ([], [])
     await deleting.succeeds(4 * HOUR)

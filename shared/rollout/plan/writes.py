@@ -147,6 +147,9 @@ def with_pending(planned: Plan, view: View, joined: Sequence[Operation] = ()) ->
         PendingOperation.model_validate(view_of(operation) | {"joins": operation in joined})
         for operation in pending(view)
     ]
+    if view.pool.deleting and planned.action not in ("Delete", "None"):  # It is in no queue yet.
+        note = f"Operation {view.pool.deleting} is waiting to delete this pool."
+        planned.notes = [*planned.notes, note]
     return planned
 
 
