@@ -71,7 +71,8 @@ def _not_shrunk(world, entry, pool):
         yield wish.machine
     if wish.machine and wish.machine not in entry.machines_at_start:
         yield f"the pool as it was: {wish.machine} had left it"
-    if bounds and len(pool.machines) < bounds[0] and not wish.is_undrained:
+    has_removed = not entry.machines_at_start <= pool.machines.keys()
+    if bounds and has_removed and len(pool.machines) < bounds[0] and not wish.is_undrained:
         yield f"fewer machines than its minimum of {bounds[0]}"
     if wish.at_most is None:
         return
