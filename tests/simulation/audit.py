@@ -30,8 +30,9 @@ def check_size(world, pool, serving):
     if live.state not in ("Succeeded", "ready") and ledger.has_failed(pool):
         counts.add(live.wanted)  # The backend was asked for it, and has failed.
     sizes, added = ledger.sizes(pool), world.outsiders.machines_added[pool]
+    least = bounds[0] if bounds else 0  # `Undrained` may go below it, but no new pool starts there.
     holds = any(
-        size.bounds == bounds and size.count <= count <= size.count + added
+        size.bounds == bounds and size.count <= count <= max(size.count + added, least)
         for size in sizes
         for count in counts
     )
