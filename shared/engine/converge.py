@@ -253,19 +253,25 @@ class _Convergence:
     async def _track(self) -> Outcome | None:
         """Ask the handle. None when it has no more to say, and the pool must tell the rest."""
         step, attempt = self.step, self.attempt
-        if not attempt or not attempt.handle or attempt.ended_at:
+        if not attempt or not attempt.handle:
+            return None
+        # A silent one is asked again if the pool tells nothing: a failure may show only there.
+        ended_at = attempt.ended_at
+        if ended_at and (attempt.confirmed or step.now < ended_at + step.services.pace.lease):
             return None
         try:
             state = await step.provider.backend.track(step.cluster, attempt.handle)
         except Transient:
-            if step.operation.setbacks + 1 < TRIES_OF_A_HANDLE or await self._is_still_moving():
+            has_tries = step.operation.setbacks + 1 < TRIES_OF_A_HANDLE
+            if not ended_at and (has_tries or await self._is_still_moving()):
                 raise
             state = Tracked.SILENT  # The handle is broken, and the work is over.
         if isinstance(state, Finish):
             await self._see_what_is_left()
         if not isinstance(state, Tracked):
             return state
-        attempt.ended_at, attempt.confirmed = step.now, state is Tracked.SUCCEEDED
+        if not (ended_at and state is Tracked.SILENT):
+            attempt.ended_at, attempt.confirmed = step.now, state is Tracked.SUCCEEDED
         if state is Tracked.OVERTAKEN:
             del step.attempts[self.slot]
         return None

@@ -158,6 +158,21 @@ async def test_a_change_with_an_upgrade_is_a_patch_and_then_a_policy(world, aro)
     ]
 
 
+async def test_a_policy_that_could_not_be_read_for_a_while_still_reports_its_failure(world, aro):
+    aro.add_existing("web", version="4.20.8")
+    aro.cluster.hold()
+    aro.cluster.fail_next("web", "DrainFailed", "A pod would not go.")
+    world.simulator.inject(Fault("GET", "upgrade_policies/", status=500, times=None))
+    reply = await aro.patch("web", version={"id": "4.21.5"})
+    await asyncio.sleep(MINUTE)
+    aro.cluster.release()
+    await asyncio.sleep(15 * MINUTE)
+
+    world.simulator.clear_faults()
+
+    assert (await reply.fails(5 * MINUTE))["code"] == "UpgradeFailed"
+
+
 async def test_a_policy_whose_reply_was_lost_is_found_and_its_failure_reported(world, aro):
     aro.add_existing("web", version="4.20.8")
     aro.cluster.hold()
