@@ -105,6 +105,9 @@ def _differences(world, operation, wish, pool):
     asked = {"serial": wish.serial}
     if operation["kind"] == "Replace" or not _was_overtaken_by_a_rollback(world, operation):
         asked["vm size"] = wish.vm_size
+    passed = (each for each in world.ledger[operation].behind if each.operation["open"])
+    if operation["isIncrease"] and any(each.wish.vm_size == wish.vm_size for each in passed):
+        asked.pop("vm size", None)  # It repeats a replacement's, and does not wait for that.
     later = world.ledger.later_sizes(world.ledger[operation])
     # An increase that came too late to cancel a shrink follows its removal.
     is_raised = operation["kind"] == "Shrink" and any(each.was_sent for each in later)
