@@ -35,9 +35,10 @@ CAUGHT_BY = {
 
 # Only to save time. Any change to the code can move these, and then the search goes on from 1.
 TRIED_FIRST = {
-    "no-wait-for-lost-writes": 165,
-    "open-nodes-that-are-going": 175,
-    "cluster-never-ends": 62,
+    "prune-without-proof": 99,
+    "no-wait-for-lost-writes": 228,
+    "open-nodes-that-are-going": 64,
+    "wait-without-a-clock": 84,
 }
 
 
