@@ -1,76 +1,28 @@
-"""A replacement with `maxSurge`: there and back, and under each interruption.
-
-Every shop has quota for its pool and the surge, and no more. Its watch knows the most and the
-fewest machines that the pools had together, and how far apart a removal left the zones.
-"""
+"""A replacement with `maxSurge`: there and back, and when a part of it fails."""
 
 import asyncio
-from collections import Counter
 
 import pytest
 
 from tests.providers.findings import blockers, plan, warnings
-from tests.support.client import eventually
-from tests.support.shop import QUICK, TIER, Shop
-from tests.support.timing import HOUR, MINUTE
+from tests.support.shop import TIER, Shop
+from tests.support.tight_shop import (
+    BOUNDS,
+    NEW,
+    OLD,
+    SIZE,
+    ZONES,
+    Machines,
+    allow,
+    assert_serves,
+    replace,
+    tight_shop,
+)
+from tests.support.timing import HOUR
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment, stateful_set, zonal_volume
 
-OLD, NEW = "Standard_D4s_v5", "Standard_D4ds_v5"
-SIZE, BOUNDS, ZONES = 4, (2, 6), ["1", "2", "3"]
 virtual = pytest.mark.virtual_time
-
-
-class Machines:
-    def __init__(self, shop):
-        self._cluster, self.counts, self.zones_apart = shop.cluster, [], 0
-        for name in ("resize", "remove_machines"):
-            setattr(shop.cluster, name, self._watched(getattr(shop.cluster, name)))
-
-    def _watched(self, change):
-        def watched(*arguments):
-            change(*arguments)
-            pools = {id(p): p for p in (*self._cluster.pools.values(), arguments[0])}.values()
-            pools = [pool for pool in pools if pool.name != "system"]
-            zones = Counter(p.zone_of(machine) for p in pools for machine in p.machines.values())
-            before = self.counts[-1] if self.counts else 0
-            self.counts.append(zones.total())
-            if zones.total() < before:
-                self.zones_apart = max(self.zones_apart, max(zones.values()) - min(zones.values()))
-
-        return watched
-
-    @property
-    def range(self):
-        return min(self.counts), max(self.counts)
-
-
-async def tight_shop(world, kube, size=SIZE, surge=1, **fields):
-    shop = await Shop.open(world, kube)
-    await shop.add_pool(size=size, **fields)
-    kube.nodes.place(deployment("web", size, node_selector=TIER, ready_after=1), shop.machines())
-    await kube.until_ready("web")
-    allow(shop, size + surge)
-    shop.watch = Machines(shop)
-    return shop
-
-
-def allow(shop, machines):
-    shop.world.simulator.aks.vcpu_quota = shop.cluster.pools["system"].vcpus + 4 * machines
-
-
-async def replace(shop, surge=1, rollout=None, **properties):
-    rollout = QUICK | {"maxSurge": surge} | (rollout or {})
-    return await shop.pools.patch("web", rollout=rollout, **{"vmSize": NEW} | properties)
-
-
-async def assert_serves(shop, pool, vm_size, count=SIZE, bounds=None):
-    await shop.assert_only(pool)
-    shown, live = await shop.pools.properties("web"), shop.cluster.pools[pool]
-    assert (shown["vmSize"], shown["count"]) == (vm_size, count)
-    assert (live.size.name, len(live.machines), shop.bounds(pool)) == (vm_size, count, bounds)
-    assert await shop.marks(pool) == set()
-    assert await shop.operations("Prune") == []
 
 
 @pytest.mark.slow
@@ -378,141 +330,6 @@ async def test_a_rollback_that_cannot_make_the_pool_changes_nothing(world, small
     allow(shop, 3)
     await (await shop.pools.post("web", "rollback")).succeeds(HOUR)
     await assert_serves(shop, "web", OLD, 2)
-
-
-# The interruptions. Each acts, and says whether the move is still to reach its end.
-
-
-async def cancel(shop, operation):
-    assert (await operation.order("cancel")).status == 200
-    return False
-
-
-async def crash(shop, operation):
-    for worker in list(shop.world.deployment.instances):
-        shop.world.deployment.crash(worker)
-    return True
-
-
-async def increase(shop, operation):
-    shop.wanted = SIZE + 2
-    allow(shop, shop.wanted + 1)
-    stated = shop.autoscaling(shop.wanted, 8) if shop.scaling else {"count": shop.wanted}
-    await (await shop.pools.patch("web", **stated)).succeeds(HOUR)
-    shop.scaling = shop.scaling and (shop.wanted, 8)
-    assert shop.watch.counts[-1] >= shop.wanted
-    return True
-
-
-async def increase_and_cancel(shop, operation):
-    await operation.order("pause")
-    return await increase(shop, operation) and await cancel(shop, operation)
-
-
-async def release(shop, operation):
-    shop.is_released = True
-    assert (await shop.pools.post("web", "release")).status == 202
-    return False
-
-
-INTERRUPTIONS = [cancel, crash, increase, increase_and_cancel, release]
-# A phase, and the machines that the source and the target have while it is caught there.
-MOMENTS = {
-    "create": ("Provisioning", SIZE, 0),
-    "canary": ("Draining", SIZE, 1),
-    "delete": ("Removing", SIZE - 1, 2),
-    "growth": ("AwaitingNodes", SIZE - 2, 2),
-    "last batch": ("Draining", 1, SIZE),
-}
-# The quick ones have each moment and each interruption once in either direction.
-CELLS = [
-    pytest.param(
-        moment,
-        interruption,
-        is_rollback,
-        BOUNDS if (down + across) % 2 else None,
-        marks=[] if (down + 2 * is_rollback - across) % 5 == 0 else [pytest.mark.slow],
-    )
-    for down, moment in enumerate(MOMENTS)
-    for across, interruption in enumerate(INTERRUPTIONS)
-    for is_rollback in (False, True)
-]
-
-
-@virtual
-@pytest.mark.parametrize(("moment", "interruption", "is_rollback", "bounds"), CELLS)
-async def test_an_interruption_leaves_the_wanted_capacity_serving(
-    world, small_kube, moment, interruption, is_rollback, bounds
-):
-    await world.start(workers=2)
-    shop = await tight_shop(world, small_kube)
-    shop.wanted, shop.scaling, shop.is_released = SIZE, bounds, False
-    if bounds:
-        shop.autoscale(*bounds)
-    ends = [("web", OLD), ("webr2", NEW)]
-    if is_rollback:
-        await (await replace(shop)).succeeds(HOUR)
-        ends.reverse()
-    world.simulator.seconds, (phase, *counts) = 10, MOMENTS[moment]
-
-    def is_time():
-        pools = [shop.cluster.pools.get(name) for name, _ in ends]
-        if None in pools or [len(pool.machines) for pool in pools] != counts:
-            return False
-        is_writing = phase == "Draining" or any(pool.working for pool in pools)
-        return is_writing and any(
-            (each["phase"], each["status"]) == (phase, "InProgress")
-            for each in world.deployment.operations()
-        )
-
-    async with shop.kube.watch() as seen:
-        stalled = world.stall(is_time, 1)
-        operation = await (shop.pools.post("web", "rollback") if is_rollback else replace(shop))
-        await asyncio.wait_for(stalled, HOUR)
-        goes_on = await interruption(shop, operation)
-        await shop.all_ended()
-        await asyncio.sleep(MINUTE)  # For whatever is still on its way.
-
-    operations = await shop.all_ended()
-    assert {each["status"] for each in operations} <= {"Succeeded", "Canceled"}
-    assert await operation.ending() == ("Succeeded" if goes_on else "Canceled")
-    pool, vm_size = ends[goes_on]
-    if shop.is_released:
-        assert (shop.backend_pools(), await shop.marks(pool)) == ([pool], set())
-        assert (len(shop.machines(pool)), shop.bounds(pool)) == (SIZE, bounds)
-    else:
-        await assert_serves(shop, pool, vm_size, shop.wanted, shop.scaling)
-    fewest, most = shop.watch.range
-    assert SIZE <= fewest <= most <= shop.wanted + 1
-    assert (seen.fewest_ready("web"), seen.lost_with_node) == (SIZE, [])
-
-
-@virtual
-@pytest.mark.parametrize("fails", [False, True])
-async def test_an_increase_under_way_at_a_cancel_is_not_made_twice(world, small_kube, fails):
-    shop = await tight_shop(world, small_kube, 3)
-    allow(shop, 20)
-    rollout = await replace(shop, rollout={"pauseAfterCanary": True})
-    await rollout.waits_for("Canary")
-    world.simulator.seconds, on_order = 30, []
-    if fails:
-        shop.cluster.fail_next("webr2", "AllocationFailed", "The zone is full.")
-
-    def note_order():
-        on_order.append(shop.cluster.pools["webr2"].wanted - len(shop.machines("webr2")))
-
-    for removal in (("POST", "webr2/deleteMachines"), ("DELETE", "webr2")):
-        world.simulator.inject(Fault(*removal, before=note_order, times=None))
-    more = await shop.pools.scale("web", 6)
-    await eventually(lambda: shop.cluster.pools["webr2"].working)
-
-    await rollout.order("cancel")
-
-    await more.succeeds(HOUR)
-    assert shop.watch.counts[-1] >= 6
-    assert await rollout.ending(HOUR) == "Canceled"
-    await assert_serves(shop, "web", OLD, 6)
-    assert (shop.watch.range[1], set(on_order)) == (7, {0})
 
 
 @virtual
