@@ -86,7 +86,8 @@ class Phases:
     def _give_up(self, run: Run, why: Finish) -> Outcome:
         """The one answer to a cancel or a failure: pause, end, or go back."""
         assert why.error
-        if run.state.undo or (not why.rolls_back and self.pauses_on(run, why)):
+        may_pause = not (why.rolls_back or run.operation.never_pauses)
+        if run.state.undo or (may_pause and self.pauses_on(run, why)):
             return run.step.pause(WaitCode.FAILURE, str(why.error))
         if self.turn_back is None or not self.has_begun(run):
             if run.operation.kind is Kind.PRUNE:

@@ -229,3 +229,29 @@ async def test_an_increase_that_fails_does_not_make_a_queued_shrink_replace_its_
     await increase.fails()
     await shrink.succeeds()
     assert len(aks.machines()) == 3
+
+
+async def test_a_plain_removal_whose_last_write_fails_ends_instead_of_pausing(aks):
+    await aks.run_app("slow", 4, ready_after=50)
+    removal = await aks.pools.post("web", "deleteMachines", {"machineNames": aks.machines()[:1]})
+    await removal.until(lambda operation: operation["phase"] == "Draining")
+    await (await aks.pools.scale("web", 6)).succeeds()
+    aks.world.simulator.inject(Fault("PUT", status=403))
+
+    await removal.fails()
+
+    await assert_serves_with(aks, 6)
+
+
+async def test_in_mid_surge_a_count_below_the_pools_size_cancels_no_shrink(aks):
+    rollout = await aks.replace(maxSurge=1, batchSoakSeconds=120)
+    await eventually(lambda: len(aks.machines()) == 2, 30 * MINUTE)
+    await rollout.order("pause")
+    shrink = await aks.post("shrink", count=2)
+    lower = await aks.pools.scale("web", 3)
+
+    await rollout.order("resume")
+    await aks.all_ended()
+
+    assert [await status(shrink), await status(lower)] == ["Succeeded"] * 2
+    await assert_serves_with(aks, 3)
