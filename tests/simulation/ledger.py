@@ -197,6 +197,7 @@ class Ledger:
         # Below what the pool has, or is to have before a shrink, it is a decrease, and waits.
         family = map(self._site.cluster.pools.get, self._site.family(entry.operation["pool"]))
         present = [max(len(pool.machines), pool.wanted) for pool in family]
+        present += map(self._world.surges.size_split_by, entry.behind)
         if entry.wish.count < max([0, *present, *(each.wish.count or 0 for each in entry.behind)]):
             return []
         ahead = [each for each in ahead if (each.wish.at_most or 0) < entry.wish.count]

@@ -90,8 +90,7 @@ def _pods_left_behind(world, operation, revisions):
     site, source = world.site, operation["rollout"] and operation["rollout"]["move"]["source"]
     # One that has returned since it was evicted is left for the prune to name.
     returned = tuple(world.obstacles.evicted & {"agent"})
-    if operation["id"] in world.outsiders.came_back_after:
-        returned += ("stray",)
+    returned += tuple(world.outsiders.came_back_after[operation["id"]])
     for name in (revision["name"] for revision in revisions if revision["number"] == source):
         for node in site.cluster.pools[name].machines:
             pods = (pod["metadata"]["name"] for pod in site.kubernetes.pods_on(node))

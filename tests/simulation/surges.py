@@ -78,6 +78,11 @@ class Surges:
         behind = self._world.ledger[operation].behind
         return any(self._starts.get(each.operation["id"]) for each in behind)
 
+    def size_split_by(self, entry):
+        """The size of a pool whose machines this move has spread over two revisions, or 0."""
+        start = self._starts.get(entry.operation["id"])
+        return max(start[1:3]) if start else 0
+
     def _moving(self, pool):
         running = (
             e for e in self._world.ledger.open(pool) if e.operation["status"] == "InProgress"
