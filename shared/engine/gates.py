@@ -186,7 +186,7 @@ async def between_gates(step: Step, write: Callable[[], Awaitable[Outcome]]) -> 
 def _is_judged(operation: Operation) -> bool:
     if operation.disturbs:
         return True
-    if operation.kind in UNGATED or operation.goal is None or operation.is_increase:
+    if operation.kind in UNGATED or operation.goal is None or operation.only_adds:
         return False
     request = operation.request
     is_no_change = request and not (request.changes or request.changes_omitted)

@@ -47,8 +47,8 @@ def judged_as(operation: Operation) -> Kind:
 
 def comes_under_policies(services: Services, operation: Operation) -> bool:
     """It has been found to disturb a pod. True if policies now hold it that did not before."""
-    was_held = judged_as(operation) not in (*UNGATED, Kind.UPDATE) and not operation.is_increase
-    operation.disturbs, operation.is_increase = True, False
+    was_held = judged_as(operation) not in (*UNGATED, Kind.UPDATE) and not operation.only_adds
+    operation.disturbs = True
     if was_held or operation.is_undo:
         return False
     policies = services.policies

@@ -96,7 +96,6 @@ async def _drain_first(run: Run, after: Json, disturbance: Disturbance) -> Outco
         settings=operation.settings, machines=machines, keeps_size=operation.was_overtaken
     )
     operation.kind, operation.window = Kind.STOP if machines.stops else Kind.SHRINK, None
-    operation.is_increase = False
     operation.disturbs = machines.stops  # A shrink can tell once it has chosen its machines.
     run.enter(Phase.PREFLIGHT, "It takes machines away, so they are drained first.")
     return GO_ON

@@ -135,7 +135,7 @@ class Operation(Work):
     dropped: str | None = None  # Of a DELETE: the one that was running. Of a release: a stuck one.
     goal: Goal | None = None  # Only a later increase changes it, in its size.
     overtakes: bool = False  # A size increase, carried out by the rollout ahead of it.
-    is_increase: bool = False  # Of the size alone, so nothing holds it back.
+    is_increase: bool = False  # Of the size alone, as GET showed it. So it may have passed others.
     was_overtaken: bool = False  # By an increase, while it was still a plain write.
     disturbs: bool | None = None  # Whether it can disturb a pod, where its kind does not tell.
     may_be_lost: bool = False  # Its pool had no record, and the backend's marks were not seen.
@@ -225,6 +225,11 @@ class Operation(Work):
         is_blocked = self.error and self.error.code == BLOCKED
         blockers = (self.error and is_blocked and self.error.details) or ()
         return consent_to([each.code for each in blockers], can_skip=can_skip)
+
+    @property
+    def only_adds(self) -> bool:
+        """An increase, which nothing holds back, unless the pool has turned out to be larger."""
+        return self.is_increase and not self.disturbs and self.kind is not Kind.SHRINK
 
     @property
     def is_undo(self) -> bool:

@@ -105,6 +105,22 @@ async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(
     assert named not in aks.machines()
 
 
+@pytest.mark.parametrize("headers", [{}, UNDRAINED])
+async def test_a_count_that_goes_ahead_and_proves_a_decrease_is_still_the_last_word(aks, headers):
+    let_go, named = await a_write(aks), aks.machines()[-1]
+    await aks.pools.scale("web", 1)
+    passed = await aks.replace()
+    removal = await aks.pools.post("web", "deleteMachines", {"machineNames": [named]})
+    await aks.pools.scale("web", 3, headers=headers)
+    await passed.order("cancel")
+
+    await let_go()
+    await aks.all_ended()
+
+    await assert_serves_with(aks, 3)
+    assert (await status(removal), named in aks.machines()) == ("Succeeded", False)
+
+
 async def test_a_count_that_only_restates_a_superseded_one_does_not_succeed(aks):
     let_go = await a_paused_replacement(aks)
     both = await aks.pools.patch("web", count=2, tags={"a": "b"})
