@@ -105,9 +105,9 @@ async def test_an_increase_that_goes_ahead_of_delete_machines_ends_at_its_count(
     assert named not in aks.machines()
 
 
-@pytest.mark.parametrize("headers", [{}, UNDRAINED])
-async def test_a_count_that_goes_ahead_and_proves_a_decrease_is_still_the_last_word(aks, headers):
-    let_go, named = await a_write(aks), aks.machines()[-1]
+@pytest.mark.parametrize(("headers", "spared"), [({}, -1), (UNDRAINED, 0)])
+async def test_a_count_that_goes_ahead_and_proves_a_decrease_still_stands(aks, headers, spared):
+    let_go, named = await a_write(aks), aks.machines()[spared]
     await aks.pools.scale("web", 1)
     passed = await aks.replace()
     removal = await aks.pools.post("web", "deleteMachines", {"machineNames": [named]})
