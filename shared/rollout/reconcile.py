@@ -169,17 +169,19 @@ async def _safe_without_etag(run: Run, revision: Revision, wanted: Posture) -> P
     wanted = replace(wanted, lowers_maximum=False)
     if wanted.size is None or wanted.size.bounds:
         return wanted
-    live = await run.read(run.backend_pool(revision))
-    if live is None or (has := await _size_to_keep(run, live, wanted)).bounds is None:
+    if (live := await run.read(run.backend_pool(revision))) is None:
         return wanted
-    count, most = max(has.count, wanted.size.count), has.bounds[1]
-    if count >= most:
-        return replace(wanted, size=Size(count=count))
+    has = await _size_to_keep(run, live, wanted)
+    count = max(has.count, wanted.size.count)
+    # The same goal before the stop shows and after, so that our write is known to have landed.
+    stopped = replace(wanted, size=Size(count=count))
+    if has.bounds is None or count >= (most := has.bounds[1]):
+        return stopped
     if wanted.nodes is Nodes.CLOSED:
         await reconcile_nodes(run, revision)
         names = [node.name for node in await run.nodes_of(revision.name)]
         if len(names) >= count and not await (await run.kubernetes()).what_remains(names):
-            return wanted
+            return stopped
     return replace(wanted, size=Size(count=count, bounds=(count, most)))
 
 

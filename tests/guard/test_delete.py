@@ -6,8 +6,8 @@ import pytest
 
 from tests.gates.endpoints import webhook
 from tests.guard.test_removals import blockers
-from tests.support.client import UNDRAINED
-from tests.support.shop import QUICK, TIER
+from tests.support.client import UNDRAINED, eventually
+from tests.support.shop import QUICK, TIER, running_shop
 from tests.support.shown import Asked
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -201,3 +201,18 @@ async def test_it_is_no_204_while_another_is_open_for_a_pool_that_was_never_made
 
     await second.succeeds()
     assert (await first.ended())["status"] == "Canceled"
+
+
+async def test_an_autoscaler_that_is_slow_to_stop_gets_one_write(world, small_kube):
+    shop = await running_shop(world, small_kube, "aro")
+    await shop.add_pool("spare", 1)
+    shop.autoscale(1, 2)
+    shop.cluster.hold("web")
+    delete = await shop.pools.delete("web")
+    await eventually(lambda: shop.sent("PATCH"))
+    await asyncio.sleep(MINUTE)
+
+    shop.cluster.release("web")
+
+    await delete.succeeds()
+    assert len(shop.sent("PATCH")) == 1
