@@ -154,6 +154,12 @@ class Kubernetes:
             found += [pod for pod in pods if pod.node in nodes and pod.is_workload]
         return found
 
+    async def pods_without_a_node(self) -> list[Pod]:
+        """Workload pods that are bound to a Node which has gone."""
+        pods = await self.list_all(PODS)  # First, as a Node joins before its pods do.
+        names = {None, *(node.name for node in await self.nodes())}
+        return [pod for pod in pods if pod.node not in names and pod.is_workload]
+
     async def list_all(self, resource: Resource[T]) -> list[T]:
         return (await self._api.list(resource))[0]
 

@@ -65,6 +65,20 @@ async def await_empty(run: Run, revision: Revision) -> Wait | None:
     return await _await_departure(run, await run.nodes_of(revision.name))
 
 
+async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
+    """A drain does not see a machine that has lost its Node. Kubernetes soon deletes its pods."""
+    if drained.size is None or len(await run.nodes_of(drained.name)) >= drained.size.count:
+        return None
+    pods = await (await run.kubernetes()).pods_without_a_node()
+    if (pod := next((each for each in pods if not each.ends_at), None)) is None:
+        return None
+    reason = (
+        f"Pod {pod.key} is bound to node {pod.node}, which has gone, so it may still run on "
+        f"{drained.name}; bring the Node back, or delete the pod."
+    )
+    return await_proof(run, Obstacle(WaitCode.POD_REMAINS, reason))
+
+
 async def await_balancer(run: Run, nodes: Sequence[Node]) -> Wait | None:
     """For nodes that are proved empty."""
     return await _await_departure(run, nodes) if await _has_balancer(run) else None

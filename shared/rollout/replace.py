@@ -33,7 +33,7 @@ from shared.engine.procedures import forget_revision, keep_fields
 from shared.rollout import max_surge, revisions
 from shared.rollout.drain.step import await_turn, drain_latecomers, drain_nodes, spec_for
 from shared.rollout.preflight import await_daemon_sets, blockers_now, survey_of, what_has_left
-from shared.rollout.proof import await_empty, is_empty, remove
+from shared.rollout.proof import await_empty, await_lost_pods, is_empty, remove
 from shared.rollout.reconcile import reconcile, reconcile_nodes, stop_source
 from shared.rollout.run import POOL_GONE, Run
 from shared.rollout.runner import Phases
@@ -220,6 +220,7 @@ async def _retain_source(run: Run) -> Outcome:
         or await reconcile_nodes(run, source)
         or await drain_latecomers(run)
         or await reconcile(run, run.target)
+        or await await_lost_pods(run, source)
     ):
         return outcome
     revisions.swap(run, RevisionState.RETAINED)

@@ -26,6 +26,7 @@ from shared.rollout.preflight import (
     survey_of,
     what_has_left,
 )
+from shared.rollout.proof import await_lost_pods
 from shared.rollout.reconcile import reconcile_nodes, stop_source
 from shared.rollout.revisions import can_return_to, take_from_prune
 from shared.rollout.run import POOL_GONE, Run
@@ -84,6 +85,7 @@ async def _retain(run: Run) -> Outcome:
         await stop_source(run)
         or await reconcile_nodes(run, run.source)
         or await drain_latecomers(run)
+        or await await_lost_pods(run, run.source)
     ):
         return waiting
     run.edit_revision(run.source.number, state=RevisionState.RETAINED, retired_at=step.now)

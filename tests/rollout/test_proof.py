@@ -245,3 +245,23 @@ async def test_nodes_are_not_taken_for_unmarked_because_another_cluster_answers(
 
     await rollout.succeeds()
     assert await shop.marks("webr2") == set()
+
+
+@pytest.mark.parametrize("move", ["replace", "retire"])
+async def test_a_move_does_not_succeed_with_a_pod_on_a_machine_that_lost_its_node(
+    either_small_shop, move
+):
+    shop, settings = either_small_shop, {"pauseAfterCanary": True, "retainSeconds": None}
+    await shop.add_pool("spare", 2)
+    moving = await (shop.replace(**settings) if move == "replace" else shop.post(move, settings))
+    await moving.waits_for("Canary")
+    lost = shop.machines()[0]
+    shop.cluster.edit_machine("web", lost, joined=False)
+    await shop.kube.apply(bare := pod("bare", node=lost))
+
+    await moving.order("resume")
+
+    waiting = await moving.waits_for("PodRemains")
+    assert f"default/bare is bound to node {lost}" in waiting["waitingFor"]
+    await shop.kube.delete(bare)
+    await moving.succeeds()
