@@ -208,6 +208,7 @@ class _Convergence:
             do=self.goal.do,
             verb=write.verb,
             note=write.note,
+            may_remove=write.may_remove,
             doubt_until=doubt_until,
         )
         return attempt

@@ -275,10 +275,17 @@ def is_being_removed(run: Run, live: Observed) -> bool:
 
 
 def _is_losing_machines(run: Run, live: Observed) -> bool:
-    attempt = run.step.attempts.get(live.name.lower())
-    if attempt is None or not (attempt.do == "act" or attempt.verb == STOP):
+    attempt, now = run.step.attempts.get(live.name.lower()), run.step.now
+    if attempt is None:
         return False
-    return attempt.in_doubt(run.step.now) or live.state.is_moving
+    if attempt.do == "act" or attempt.verb == STOP:
+        return attempt.in_doubt(now) or live.state.is_moving
+    # A stop of the autoscaler takes back what that added meanwhile, whenever it shows.
+    stop = attempt if attempt.was_taken or attempt.may_remove else attempt.displaced
+    if not (stop and stop.may_remove) or stop.is_stale(now):
+        return False
+    size = run.rules.size_of(live.body)
+    return not stop.confirmed if size.bounds else (live.machines or 0) > size.count
 
 
 def await_removal(name: str) -> Wait:

@@ -267,3 +267,30 @@ async def test_a_write_behind_one_that_is_slow_to_show_ends_on_a_settled_pool(wo
 
     await same_size.succeeds()
     assert not shop.cluster.pools["web"].working
+
+
+async def test_going_back_opens_no_node_that_a_late_stop_of_the_autoscaler_may_take(
+    world, small_kube
+):
+    shop = await open_racing_shop(world, small_kube, "aro")
+    shop.autoscale(2, 5)
+    rollout = await shop.pause_at_canary(batchSize="100%")
+    await asyncio.sleep(MINUTE)
+
+    def grow_under_the_write():
+        shop.cluster.add_machine("web")
+        shop.cluster.hold("web")
+
+    world.simulator.inject(Fault("PATCH", "/web$", before=grow_under_the_write))
+    await rollout.order("resume")
+    await eventually(lambda: machines(shop, "web") == 3, 10 * MINUTE)
+    await asyncio.sleep(MINUTE)
+
+    await rollout.order("cancel")
+    await asyncio.sleep(5 * MINUTE)
+    assert await shop.pools_running() == {"webr2"}
+    shop.cluster.release("web")
+
+    assert await rollout.ending(60 * MINUTE) == "Canceled"
+    await shop.assert_only("web")
+    assert shop.bounds("web") == (2, 5)

@@ -29,6 +29,7 @@ class Write:
     headers: dict[str, str] = field(default_factory=dict)
     lacking: str = ""  # What the backend does not show yet, for messages.
     preempts: bool = False  # The backend takes it even while the pool is busy.
+    may_remove: bool = False  # It names no machine, but the backend may take some.
     note: str = ""  # For the provider to read back from the attempt.
 
 
@@ -43,6 +44,7 @@ class Attempt(Model):
     do: Literal["apply", "remove", "act"] = "apply"
     verb: str
     note: str = ""
+    may_remove: bool = False
     doubt_until: Time  # Without a handle, the write may still land until then.
     handle: str | None = None
     ended_at: Time | None = None  # When the handle had nothing more to report.

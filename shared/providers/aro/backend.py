@@ -135,9 +135,12 @@ class AroBackend:
             updates = [change for change in updates if change.effect is not Effect.REPLACE]
             body = mapping.update(desired, updates, mark, remark=mark != live.mark)
             lacking = describe(updates) or "the requested labels"
-            return Comparison(
-                live, Write("update", "PATCH", path, body, lacking=lacking, note=path)
+            bounds = RULES.size_of(live.body).bounds  # The autoscaler may grow it under this write.
+            may_remove = bounds is not None and body.get("replicas", bounds[1]) < bounds[1]
+            write = Write(
+                "update", "PATCH", path, body, lacking=lacking, note=path, may_remove=may_remove
             )
+            return Comparison(live, write)
         if changes:
             return await self._look_at_upgrade(path, live, desired, attempt)
         if goal.follows_unseen or (attempt and attempt.verb == RESTATE and not attempt.handle):
