@@ -109,7 +109,7 @@ def _differences(world, operation, wish, pool):
         asked.pop("vm size", None)  # It repeats a replacement's, and does not wait for that.
     later = world.ledger.later_sizes(world.ledger[operation])
     # An increase that came too late to cancel a shrink follows its removal.
-    is_raised = operation["kind"] == "Shrink" and any(each.was_sent for each in later)
+    is_raised = operation["kind"] == "Shrink" and any(e.was_sent or e.succeeded for e in later)
     if not (is_raised or (wish.is_more_than_a_size and later)):
         asked |= {"count": wish.count, "bounds": wish.bounds}
     has = {

@@ -271,3 +271,17 @@ async def test_in_mid_surge_a_count_below_the_pools_size_cancels_no_shrink(aks):
 
     assert [await status(shrink), await status(lower)] == ["Succeeded"] * 2
     await assert_serves_with(aks, 3)
+
+
+async def test_the_old_maximum_stands_if_it_is_asked_for_while_a_lower_one_removes(aks):
+    aks.autoscale(1, 4)
+    aks.cluster.hold()
+    lower = await aks.pools.patch("web", **aks.autoscaling(1, 3))
+    await eventually(lambda: aks.sent("POST"))
+    again = await aks.pools.patch("web", **aks.autoscaling(1, 4))
+
+    aks.cluster.release()
+    await aks.all_ended()
+
+    assert [await status(lower), await status(again)] == ["Succeeded"] * 2
+    await assert_serves_with(aks, 3, (1, 4))
