@@ -26,7 +26,7 @@ from shared.kubernetes.api import (
     together,
 )
 from shared.kubernetes.connection import TokenSource, open_client
-from shared.kubernetes.errors import KubernetesUnavailable
+from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.kubernetes.feed import Feed, list_pods, watching
 from shared.kubernetes.resources import NODES, PODS, REPLICA_SETS
 from shared.kubernetes.rights import CHECKS, Right, all_rights
@@ -111,6 +111,11 @@ class Kubernetes:
         if response.status_code in (403, 404):
             return None
         return read(response, "get namespace kube-system", lambda ns: str(ns["metadata"]["uid"]))
+
+    async def require_still(self, uid: str | None) -> None:
+        """What was read since `cluster_uid` gave that must not be another cluster's."""
+        if await self.cluster_uid() != uid:
+            raise WrongCluster("The Kubernetes API became another cluster's while it was read.")
 
     async def snapshot(self, without: Collection[str] = ()) -> Snapshot:
         """`without` are the plurals of resources to take for empty."""

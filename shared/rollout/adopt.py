@@ -167,6 +167,7 @@ async def _look(access: KubernetesAccess, view: View) -> tuple[list[Found], str 
         kubernetes = await access.of(cluster)
         uid, everything = await kubernetes.cluster_uid(), await kubernetes.nodes()
         await require_backends_cluster(provider, cluster, pools[0].name, everything)
+        await kubernetes.require_still(uid)
 
     def found(live: Observed) -> Found:
         label, value = provider.rules.node_selector(cluster, live.name)

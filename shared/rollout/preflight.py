@@ -46,7 +46,9 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
 
 async def record_cluster(run: Run) -> None:
     """From here to the last prune, no step acts on any other cluster."""
-    uid = run.cluster_uid or await (await run.kubernetes()).cluster_uid()
+    kubernetes = await run.kubernetes()
+    uid = run.cluster_uid or await kubernetes.cluster_uid()
+    await kubernetes.require_still(uid)
 
     def record_uid(record: PoolRecord) -> None:
         record.kubernetes_uid = uid

@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from shared.kubernetes import client
 from tests.simulation.virtual_time import epoch
 from tests.simulation.weather import Fate, Service
 from tests.support.shop import TIER, open_racing_shop
@@ -89,6 +90,23 @@ async def test_a_rollout_does_not_begin_on_another_clusters_kubeconfig(either_sm
     assert [blocker["code"] for blocker in plan.body["blockers"]] == ["WrongCluster"]
     assert [detail["code"] for detail in error["details"]] == ["WrongCluster"]
     assert shop.backend_pools() == ["web"]
+
+
+async def test_nor_does_it_record_a_cluster_that_answered_for_a_moment(
+    either_small_shop, monkeypatch
+):
+    shop, uid_of = either_small_shop, client.Kubernetes.cluster_uid
+    shop.world.redirect(shop.cluster, another_cluster())
+
+    async def and_then_mend(kubernetes):
+        uid = await uid_of(kubernetes)
+        shop.world.redirect(shop.cluster, shop.kube.nodes)
+        return uid
+
+    monkeypatch.setattr(client.Kubernetes, "cluster_uid", and_then_mend)
+
+    await (await shop.replace()).succeeds()
+    assert await shop.pools_running() == {"webr2"}
 
 
 async def test_a_drain_does_not_go_on_in_another_cluster(either_small_shop):
@@ -211,7 +229,7 @@ async def test_a_released_pod_is_given_back_once_its_own_cluster_answers_again(r
     assert await shop.released_pods() == []
 
 
-async def test_the_cluster_that_is_recorded_is_the_one_that_the_preflight_saw(either_racing_shop):
+async def test_a_cluster_that_answers_only_after_the_preflight_is_not_recorded(either_racing_shop):
     shop, weather = either_racing_shop, either_racing_shop.world.weather
     await shop.add_pool("spare", 2)
 
@@ -227,10 +245,12 @@ async def test_the_cluster_that_is_recorded_is_the_one_that_the_preflight_saw(ei
         return Fate.FINE
 
     weather.fate = swap_after_the_snapshot
-    retirement = await shop.post("retire")
-    await asyncio.sleep(MINUTE)
+    error = await (await shop.post("retire")).fails()
 
-    assert (await retirement.operation())["waitingCode"] == "WrongCluster"
+    assert [detail["code"] for detail in error["details"]] == ["WrongCluster"]
+    shop.world.redirect(shop.cluster, shop.kube.nodes)
+    assert await shop.marked_nodes() == []
+    await (await shop.post("retire")).succeeds()
 
 
 async def test_nodes_are_not_taken_for_unmarked_because_another_cluster_answers(either_racing_shop):
