@@ -77,8 +77,9 @@ def posture(
     if head and head.rollout and head.phase is not Phase.FINISHING:
         if head.rollout.machines and revision.size:
             return _losing_machines(head, head.rollout.machines, size, increase)
-        if is_target and head.rollout.move.source not in (None, revision.number):
-            move = head.rollout.move
+        move = head.rollout.move
+        source = record.revision(move.source) if move.source != revision.number else None
+        if is_target and source and source.state is not RevisionState.PRUNING:
             if size and (surge := move.surge):  # An autoscaler would own the count.
                 size = Size(count=surge.count_for(size.count))
             elif size and move.defers_autoscaler and not move.is_source_stopped:

@@ -154,3 +154,26 @@ async def test_an_increase_under_way_at_a_cancel_is_not_made_twice(world, small_
     assert await rollout.ending(HOUR) == "Canceled"
     await assert_serves(shop, "web", OLD, 6)
     assert (shop.watch.range[1], set(on_order)) == (7, {0})
+
+
+@virtual
+@pytest.mark.parametrize(
+    ("goes_back", "serving", "size"), [(False, "webr2", NEW), (True, "web", OLD)]
+)
+async def test_an_increase_while_the_other_pool_is_deleted_leaves_the_autoscaler_on(
+    world, small_kube, goes_back, serving, size
+):
+    shop = await tight_shop(world, small_kube, surge=4)
+    shop.autoscale(*BOUNDS)
+    going = "webr2" if goes_back else "web"
+    world.simulator.inject(Fault("DELETE", before=lambda: shop.cluster.hold(going)))
+    move = await replace(shop, rollout={"pauseAfterCanary": True})
+    await move.waits_for("Canary")
+    await move.order("cancel" if goes_back else "resume")
+    await eventually(lambda: shop.sent("DELETE"), HOUR)
+
+    await (await shop.pools.patch("web", **shop.autoscaling(2, 7))).succeeds()
+    shop.cluster.release(going)
+
+    await move.ended()
+    await assert_serves(shop, serving, size, bounds=(2, 7))
