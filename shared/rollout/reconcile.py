@@ -150,7 +150,7 @@ async def _reconcile_pool(run: Run, revision: Revision, wanted: Posture, settle:
         edits = [] if size == run.rules.size_of(live.body) else run.rules.resize(size)
         return Apply(edits=edits, marked=wanted.marked)
 
-    goal = Apply(edits=run.rules.resize(wanted.size) if wanted.size else [], marked=wanted.marked)
+    goal = Apply(edits=run.rules.resize(wanted.goal) if wanted.goal else [], marked=wanted.marked)
     for_whom = wanted.increase.id if wanted.increase else None
     outcome = await converge(
         run.step, pool, goal, refine=refine, operation=for_whom, settle=lambda: settle

@@ -294,3 +294,19 @@ async def test_going_back_opens_no_node_that_a_late_stop_of_the_autoscaler_may_t
     assert await rollout.ending(60 * MINUTE) == "Canceled"
     await shop.assert_only("web")
     assert shop.bounds("web") == (2, 5)
+
+
+async def test_an_increase_that_is_still_on_its_way_when_the_drain_ends(either_racing_shop):
+    shop = either_racing_shop
+    shop.autoscale(1, 4)
+    rollout = await shop.replace(batchSize="100%", batchSoakSeconds=60)
+    await rollout.waits_for("Soak")
+    shop.cluster.hold("webr2")
+    increase = await shop.pools.patch("web", **shop.autoscaling(1, 6))
+    await rollout.until(lambda operation: operation["phase"] == "Finishing")
+
+    shop.cluster.release("webr2")
+
+    await increase.succeeds()
+    await rollout.succeeds()
+    assert shop.bounds("webr2") == (1, 6)
