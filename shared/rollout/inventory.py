@@ -17,7 +17,7 @@ from shared.domain.problems import Problem, Rejected
 from shared.engine.views import View
 from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
-from shared.providers.errors import Throttled
+from shared.providers.errors import Refused, Throttled
 from shared.providers.protocol import Cluster, Machine, Provider, Surface
 from shared.workloads.objects import MACHINE_TYPE, ZONE, Node
 
@@ -235,7 +235,12 @@ async def require_backends_cluster(
         return machine.provider_id.lower() in provider_ids
 
     async def has_a_node(name: str) -> bool:
-        machines = await provider.backend.machines(cluster, name, enough=is_a_node)
+        try:
+            machines = await provider.backend.machines(cluster, name, enough=is_a_node)
+        except Refused as error:
+            if error.status == 404:  # Someone has deleted that pool, and the others must tell.
+                return False
+            raise
         if machines is None:
             return bool(await members(provider, cluster, name, nodes))
         return any(map(is_a_node, machines))
