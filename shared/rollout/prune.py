@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Phase
 from shared.domain.operation.outcomes import Finish, Obstacle, Outcome, Wait, WaitCode, succeeded
+from shared.domain.pool.backend import State
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, RevisionState
 from shared.engine.clocks import DEADLINE_EXCEEDED
@@ -72,9 +73,19 @@ async def _blockers(run: Run) -> list[Finding]:
 
 
 async def _await_successor(run: Run) -> Wait | None:
-    """The pools that made a retired one spare may have gone while it was retained."""
-    if not run.step.pool.is_retired or not (live := await run.read(run.backend_pool(run.source))):
+    """The pools that made it spare may have gone while it was retained."""
+    record = run.step.pool
+    successor = None if record.is_retired else await run.read_active()
+    if successor and successor.state is not State.DELETING:
         return None
+    if (live := await run.read(run.backend_pool(run.source))) is None:
+        return None
+    if not record.is_retired:
+        reason = (
+            f"{record.active.name} has been deleted in the backend, so {live.name} is the only way "
+            "back; roll back to it, or DELETE the pool."
+        )
+        return _rest(run, Obstacle(WaitCode.POOL_NEEDED, reason))
     survey = survey_of(run)
     needed, _ = why_needed(survey, live, await staying_pools(survey))
     return _rest(run, Obstacle(WaitCode.POOL_NEEDED, needed[0].message)) if needed else None

@@ -184,3 +184,23 @@ async def test_a_rollback_beats_a_prune_that_is_still_waiting(small_shop):
 
     assert (await prune.operation())["status"] == "Canceled"
     assert await shop.pools_running() == {"web"}
+
+
+@pytest.mark.parametrize("way_out", ["rollback", "DELETE"])
+async def test_the_prune_keeps_the_way_back_if_the_new_pool_has_been_deleted(
+    either_small_shop, way_out
+):
+    shop = either_small_shop
+    await shop.add_pool("other", 1, **{field: {} for field in shop.labelled()})
+    await (await shop.replace()).succeeds()
+    shop.cluster.remove_pool(shop.cluster.pools["webr2"])
+
+    await (await shop.pools.post("web", "prune")).waits_for("PoolNeeded")
+
+    assert shop.backend_pools() == ["other", "web"]
+    if way_out == "rollback":
+        await (await shop.pools.post("web", "rollback")).succeeds()
+        assert await shop.pools_running() == {"web"}
+    else:
+        await (await shop.pools.delete("web")).succeeds()
+        assert shop.backend_pools() == ["other"]
