@@ -12,6 +12,7 @@ from tests.simulation.callers import Wish
 from tests.simulation.sites import is_paused
 from tests.simulation.storm import LEASE_SECONDS
 from tests.simulation.virtual_time import seconds
+from tools.simulator.kubernetes.facts import node_of
 
 
 class Size(NamedTuple):
@@ -39,6 +40,7 @@ class Entry:
     served_before: str | None = None  # The backend pool, at its turn and at its end.
     served_after: str | None = None
     machines_at_start: frozenset = frozenset()  # Of the pool that served.
+    placed_at_ending: set | None = None  # Pods and their nodes, if it then had to clean up.
     has_reopened: bool = False  # A rollback has begun to return a retired pool to service.
     was_sent: bool = False  # The backend has taken its size, or its removal of machines.
     yields_to: list["Entry"] = field(default_factory=list)  # Later requests that must cancel it.
@@ -127,6 +129,9 @@ class Ledger:
                 entry.has_begun, entry.served_before = True, self._served[pool]
                 live = self._site.cluster.pools.get(entry.served_before)
                 entry.machines_at_start = frozenset(live.machines if live else ())
+            if operation["ending"] and self._site.kubernetes and entry.placed_at_ending is None:
+                pods = self._site.kubernetes.objects("Pod")
+                entry.placed_at_ending = {(pod["metadata"]["name"], node_of(pod)) for pod in pods}
             if not operation["open"] and entry.ended_at > seconds():
                 entry.ended_at, entry.served_after = seconds(), self.serving(pool)
         self._served = {pool: self.serving(pool) for pool in self._served}

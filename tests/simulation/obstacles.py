@@ -101,7 +101,6 @@ class Obstacles:
     async def _pod_on_a_retained_node(self):
         """Before its prune: nothing can stop a pod that comes after the proof."""
         if found := await self._machine_of("Retained"):
-            self._world.outsiders.note_comeback("bare", found[0])
             self._add(manifests.pod("bare", node=found[1]))
             return "a bare pod comes back", found[1]
         return None

@@ -1,7 +1,7 @@
 """What other people, the autoscaler and bad luck do to the cluster meanwhile."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tests.simulation.sites import SIZES, TIER, public_name
 from tools.simulator.kubernetes import manifests
@@ -10,7 +10,6 @@ from tools.simulator.kubernetes import manifests
 class Outsiders:
     def __init__(self, world):
         self.cordoned, self.machines_added = set(), Counter()
-        self.came_back_after = defaultdict(list)  # Pods, by operation.
         self._world, self._random = world, world.random
         self._cluster, self._kubernetes = world.site.cluster, world.site.kubernetes
 
@@ -42,20 +41,11 @@ class Outsiders:
             return next((name for name in kept if name in self._cluster.pools), None)
 
         if await world.deployment.until(retained, 900):
-            self.note_comeback("stray", retained())
             for node in [each["metadata"]["name"] for each in world.site.nodes_of(retained())][:1]:
                 self._kubernetes.cordon(node, False)
                 self.cordoned.discard(node)
                 self._kubernetes.place(manifests.deployment("stray", node_selector=TIER), [node])
                 self.did("a pod comes back", node)
-
-    def note_comeback(self, pod, retained):
-        """The move that has emptied and retained that pool may still be cleaning up."""
-        number = next(r["number"] for r in self._world.revisions("web") if r["name"] == retained)
-        for operation in self._world.open("web"):
-            is_finishing = operation["rollout"] and operation["phase"] == "Finishing"
-            if is_finishing and operation["rollout"]["move"]["source"] == number:
-                self.came_back_after[operation["id"]].append(pod)
 
     async def _edit(self, pool):
         self._world.site.edit_from_outside(pool, self._random.randint(1, 1000))

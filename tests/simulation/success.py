@@ -90,10 +90,11 @@ def _pods_left_behind(world, operation, revisions):
     site, source = world.site, operation["rollout"] and operation["rollout"]["move"]["source"]
     # One that has returned since it was evicted is left for the prune to name.
     returned = tuple(world.obstacles.evicted & {"agent"})
-    returned += tuple(world.outsiders.came_back_after[operation["id"]])
+    had_come = world.ledger[operation].placed_at_ending
     for name in (revision["name"] for revision in revisions if revision["number"] == source):
         for node in site.cluster.pools[name].machines:
             pods = (pod["metadata"]["name"] for pod in site.kubernetes.pods_on(node))
+            pods = (pod for pod in pods if had_come is None or (pod, node) in had_come)
             yield from (f"{pod} on {node}" for pod in pods if not pod.startswith(returned))
 
 
