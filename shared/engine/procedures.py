@@ -90,10 +90,24 @@ async def write(step: Step, guard: Guard) -> Outcome:
         keep_fields(step)
     elif is_taken and _kept_after(step, step.record) != step.record.kept:
         keep_fields(step)  # The rest of the request stays in the backend, however this ends.
+    if target and (is_taken or outcome == succeeded()):
+        _replace_owed_size(step)
     if outcome == succeeded() and target:
         live = step.seen.get(target.name)
         return _grow_back(step, live) or _tell_what_was_ignored(step, live) or outcome
     return outcome
+
+
+def _replace_owed_size(step: Step) -> None:
+    """One that could not be put back gives way to a size that the backend has taken."""
+
+    async def forget(transaction: Transaction, record: Record) -> None:
+        assert isinstance(record, PoolRecord)
+        record.active_revision.size = None
+        transaction.put(record)
+
+    if step.pool.is_mid_move and size_edits(step.provider.rules, step.operation.edits):
+        step.amend(forget)
 
 
 def _grow_back(step: Step, live: Observed | None) -> Wait | None:

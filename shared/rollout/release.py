@@ -28,7 +28,6 @@ from shared.engine.procedures import forget_pool, forget_revision
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
-from shared.providers.protocol import size_edits
 from shared.rollout.reconcile import (
     CLOSING,
     await_removal,
@@ -56,8 +55,6 @@ async def restore_ahead_of_release(access: KubernetesAccess, step: Step) -> Wait
     if step.pool.has_loose_ends and any(each.kind is Kind.RELEASE for each in await run.queue()):
         outcome = await _with_kubernetes(run, _restore)
         return outcome if isinstance(outcome, Wait) else None
-    if size_edits(run.rules, run.operation.edits):  # It replaces a size that could not be put back.
-        run.edit_revision(step.pool.active_revision.number, size=None)
     return None
 
 

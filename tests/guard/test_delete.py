@@ -1,6 +1,7 @@
 """A DELETE among other things that happen to its pool."""
 
 import asyncio
+from functools import partial
 
 import pytest
 
@@ -216,3 +217,18 @@ async def test_an_autoscaler_that_is_slow_to_stop_gets_one_write(world, small_ku
 
     await delete.succeeds()
     assert len(shop.sent("PATCH")) == 1
+
+
+async def test_bounds_that_could_not_be_put_back_outlast_a_write_that_is_refused(world, small_kube):
+    shop = await running_shop(world, small_kube, "aro")
+    await shop.add_pool("spare", 1)
+    shop.autoscale(1, 4)
+    fail = partial(shop.cluster.fail_next, "web", "InternalOperationError", "It is stuck.")
+    world.simulator.inject(Fault("DELETE", before=fail))
+    await (await shop.pools.delete("web")).fails()
+    await (await shop.pools.patch("web", **shop.autoscaling(1, 3))).fails()
+    assert shop.bounds("web") == (2, 4)
+
+    await (await shop.replace()).succeeds()
+
+    assert shop.bounds("webr2") == (1, 4)
