@@ -171,6 +171,9 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     if proposal.rollout is None:
         view.provider.rules.refuse_immutable(proposal.changes)
     joined = joined_by(view, proposal, body, merge=merge)
+    if proposal.rollout and not joined and any(each.controls.cancel for each in view.queue):
+        # It is a new request for what has been canceled, and so more than an increase.
+        proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
     rest = [each for each in view.queue if each not in joined]
     alone = against(view, rest, body, merge=merge) if joined else proposal
     # It is an increase also if it restates the size of one that may not bring it for hours.

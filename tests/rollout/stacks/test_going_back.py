@@ -14,7 +14,7 @@ from tests.rollout.stacks.heads import (
     status,
 )
 from tests.support.client import UNDRAINED
-from tests.support.shop import BIGGER
+from tests.support.shop import BIGGER, QUICK
 from tests.support.timing import MINUTE
 from tools.simulator import Fault
 
@@ -139,3 +139,16 @@ async def test_a_cancel_keeps_the_new_pool_if_someone_has_deleted_the_old_one(ei
 
     assert (await rollout.waits_for("Failure"))["paused"]
     assert either.backend_pools() == ["webr2"]
+
+
+async def test_asking_again_with_a_higher_count_just_after_a_cancel_is_a_replacement(aks):
+    stalled = aks.world.stall_after_saving(lambda op: op["phase"] == "Draining", 20)
+    first = await aks.replace()
+    await stalled
+    await first.order("cancel")
+
+    again = await aks.pools.patch("web", rollout=QUICK, count=5, **aks.pools.vm_size(BIGGER))
+
+    assert (await again.succeeds(60 * MINUTE))["kind"] == "Replace"
+    assert (await aks.pools.properties("web"))["vmSize"] == BIGGER
+    await assert_serves_with(aks, 5)
