@@ -169,7 +169,9 @@ class Referee(logging.Handler):
         """Its caller has said so, there is no Kubernetes, or ARO HCP drains what it scales down."""
         wish, site = self._world.wish_of(operation), self._site
         is_backends = site.provider == "aro" and request.method == "PATCH"
-        is_plain = not (operation["rollout"] or operation["overtakes"])
+        # An increase that has outlasted the rollout ahead of it takes its own turn.
+        is_carried_out = operation["overtakes"] and operation["status"] != "InProgress"
+        is_plain = not (operation["rollout"] or is_carried_out)
         return wish.is_undrained or not site.kubernetes or (is_backends and is_plain)
 
     def _delete_refused(self, pool, running):

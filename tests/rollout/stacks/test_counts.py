@@ -15,6 +15,7 @@ from tests.rollout.stacks.heads import (
     assert_serves_with,
     status,
 )
+from tests.simulation import virtual_time
 from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import TIER, running_shop
 from tests.support.timing import MINUTE
@@ -285,3 +286,18 @@ async def test_the_old_maximum_stands_if_it_is_asked_for_while_a_lower_one_remov
 
     assert [await status(lower), await status(again)] == ["Succeeded"] * 2
     await assert_serves_with(aks, 3, (1, 4))
+
+
+async def test_an_increase_that_outlasts_its_rollout_is_judged_on_the_live_pool(aks):
+    rollout = await aks.replace(window={"cron": "0 12 * * *", "minutes": 1})
+    await rollout.waits_for("Window")
+    await aks.world.start(workers=2)
+    for worker in aks.world.deployment.instances:
+        worker.frozen_until = virtual_time.seconds() + 20
+    await rollout.order("cancel")
+    increase = await aks.pools.scale("web", 5)
+    assert (await increase.operation())["waitingFor"].endswith("is about to apply this size.")
+    aks.cluster.edit_pool("web", count=7)
+
+    assert (await increase.succeeds())["kind"] == "Shrink"
+    await assert_serves_with(aks, 5)
