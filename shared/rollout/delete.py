@@ -20,10 +20,12 @@ from shared.engine.findings import blocked, note_new
 from shared.engine.procedures import delete
 from shared.engine.step import StartOver
 from shared.engine.transaction import Transaction
+from shared.kubernetes.errors import NoKubeconfig
 from shared.rollout.drain.released import before_deleting
 from shared.rollout.drain.step import await_turn, drain_nodes, spec_for
 from shared.rollout.inventory import members, require_backends_cluster
 from shared.rollout.plan.retirement import deletion, left_to_delete
+from shared.rollout.plan.survey import no_access
 from shared.rollout.preflight import record_cluster, snapshot_or_blocker, survey_of
 from shared.rollout.proof import await_balancer, await_proof, what_remains
 from shared.rollout.reconcile import reconcile
@@ -84,7 +86,10 @@ async def _start_emptying(run: Run) -> Outcome | None:
     if not (pools := await left_to_delete(survey_of(run))):
         run.enter(Phase.REMOVING, "The backend has nothing left to drain.")
         return None
-    step, kubernetes = run.step, await run.kubernetes()
+    try:
+        step, kubernetes = run.step, await run.kubernetes()
+    except NoKubeconfig as error:  # With no pool yet, its preflight had no need of one.
+        return blocked([no_access(run.step.cluster, error)])
     run.cluster_uid = await kubernetes.cluster_uid()  # First, so that what follows proves it.
     nodes = await kubernetes.nodes()
     names = {node.name for node in filter(_in_any(run, pools), nodes)}

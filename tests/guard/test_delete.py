@@ -232,3 +232,17 @@ async def test_bounds_that_could_not_be_put_back_outlast_a_write_that_is_refused
     await (await shop.replace()).succeeds()
 
     assert shop.bounds("webr2") == (1, 4)
+
+
+async def test_it_ends_if_a_create_lands_late_and_there_proves_to_be_no_kubeconfig(world, aks):
+    world.simulator.inject(Fault("PUT", drop="request"))
+    await (await aks.create("web")).waits_for("LostReply")
+    world.simulator.inject(Fault("POST", "Credential", status=503, times=None))
+    delete = await aks.delete("web")
+    await delete.until(lambda operation: operation["phase"] == "Removing")
+
+    aks.add_existing("web")
+    world.simulator.clear_faults()
+
+    assert blockers(await delete.fails()) == ["NoKubernetesAccess"]
+    await (await aks.delete("web")).succeeds()
