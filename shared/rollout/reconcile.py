@@ -140,24 +140,39 @@ async def _reconcile_pool(run: Run, revision: Revision, wanted: Posture, settle:
         except BackendError as error:
             return setback(run.step, error)
 
+    would_lower = False
+
     async def refine(live: Observed) -> Apply:
-        nonlocal settle
+        nonlocal settle, would_lower
         has = await _size_to_keep(run, live, wanted)
         size = wanted.size_for(has)
         # Its count may be right, with machines that it failed to make.
         made = has.count if live.machines is None else live.machines
         settle |= live.state is State.FAILED and made < size.count
-        edits = [] if size == run.rules.size_of(live.body) else run.rules.resize(size)
-        return Apply(edits=edits, marked=wanted.marked)
+        stated = run.rules.size_of(live.body)
+        # With an autoscaler on, a write cannot mend the count that a failed scale-down has left.
+        would_lower = size.bounds is not None and max(size.bounds[0], stated.count) < has.count
+        return Apply(edits=[] if size == stated else run.rules.resize(size), marked=wanted.marked)
+
+    async def proof() -> Finish | None:
+        return _would_finish_scale_down(pool.name) if would_lower else None
 
     goal = Apply(edits=run.rules.resize(wanted.goal) if wanted.goal else [], marked=wanted.marked)
     for_whom = wanted.increase.id if wanted.increase else None
     outcome = await converge(
-        run.step, pool, goal, refine=refine, operation=for_whom, settle=lambda: settle
+        run.step, pool, goal, refine=refine, proof=proof, operation=for_whom, settle=lambda: settle
     )
     if outcome == succeeded() and wanted.marked and not pool.is_marked:
         run.edit_revision(revision.number, is_marked=True)
     return outcome
+
+
+def _would_finish_scale_down(name: str) -> Finish:
+    message = (
+        f"The last scale-down of {name} failed, and this write would finish it with no drain. "
+        "Send any write once no rollout is running, and it will drain first."
+    )
+    return failed(Problem(code="ChangeNotApplied", message=message))
 
 
 async def _safe_without_etag(run: Run, revision: Revision, wanted: Posture) -> Posture:

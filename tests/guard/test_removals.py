@@ -296,6 +296,23 @@ async def test_a_failed_scale_down_is_never_finished_undrained(shop, autoscales,
     assert (len(shop.machines()), seen.lost_with_node) == (kept, [])
 
 
+async def test_nor_is_it_by_an_increase_that_overtakes(shop):
+    shop.cluster.fail_next("web", "PodDrainFailure", "No.")
+    await (
+        await shop.pools.patch("web", **shop.autoscaling(1, 1), **accepting("Undrained"))
+    ).fails()
+    draining = await shop.pools.patch("web", tags={"a": "b"}, rollout={"pauseAfterCanary": True})
+    await draining.waits_for("Canary")
+
+    error = await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).fails()
+
+    assert (error["code"], len(shop.machines())) == ("ChangeNotApplied", 2)
+    await shop.all_ended()
+    async with shop.kube.watch() as seen:
+        await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).succeeds()
+    assert (shop.bounds("web"), seen.lost_with_node) == ((1, 7), [])
+
+
 @pytest.mark.parametrize("count", [2, 4])
 async def test_a_count_that_is_no_lower_than_the_pools_cancels_a_shrink(shop, count):
     rollout = {"pauseAfterCanary": True, "batchSoakSeconds": 0}
