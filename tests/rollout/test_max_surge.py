@@ -85,6 +85,20 @@ async def test_fewer_and_larger_machines_need_quota_for_one_of_them(world, small
 
 
 @virtual
+async def test_their_rollback_surges_by_as_much_quota_after_the_pool_has_grown(world, small_kube):
+    shop = await tight_shop(world, small_kube, 4, surge=2)
+    await (await replace(shop, vmSize="Standard_D8s_v5", count=2)).succeeds(HOUR)
+    allow(shop, 2 * 4 + 2)
+    await (await shop.pools.scale("web", 4)).succeeds()
+    shop.watch.counts.clear()
+
+    await (await shop.pools.post("web", "rollback")).succeeds(HOUR)
+
+    assert shop.watch.range == (4, 6)
+    await assert_serves(shop, "web", OLD, 4)
+
+
+@virtual
 async def test_a_pod_with_a_zonal_disk_goes_when_its_zone_has_a_new_node(world, small_kube):
     shop = await tight_shop(world, small_kube, 3, availabilityZones=ZONES)
     for zone in ZONES:

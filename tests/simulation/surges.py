@@ -23,7 +23,7 @@ class Surges:
         if self.are_drawn:  # So that it takes several batches.
             world.first_size = self._random.randint(3, LARGEST_POOL)
         self._starts = {}  # By operation: the backend pools that it found, and the old one's size.
-        self._left = {}  # By pool: the size and the surge of the last move that removed a revision.
+        self._left = {}  # By pool: the old size, surge and new size of a move that removed one.
         self._moves = {}  # By pool: its latest move, and what has followed to take that back.
 
     def draw(self):
@@ -44,10 +44,12 @@ class Surges:
             self._moves[name] = [entry]
             if entry.kind == "Replace":
                 wanted, surge = entry.wish.count or had, entry.wish.max_surge
-                self._left[name] = surge and (had, _count(surge, max(wanted, had)))
+                self._left[name] = surge and (had, _count(surge, max(wanted, had)), wanted)
             else:  # Only a rollback that makes its pool is held to a surge.
-                wanted, surge = (pool not in site.cluster.pools and self._left.get(name)) or (0, 0)
-                surge = surge and max(surge, surge * wanted // max(1, had))
+                left = pool not in site.cluster.pools and self._left.get(name)
+                wanted, surge, became = left or (0, 0, 0)
+                # In the proportion of the move, whatever the pool has grown to since.
+                surge = surge and max(surge, surge * wanted // max(1, min(had, became)))
             self._starts[entry.operation["id"]] = surge and (others, had, wanted, surge)
 
     def after_write(self, pool, request):
