@@ -156,7 +156,7 @@ async def _carry_out(job: Job) -> Result:
     is_stopping = job.stage is Stage.STOPPING or (is_undo and job.fleet.cancel is not None)
     if not target.is_begun:
         begun = await earlier_start(job)
-        if begun is None and is_stopping:
+        if begun is None and is_stopping and not await _is_half_undone(job):
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
             begun = await settle(job, Ending(stage=stage))
         begun = begun or await start(job, choose_undo if is_undo else choose_as_shown)
@@ -182,6 +182,13 @@ async def _carry_out(job: Job) -> Result:
         code = operation.waiting_code or WaitCode.WORKER
         return replace(ASLEEP, reason=operation.waiting_for or "", code=code)
     return ASLEEP
+
+
+async def _is_half_undone(job: Job) -> bool:
+    """Its pods have gone back, so it is not as it was. Only the next try can tell what is left."""
+    id = job.target.operation
+    last = await read_latest(job.services, Operation, job.cluster.key, id) if id else None
+    return last is not None and last.is_undo and last.status is Status.SUCCEEDED
 
 
 def _take_up(target: FleetTarget, begun: TargetStart) -> None:
