@@ -12,7 +12,7 @@ from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.goals import Apply
 from shared.domain.operation.outcomes import WaitCode, canceled
 from shared.domain.pool.backend import Change, Effect
-from shared.domain.pool.edits import Edit
+from shared.domain.pool.edits import Edit, edited
 from shared.domain.pool.records import Record
 from shared.domain.rollout.settings import RolloutSettings
 from shared.engine import queues
@@ -87,7 +87,9 @@ async def overtake(
         transaction.put(head)
     why = f"Operation {operation.id} superseded its size."
     for queued in superseded:
-        await _supersede_size(acceptance, queued, why)
+        # One that asks for the same will bring it sooner than this does from the back.
+        if goes_ahead or rules.size_of(edited(after, queued.edits)) != size:
+            await _supersede_size(acceptance, queued, why)
     place = 1 if operation.overtakes else place
     await queues.join(transaction, view.record, operation, place if goes_ahead else None)
     least = size.bounds[0] if size.bounds else size.count

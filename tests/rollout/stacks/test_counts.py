@@ -301,3 +301,16 @@ async def test_an_increase_that_outlasts_its_rollout_is_judged_on_the_live_pool(
 
     assert (await increase.succeeds())["kind"] == "Shrink"
     await assert_serves_with(aks, 5)
+
+
+async def test_a_count_that_waits_its_turn_takes_nothing_from_one_that_asks_the_same(aks):
+    let_go = await a_paused_replacement(aks)
+    first = await aks.pools.patch("web", count=2, tags={"a": "b"})
+    await aks.post("shrink", count=2)
+    await aks.pools.scale("web", 2)
+
+    await let_go()
+
+    assert (await first.succeeds(60 * MINUTE))["kind"] == "Shrink"
+    await aks.all_ended()
+    await assert_serves_with(aks, 2)
