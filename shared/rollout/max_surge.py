@@ -52,6 +52,8 @@ async def _count(run: Run, surge: SurgeState) -> Wait | None:
         surge.left = max(len(machines or ()), (await size_now(run.step, live)).count)
     if not run.move.has_left and run.target.size:  # Either may have grown since the preflight.
         surge.old, surge.new = surge.left, run.target.size.count
+    elif run.target.size:  # Going back, what its autoscaler had added is not made again.
+        surge.new = min(surge.new, run.target.size.count)
     return None
 
 

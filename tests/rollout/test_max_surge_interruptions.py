@@ -177,3 +177,20 @@ async def test_an_increase_while_the_other_pool_is_deleted_leaves_the_autoscaler
 
     await move.ended()
     await assert_serves(shop, serving, size, bounds=(2, 7))
+
+
+@virtual
+async def test_going_back_keeps_its_capacity_after_the_autoscaler_added_a_machine(
+    world, small_kube
+):
+    shop = await tight_shop(world, small_kube, 3, surge=2)
+    shop.autoscale(*BOUNDS)
+    world.simulator.inject(Fault("PUT", "webr2$", before=lambda: shop.cluster.add_machine("web")))
+    move = await replace(shop, rollout={"batchSoakSeconds": 60})
+    await eventually(lambda: len(shop.sent("POST")) == 3, HOUR)
+
+    await move.order("cancel")
+
+    assert await move.ending(HOUR) == "Canceled"
+    assert shop.watch.range[0] == 3
+    await assert_serves(shop, "web", OLD, 3, BOUNDS)
