@@ -140,10 +140,12 @@ async def choose_retained(run: Run) -> Outcome | None:
 
 async def _remake(run: Run, removed: RecordedRevision) -> Outcome | None:
     live, snapshot = await run.read_active(), await (await run.kubernetes()).snapshot()
+    has = await size_now(run.step, live) if live else Size(count=0)
+    if live and removed.size and run.state.keeps_size:
+        removed = removed.model_copy(update={"size": removed.size.at_least(has)})
     replacement = await remaking(survey_of(run), removed, live.body if live else None, snapshot)
     note_findings(run, replacement.findings.warnings)
     await record_cluster(run)
-    has = await size_now(run.step, live) if live else Size(count=0)
     _add_revision(run, replacement, has, removed.number)
     assert run.move.surge
     run.move.is_returning = run.move.surge.has_removed = True

@@ -99,6 +99,20 @@ async def test_their_rollback_surges_by_as_much_quota_after_the_pool_has_grown(w
 
 
 @virtual
+async def test_an_increase_that_overtakes_their_rollback_is_kept(world, small_kube):
+    shop = await tight_shop(world, small_kube, 4, surge=20)
+    await (await replace(shop, vmSize="Standard_D8s_v5", count=2)).succeeds(HOUR)
+    shop.kube.nodes.down = True
+    rollback = await shop.pools.post("web", "rollback")
+    await (await shop.pools.scale("web", 6)).succeeds()
+
+    shop.kube.nodes.down = False
+
+    await rollback.succeeds(HOUR)
+    await assert_serves(shop, "web", OLD, 6)
+
+
+@virtual
 async def test_a_pod_with_a_zonal_disk_goes_when_its_zone_has_a_new_node(world, small_kube):
     shop = await tight_shop(world, small_kube, 3, availabilityZones=ZONES)
     for zone in ZONES:
