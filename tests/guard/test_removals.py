@@ -282,37 +282,6 @@ async def test_a_count_that_looked_like_an_increase_is_judged_on_the_live_pool(s
     assert (done["kind"], len(shop.machines()), seen.lost_with_node) == ("Shrink", 3, [])
 
 
-@pytest.mark.parametrize("autoscales", [False, True])
-@pytest.mark.parametrize("later", [{"tags": {"a": "b"}}, {"count": 1}])
-async def test_a_failed_scale_down_is_never_finished_undrained(shop, autoscales, later):
-    shop.cluster.fail_next("web", "PodDrainFailure", "No.")
-    lower = shop.autoscaling(1, 1) if autoscales else {"count": 1}
-    await (await shop.pools.patch("web", **lower, **accepting("Undrained"))).fails()
-
-    async with shop.kube.watch() as seen:
-        await (await shop.pools.patch("web", **later)).succeeds()
-
-    kept = 1 if autoscales or "count" in later else 2
-    assert (len(shop.machines()), seen.lost_with_node) == (kept, [])
-
-
-async def test_nor_is_it_by_an_increase_that_overtakes(shop):
-    shop.cluster.fail_next("web", "PodDrainFailure", "No.")
-    await (
-        await shop.pools.patch("web", **shop.autoscaling(1, 1), **accepting("Undrained"))
-    ).fails()
-    draining = await shop.pools.patch("web", tags={"a": "b"}, rollout={"pauseAfterCanary": True})
-    await draining.waits_for("Canary")
-
-    error = await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).fails()
-
-    assert (error["code"], len(shop.machines())) == ("ChangeNotApplied", 2)
-    await shop.all_ended()
-    async with shop.kube.watch() as seen:
-        await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).succeeds()
-    assert (shop.bounds("web"), seen.lost_with_node) == ((1, 7), [])
-
-
 @pytest.mark.parametrize("count", [2, 4])
 async def test_a_count_that_is_no_lower_than_the_pools_cancels_a_shrink(shop, count):
     rollout = {"pauseAfterCanary": True, "batchSoakSeconds": 0}

@@ -1,0 +1,56 @@
+"""A scale-down that has failed leaves a count that the pool never reached."""
+
+import pytest
+
+from tests.guard.test_removals import accepting
+
+pytestmark = pytest.mark.virtual_time
+
+
+@pytest.fixture
+async def shop(small_shop):
+    await small_shop.add_pool("spare", 1)
+    return small_shop
+
+
+@pytest.mark.parametrize("autoscales", [False, True])
+@pytest.mark.parametrize("later", [{"tags": {"a": "b"}}, {"count": 1}])
+async def test_a_failed_scale_down_is_never_finished_undrained(shop, autoscales, later):
+    shop.cluster.fail_next("web", "PodDrainFailure", "No.")
+    lower = shop.autoscaling(1, 1) if autoscales else {"count": 1}
+    await (await shop.pools.patch("web", **lower, **accepting("Undrained"))).fails()
+
+    async with shop.kube.watch() as seen:
+        await (await shop.pools.patch("web", **later)).succeeds()
+
+    kept = 1 if autoscales or "count" in later else 2
+    assert (len(shop.machines()), seen.lost_with_node) == (kept, [])
+
+
+async def test_nor_is_it_by_an_increase_that_overtakes(shop):
+    shop.cluster.fail_next("web", "PodDrainFailure", "No.")
+    await (
+        await shop.pools.patch("web", **shop.autoscaling(1, 1), **accepting("Undrained"))
+    ).fails()
+    draining = await shop.pools.patch("web", tags={"a": "b"}, rollout={"pauseAfterCanary": True})
+    await draining.waits_for("Canary")
+
+    error = await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).fails()
+
+    assert (error["code"], len(shop.machines())) == ("ChangeNotApplied", 2)
+    await shop.all_ended()
+    async with shop.kube.watch() as seen:
+        await (await shop.pools.patch("web", **shop.autoscaling(1, 7))).succeeds()
+    assert (shop.bounds("web"), seen.lost_with_node) == ((1, 7), [])
+
+
+async def test_nor_by_the_removal_of_another_machine(shop):
+    await shop.add_pool("large", 3)
+    shop.cluster.fail_next("large", "PodDrainFailure", "No.")
+    lower = await shop.pools.patch("large", **shop.autoscaling(1, 1), **accepting("Undrained"))
+    await lower.fails()
+    named, *others = shop.machines("large")
+
+    await (await shop.pools.post("large", "deleteMachines", {"machineNames": [named]})).succeeds()
+
+    assert (shop.machines("large"), shop.bounds("large")) == (others, (1, 1))
