@@ -159,6 +159,8 @@ async def between_gates(step: Step, write: Callable[[], Awaitable[Outcome]]) -> 
     if not _is_judged(operation):
         return await write()
     name = step.pool.active.name
+    if operation.gates.soak_until and operation.gates.target not in (None, name):
+        operation.gates = GateState()  # A rollback has gone ahead, to a revision without it.
     gates = OperationGates(step, name, name)
     why = operation.controls.cancel
     if operation.is_paused and not why:
@@ -177,7 +179,7 @@ async def between_gates(step: Step, write: Callable[[], Awaitable[Outcome]]) -> 
     outcome = await write()
     if outcome != succeeded() or why:
         return outcome
-    gates.state.batch = 1
+    gates.state.batch, gates.state.target = 1, name
     gates.state.soak_until = step.now + timedelta(seconds=gates.soak_seconds)
     operation.note(step.now, "note", "The backend has made the change; the gates judge it.")
     return GO_ON

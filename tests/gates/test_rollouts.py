@@ -209,3 +209,19 @@ async def test_a_failing_gate_undoes_every_other_kind_of_drain(small_shop, endpo
     assert len(await small_shop.node_names("web")) == len(machines)
     assert not any(node["spec"].get("unschedulable") for node in await small_shop.nodes_of("web"))
     assert {each.json["batch"] for each in endpoints.asked["checks"]} == {0, 1}
+
+
+async def test_a_change_that_a_rollback_passes_in_its_soak_is_made_again(small_shop, endpoints):
+    shop, rollout = small_shop, {"gates": [webhook()], "batchSoakSeconds": 600}
+    await (await shop.replace()).succeeds()
+    change = await shop.pools.patch("web", tags={"a": "b"}, rollout=rollout)
+    await change.waits_for("Soak")
+    shop.cluster.hold()
+    await shop.pools.scale("web", 3)
+    rollback = await shop.pools.post("web", "rollback")
+
+    shop.cluster.release()
+
+    await rollback.succeeds()
+    await change.succeeds(3600)
+    assert shop.cluster.pools["web"].fields["tags"] == {"a": "b"}

@@ -107,7 +107,7 @@ Verdict = Failed | Unanswered | Held
 
 class GateState(Model):
     batch: int = 0  # How many have begun. Until the first, the stage is `Before`.
-    target: str | None = None  # The name that the new backend pool is to get.
+    target: str | None = None  # The backend pool that is to be made, or was changed in place.
     soak_until: Time | None = None  # Of a change in place, once the backend has made it.
     records: dict[str, GateRecord] = {}
 
