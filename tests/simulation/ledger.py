@@ -139,7 +139,8 @@ class Ledger:
     def sent(self, pool, request):
         count, body = self._site.count_in(request), request.json() or {}
         most, named = self._site.most_in(request), body.get("machineNames")
-        late = [e for e in self.just_dropped(pool) if e.most == most or [e.wish.machine] == named]
+        sizes = most, body.get("properties", {}).get("maxCount", most)
+        late = [e for e in self.just_dropped(pool) if e.most in sizes or [e.wish.machine] == named]
         for entry in self.open(pool) + late:
             if entry.operation["overtakes"]:  # It may come on top of a surge.
                 entry.was_sent |= bool(entry.wish.bounds) or (count or 0) >= entry.most

@@ -213,3 +213,19 @@ async def test_a_write_ahead_of_a_release_waits_for_the_pool_that_is_being_made(
 
     await write.succeeds()
     await release.succeeds()
+
+
+async def test_bounds_whose_reply_was_lost_stay_after_a_delete_that_is_refused(aks):
+    aks.autoscale(1, 4)
+    aks.refuse_deletes()
+    aks.world.simulator.inject(Fault("PUT", drop="reply"))
+    aks.cluster.hold()
+    increase = await aks.pools.patch("web", **aks.autoscaling(1, 6))
+    await eventually(lambda: aks.sent("PUT"))
+    delete = await aks.pools.delete("web", headers=UNDRAINED)
+
+    aks.cluster.release()
+
+    await delete.fails()
+    assert await status(increase) == "Canceled"
+    await assert_serves_with(aks, 4, (1, 6))
