@@ -3,6 +3,7 @@
 import pytest
 
 from tests.guard.test_removals import accepting
+from tests.support.client import eventually
 
 pytestmark = pytest.mark.virtual_time
 
@@ -54,3 +55,16 @@ async def test_nor_by_the_removal_of_another_machine(shop):
     await (await shop.pools.post("large", "deleteMachines", {"machineNames": [named]})).succeeds()
 
     assert (shop.machines("large"), shop.bounds("large")) == (others, (1, 1))
+
+
+async def test_one_that_is_aborted_keeps_its_machines_too(shop):
+    shop.cluster.hold()
+    lower = await shop.pools.patch("web", **shop.autoscaling(1, 1), **accepting("Undrained"))
+    await lower.waits_for("BackendWorking")
+
+    await lower.order("cancel")
+    await eventually(lambda: any(each.path.endswith("abort") for each in shop.sent("POST")))
+    shop.cluster.release()
+
+    assert await lower.ending() == "Canceled"
+    assert (len(shop.machines()), shop.bounds("web")) == (2, (1, 1))

@@ -235,7 +235,8 @@ class Ledger:
                 entry.kind == "Shrink" or entry.operation["status"] == "Canceled"
             ):
                 applied |= {entry.applied_to(size)._replace(bounds=size.bounds) for size in sizes}
-            if entry.wish.bounds and entry.operation["status"] == "Failed":  # No machine has gone.
+            is_aborted = (entry.operation["error"] or {}).get("code") == "OperationCanceled"
+            if entry.wish.bounds and (is_aborted or entry.operation["status"] == "Failed"):
                 applied |= {size._replace(bounds=entry.wish.bounds) for size in sizes}
             keeps_name = entry.kind == "Replace" and entry.wish.keeps_name and entry.has_begun
             return sizes | applied if entry.was_sent or entry.moved or keeps_name else sizes
