@@ -32,12 +32,12 @@ from shared.domain.operation.outcomes import (
 from shared.domain.pool.records import lost_revisions
 from shared.engine.announce import announce
 from shared.engine.clocks import timed
-from shared.engine.converge import setback
 from shared.engine.deliver import deliver
 from shared.engine.fleet_link import wake_target
 from shared.engine.logs import fault_reason
 from shared.engine.procedures import Procedure, Procedures
 from shared.engine.services import Services
+from shared.engine.setbacks import setback
 from shared.engine.step import LeaseLost, Step
 from shared.providers.errors import BackendError
 from shared.providers.pacer import spending_for

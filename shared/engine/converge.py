@@ -10,7 +10,7 @@ Every backend write in Poolwright goes through here, a rollout's included. A wri
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -21,7 +21,6 @@ from shared.domain.operation.outcomes import (
     GO_ON,
     LOST_REPLY,
     Finish,
-    Limit,
     Outcome,
     Wait,
     WaitCode,
@@ -29,33 +28,26 @@ from shared.domain.operation.outcomes import (
     failed,
     succeeded,
 )
-from shared.domain.pool.backend import BackendPool, Observed, Size, State
-from shared.domain.pool.edits import Edit, is_under
+from shared.domain.pool.backend import BackendPool, Observed, State
+from shared.domain.pool.edits import is_under
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import Problem, Rejected
 from shared.engine.cluster_end import require_cluster_alive
 from shared.engine.fleet_link import note_replaced
+from shared.engine.setbacks import setback
 from shared.engine.step import Step
 from shared.providers.errors import (
     BackendError,
     Busy,
     Overtaken,
-    Paced,
-    PoolInError,
-    Refused,
-    Throttled,
     Transient,
     Unanswered,
     Unreachable,
 )
-from shared.providers.protocol import Cluster, Provider, Tracked, size_edits
+from shared.providers.protocol import Tracked
 
 MAX_MOVES = 6  # Enough for two writes and a lost race; more is for the next step.
-BUSY = ("busy", WaitCode.BACKEND_BUSY)
-THROTTLED = ("throttled", WaitCode.BACKEND_THROTTLED)
-STATE_AFTER = {Busy: BUSY, Overtaken: BUSY, Throttled: THROTTLED, Paced: THROTTLED}
 TRIES_OF_A_HANDLE = 3
-POOL_IN_ERROR_SECONDS = 300
 TRUST_ABSENCE_FOR = timedelta(seconds=1)
 TRUST_THE_CLUSTER_FOR = timedelta(minutes=1)  # No cluster is deleted and made again so quickly.
 
@@ -97,29 +89,6 @@ async def converge(
     return outcome
 
 
-async def size_now(step: Step, live: Observed) -> Size:
-    return await size_reached(step.provider, step.cluster, live)
-
-
-async def size_reached(provider: Provider, cluster: Cluster, live: Observed) -> Size:
-    """A failed resize leaves a count that the pool never reached, and any write would finish it."""
-    size = provider.rules.size_of(live.body)
-    if live.state is not State.FAILED or provider.checks.running_machines(live.body) is not None:
-        return size
-    machines = await provider.backend.machines(cluster, live.name)
-    return size if machines is None else Size(count=len(machines), bounds=size.bounds)
-
-
-async def machines_at_stake(
-    provider: Provider, cluster: Cluster, live: Observed, edits: Sequence[Edit]
-) -> int | None:
-    """How many machines these edits find, for `classify`. None where the settings must tell."""
-    size = await size_reached(provider, cluster, live)
-    if size.bounds:
-        return size.count if live.machines is None else live.machines
-    return size.count if size_edits(provider.rules, edits) else None  # Or the write keeps them.
-
-
 def _was_just_absent(step: Step) -> bool:
     """A create's first look may be its request's. A backend refuses a create of what it has."""
     if step.operation.kind is not Kind.CREATE or step.attempts:
@@ -128,23 +97,6 @@ def _was_just_absent(step: Step) -> bool:
     if record.observed or record.revisions or record.observed_at is None:
         return False
     return abs(step.now - record.observed_at) < TRUST_ABSENCE_FOR
-
-
-def setback(step: Step, error: BackendError) -> Outcome:
-    """A refusal fails. Any other error is waited out, for longer each time."""
-    if isinstance(error, Refused):
-        return failed(error.problem, error.cause)
-    seconds = max(step.back_off(), error.retry_after or 0)
-    if isinstance(error, PoolInError):
-        limit = Limit(POOL_IN_ERROR_SECONDS, failed(error.problem, error.cause))
-        reason, code = error.problem.message, WaitCode.BACKEND_BUSY
-        return Wait(reason, seconds=seconds, cause=error.cause, code=code, clock=limit)
-    if isinstance(error, Paced) and step.operation.progress_at:
-        # Waiting for a turn in our own queue does not count against the deadline.
-        step.operation.progress_at += timedelta(seconds=error.retry_after or 0)
-    state, code = STATE_AFTER.get(type(error), ("unavailable", WaitCode.BACKEND_UNAVAILABLE))
-    reason = f"{step.provider.surface.title} is {state} ({error.problem})"
-    return Wait(reason, seconds=seconds, cause=error.cause, code=code)
 
 
 class _Convergence:

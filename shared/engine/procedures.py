@@ -26,11 +26,12 @@ from shared.domain.pool.records import PoolRecord, Record, Revision
 from shared.domain.problems import Problem
 from shared.engine.classify import classify
 from shared.engine.clocks import await_window
-from shared.engine.converge import Proof, converge, machines_at_stake, size_now
+from shared.engine.converge import Proof, converge
 from shared.engine.findings import check_write, warn_of_delete
 from shared.engine.fleet_link import note_replaced
 from shared.engine.gates import between_gates
 from shared.engine.kubernetes_access import KubernetesAccess
+from shared.engine.sizes import machines_at_stake, size_now
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable

@@ -15,9 +15,9 @@ from shared.domain.pool.backend import Observed
 from shared.domain.pool.disturbance import Disturbance
 from shared.domain.pool.records import PoolRecord, Record
 from shared.engine import queues
-from shared.engine.converge import size_now
 from shared.engine.findings import blocked, note_new
 from shared.engine.procedures import delete
+from shared.engine.sizes import size_now
 from shared.engine.step import StartOver
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import NoKubeconfig

@@ -15,7 +15,7 @@ from shared.domain.pool.backend import Observed
 from shared.domain.problems import Problem
 from shared.domain.rollout.drain import DrainState
 from shared.domain.rollout.surge import SurgeState
-from shared.engine.converge import size_now
+from shared.engine.sizes import size_now
 from shared.rollout.batch import batch_of, remove_batch
 from shared.rollout.drain.step import drain_nodes, spec_for
 from shared.rollout.inventory import Member, members, some_of

@@ -22,22 +22,20 @@ from shared.domain.pool.records import (
 )
 from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
 from shared.engine import queues
-from shared.engine.converge import size_now
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.procedures import forget_pool, forget_revision
+from shared.engine.sizes import size_now
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.rollout.reconcile import (
     CLOSING,
-    await_removal,
-    is_being_removed,
     is_not_ours,
-    open_nodes,
     reconcile,
     regrow,
 )
 from shared.rollout.run import Run
+from shared.rollout.uncordon import await_removal, is_being_removed, open_nodes
 
 
 async def release(access: KubernetesAccess, step: Step) -> Outcome:

@@ -14,8 +14,8 @@ from shared.domain.operation.outcomes import Finish, Outcome, failed
 from shared.domain.pool.records import PoolRecord, Record, RevisionState
 from shared.domain.problems import Problem
 from shared.engine import queues
-from shared.engine.converge import size_now
 from shared.engine.findings import blocked
+from shared.engine.sizes import size_now
 from shared.engine.transaction import Transaction
 from shared.rollout.drain.step import await_turn, drain_latecomers, drain_nodes, spec_for
 from shared.rollout.plan.retirement import retirement

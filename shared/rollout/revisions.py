@@ -11,9 +11,9 @@ from shared.domain.pool.records import PoolRecord, Record, RecordedRevision, Rev
 from shared.domain.problems import Problem
 from shared.domain.rollout.surge import SurgeState
 from shared.engine import queues
-from shared.engine.converge import size_now
 from shared.engine.findings import blocked
 from shared.engine.fleet_link import note_replaced
+from shared.engine.sizes import size_now
 from shared.engine.step import StartOver
 from shared.engine.transaction import Transaction
 from shared.rollout.plan.rollback import raised_since, remaking
@@ -24,8 +24,8 @@ from shared.rollout.preflight import (
     snapshot_or_blocker,
     survey_of,
 )
-from shared.rollout.reconcile import is_being_removed
 from shared.rollout.run import Run
+from shared.rollout.uncordon import is_being_removed
 
 
 async def choose_for_replacement(run: Run) -> Outcome | None:

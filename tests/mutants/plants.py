@@ -11,7 +11,7 @@ from shared.engine import catalog, clocks, cluster_end
 from shared.engine.converge import _Convergence
 from shared.kubernetes.client import Kubernetes
 from shared.providers.errors import Unanswered
-from shared.rollout import reconcile, release, revisions
+from shared.rollout import release, revisions, uncordon
 from shared.workloads.drain.pace import Pace
 from shared.workloads.drain.successors import Successors
 from tests.mutants.rewriting import rewritten
@@ -58,7 +58,7 @@ def no_wait_for_lost_writes():
 
 def open_nodes_that_are_going():
     """Nobody asks whether a revision's DELETE has been sent."""
-    return _everywhere("is_being_removed", lambda *given: False, reconcile, release, revisions)
+    return _everywhere("is_being_removed", lambda *given: False, release, revisions, uncordon)
 
 
 def wait_without_a_clock():

@@ -16,8 +16,8 @@ from shared.rollout.drain.turn import take_turn
 from shared.rollout.gates import DrainGates
 from shared.rollout.inventory import require_recorded_cluster
 from shared.rollout.preflight import autoscaled_pools, note_findings
-from shared.rollout.reconcile import open_nodes
 from shared.rollout.run import Run
+from shared.rollout.uncordon import open_nodes
 from shared.workloads.drain.notes import note_on
 from shared.workloads.drain.spec import (
     BetweenBatches,

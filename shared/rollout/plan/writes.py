@@ -22,13 +22,13 @@ from shared.endpoints.gates import Subject, read_gate
 from shared.engine.approval import WAITS_FOR_APPROVAL, takes_approval
 from shared.engine.catalog import briefly
 from shared.engine.classify import judged_like, most_machines
-from shared.engine.converge import machines_at_stake
 from shared.engine.forecast import Forecasts
 from shared.engine.gates import BAD_QUERY
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.policies import check_gates, gates_for, soak_seconds
 from shared.engine.restating import differing_rollouts, pending
 from shared.engine.services import Services
+from shared.engine.sizes import machines_at_stake
 from shared.engine.views import View
 from shared.engine.writes import Proposal
 from shared.kubernetes.errors import KubernetesUnavailable
