@@ -38,12 +38,9 @@ class Posture:
     lowers_maximum: bool = False  # We raised it, or an increase states it. Never below the count.
 
     @property
-    def goal(self) -> Size | None:
-        """What a write is known by. One that may keep a raised minimum is not the final one."""
-        size = self.size
-        if size and size.bounds and self.nodes is Nodes.RECEIVING:
-            return Size(count=size.count, bounds=(size.bounds[1], size.bounds[1]))
-        return size
+    def is_interim(self) -> bool:
+        """The pool may keep a raised minimum, which the same size will not allow at the end."""
+        return bool(self.size and self.size.bounds and self.nodes is Nodes.RECEIVING)
 
     def size_for(self, has: Size) -> Size:
         """For a pool that has this size. It keeps every machine, as none of them is drained."""

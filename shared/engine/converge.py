@@ -67,15 +67,18 @@ async def converge(
     proof: Proof | None = None,
     operation: str | None = None,
     may_send: bool = True,
+    is_interim: bool = False,
     settle: Callable[[], bool] | None = None,
 ) -> Outcome:
     """`Finish` once the backend shows the goal, or never will. No `target` means the cluster.
 
     `operation` is the one that the write is for, if not the step's own.
     Without `may_send`, it follows what was already sent and ends Canceled if more is needed.
+    A write that `is_interim` is not taken for a later one toward the same goal.
     If `settle` says no, after `refine`, a pool that needs no write is good enough in any state.
     """
-    run = _Convergence(step, target, goal, refine, operation or step.operation.id)
+    digest = digest_of(goal) + ("/interim" if is_interim else "")
+    run = _Convergence(step, target, goal, refine, operation or step.operation.id, digest)
     try:
         outcome = await run.toward_goal(may_send, settle, proof)
     except BackendError as error:
@@ -107,9 +110,10 @@ class _Convergence:
         goal: Goal,
         refine: Refine | None,
         operation: str,
+        digest: str,
     ) -> None:
         self.step, self.target, self.goal, self.refine = step, target, goal, refine
-        self.operation, self.digest = operation, digest_of(goal)
+        self.operation, self.digest = operation, digest
         # An abort runs beside the write that it stops. No pool can have this name.
         self.slot = "/abort" if goal == ABORT else target.name if target else ""
         self.was_just_absent = _was_just_absent(step)

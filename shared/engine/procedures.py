@@ -101,14 +101,9 @@ async def write(step: Step, guard: Guard) -> Outcome:
 
 def _replace_owed_size(step: Step) -> None:
     """One that could not be put back gives way to a size that the backend has taken."""
-
-    async def forget(transaction: Transaction, record: Record) -> None:
-        assert isinstance(record, PoolRecord)
-        record.active_revision.size = None
-        transaction.put(record)
-
     if step.pool.is_mid_move and size_edits(step.provider.rules, step.operation.edits):
-        step.amend(forget)
+        number = step.pool.active_revision.number
+        step.edit_record(lambda record: record.edit_revision(number, size=None))
 
 
 def _grow_back(step: Step, live: Observed | None) -> Wait | None:

@@ -133,6 +133,17 @@ class Step:
     def amend(self, amendment: Amendment) -> None:
         self._amendments.append(amendment)
 
+    def edit_record(self, edit: Callable[[PoolRecord], None]) -> None:
+        """At once, and again to the stored record in the operation's next save."""
+        edit(self.pool)
+
+        async def amend(transaction: Transaction, record: Record) -> None:
+            assert isinstance(record, PoolRecord)
+            edit(record)
+            transaction.put(record)
+
+        self.amend(amend)
+
     async def confirm_lease(self) -> None:
         """Before a write that no save precedes: a worker that stalled may have been replaced."""
         ours, services = self.operation, self.services

@@ -93,9 +93,17 @@ def against(view: View, queue: list[Operation], body: Json, *, merge: bool) -> P
     return None
 
 
-def joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> list[Operation]:
-    """The open operations that the request only restates."""
+def read_write(view: View, body: Json, *, merge: bool) -> tuple[Proposal, list[Operation]]:
+    """For a request and its plan alike: what it asks, and the operations that it only restates."""
+    proposal = propose(view, body, merge=merge)
+    joined = _joined_by(view, proposal, body, merge=merge)
+    if proposal.rollout and not joined and any(each.controls.cancel for each in view.queue):
+        # It is a new request for what has been canceled, and so more than an increase.
+        proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
+    return proposal, joined
 
+
+def _joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> list[Operation]:
     def changes_nothing(fewer: View) -> bool:
         alone = against(view, fewer.queue, body, merge=merge)
         return alone is not None and alone.kind is Kind.UPDATE and not alone.changes
@@ -167,13 +175,9 @@ async def write_pool(acceptance: Acceptance, body: Json, *, merge: bool) -> Oper
     view.require_serving()
     acceptance.require_not_vanishing()
     acceptance.require_preconditions()
-    proposal = propose(view, body, merge=merge)
+    proposal, joined = read_write(view, body, merge=merge)
     if proposal.rollout is None:
         view.provider.rules.refuse_immutable(proposal.changes)
-    joined = joined_by(view, proposal, body, merge=merge)
-    if proposal.rollout and not joined and any(each.controls.cancel for each in view.queue):
-        # It is a new request for what has been canceled, and so more than an increase.
-        proposal = _even_if_earlier_rollouts_fail(proposal, view, body, merge=merge)
     rest = [each for each in view.queue if each not in joined]
     alone = against(view, rest, body, merge=merge) if joined else proposal
     # It is an increase also if it restates the size of one that may not bring it for hours.

@@ -110,7 +110,7 @@ async def _start_emptying(run: Run) -> Outcome | None:
     ]
     if not (record.is_mid_move or record.is_retired) and (live := await run.read_active()):
         size = await size_now(step, live)
-        run.edit_record(lambda record: record.want_size(size))
+        run.step.edit_record(lambda record: record.want_size(size))
     run.move.has_cordoned = True  # Saved before the first write.
     if not has_pods:
         run.enter(Phase.REMOVING, "The pool holds no workload; deleting it.")

@@ -89,7 +89,7 @@ async def _choose_to_shrink(run: Run, live: Observed, snapshot: Snapshot) -> Out
     await record_cluster(run)
     keeps_size = machines.stops or (run.state.keeps_size and machines.named and not has.bounds)
     size = has if keeps_size else Size(count=choice.count, bounds=machines.bounds or has.bounds)
-    run.edit_record(lambda record: record.want_size(size))
+    run.step.edit_record(lambda record: record.want_size(size))
     left = after if machines.stops else edited(live.body, run.rules.resize(size))
     note_replaced(run.operation, run.rules, live.body, left)
     machines.batch = [member.machine.id for member in choice.going]
@@ -161,7 +161,9 @@ async def _remove(run: Run) -> Outcome | None:
         return outcome
     if machines.stops_autoscaler and (live := await run.read_active()):
         size = Size(count=0, bounds=run.rules.size_of(_after(run, live)).bounds)
-        run.edit_record(lambda record: record.want_size(size))  # It starts within its new bounds.
+        run.step.edit_record(
+            lambda record: record.want_size(size)
+        )  # It starts within its new bounds.
     run.enter(_end_batch(run), "The machines have been removed.")
     return None
 

@@ -47,13 +47,15 @@ async def snapshot_or_blocker(run: Run) -> Snapshot | Finding:
 async def record_cluster(run: Run) -> None:
     """From here to the last prune, no step acts on any other cluster."""
     kubernetes = await run.kubernetes()
-    uid = run.cluster_uid or await kubernetes.cluster_uid()
-    await kubernetes.require_still(uid)
+    if uid := run.cluster_uid:
+        await kubernetes.require_still(uid)
+    else:
+        uid = await kubernetes.cluster_uid()
 
     def record_uid(record: PoolRecord) -> None:
         record.kubernetes_uid = uid
 
-    run.edit_record(record_uid)
+    run.step.edit_record(record_uid)
 
 
 async def what_has_left(run: Run, source: Revision) -> str:

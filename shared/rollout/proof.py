@@ -119,7 +119,7 @@ def note_lost_node(
     if (lost := next((id for id in nodeless if id not in unjoined), None)) is None:
         return None
     if lost not in run.step.pool.lost_nodes:
-        run.edit_record(lambda record: record.note_lost_node(lost))
+        run.step.edit_record(lambda record: record.note_lost_node(lost))
     return Obstacle(WaitCode.NODE_MISSING, lost_node(lost).message)
 
 

@@ -104,7 +104,7 @@ async def _remove(run: Run) -> Outcome:
     outcome = await remove(run, source)
     if outcome == succeeded():
         forget_revision(run.step, source)
-        run.edit_record(_forget_if_gone)
+        run.step.edit_record(_forget_if_gone)
     return outcome
 
 

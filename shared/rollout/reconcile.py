@@ -4,7 +4,7 @@ A procedure changes the record, or its own state, and then calls `reconcile`. So
 It runs only within operations, so a pool at rest stays as anyone leaves it.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from shared.domain.operation.document import Operation, Phase
@@ -140,39 +140,49 @@ async def _reconcile_pool(run: Run, revision: Revision, wanted: Posture, settle:
         except BackendError as error:
             return setback(run.step, error)
 
-    would_lower = False
-
-    async def refine(live: Observed) -> Apply:
-        nonlocal settle, would_lower
-        has = await _size_to_keep(run, live, wanted)
-        size = wanted.size_for(has)
-        # Its count may be right, with machines that it failed to make.
-        made = has.count if live.machines is None else live.machines
-        settle |= live.state is State.FAILED and made < size.count
-        stated = run.rules.size_of(live.body)
-        # With an autoscaler on, a write cannot mend the count that a failed scale-down has left.
-        would_lower = size.bounds is not None and max(size.bounds[0], stated.count) < has.count
-        return Apply(edits=[] if size == stated else run.rules.resize(size), marked=wanted.marked)
-
-    async def proof() -> Finish | None:
-        return _would_finish_scale_down(pool.name) if would_lower else None
-
-    goal = Apply(edits=run.rules.resize(wanted.goal) if wanted.goal else [], marked=wanted.marked)
-    for_whom = wanted.increase.id if wanted.increase else None
+    fit = _Fit(run, pool.name, wanted, settle)
     outcome = await converge(
-        run.step, pool, goal, refine=refine, proof=proof, operation=for_whom, settle=lambda: settle
+        run.step,
+        pool,
+        Apply(edits=run.rules.resize(wanted.size) if wanted.size else [], marked=wanted.marked),
+        refine=fit.refine,
+        proof=fit.proof,
+        operation=wanted.increase.id if wanted.increase else None,
+        is_interim=wanted.is_interim,
+        settle=lambda: fit.must_settle,
     )
     if outcome == succeeded() and wanted.marked and not pool.is_marked:
         run.edit_revision(revision.number, is_marked=True)
     return outcome
 
 
-def _would_finish_scale_down(name: str) -> Finish:
-    message = (
-        f"The last scale-down of {name} failed, and this write would finish it with no drain. "
-        "Send any write once no rollout is running, and it will drain first."
-    )
-    return failed(Problem(code="ChangeNotApplied", message=message))
+@dataclass(slots=True)
+class _Fit:
+    """What a posture asks of the pool, as that was last read."""
+
+    run: Run
+    name: str
+    wanted: Posture
+    must_settle: bool
+    would_lower: bool = False
+
+    async def refine(self, live: Observed) -> Apply:
+        rules, has = self.run.rules, await _size_to_keep(self.run, live, self.wanted)
+        size, stated = self.wanted.size_for(has), rules.size_of(live.body)
+        # Its count may be right, with machines that it failed to make.
+        made = has.count if live.machines is None else live.machines
+        self.must_settle |= live.state is State.FAILED and made < size.count
+        # With an autoscaler on, a write cannot mend the count that a failed scale-down has left.
+        self.would_lower = bool(size.bounds and max(size.bounds[0], stated.count) < has.count)
+        return Apply(edits=[] if size == stated else rules.resize(size), marked=self.wanted.marked)
+
+    async def proof(self) -> Finish | None:
+        message = (
+            f"The last scale-down of {self.name} failed, and this write would finish it with no "
+            "drain. Send any write once no rollout is running, and it will drain first."
+        )
+        problem = Problem(code="ChangeNotApplied", message=message)
+        return failed(problem) if self.would_lower else None
 
 
 async def _safe_without_etag(run: Run, revision: Revision, wanted: Posture) -> Posture:

@@ -80,7 +80,7 @@ async def _restore(run: Run) -> Outcome:
         if revision.state is RevisionState.INCOMING:
             run.edit_revision(revision.number, state=RevisionState.RETAINED)
         elif revision.name not in run.operation.not_put_back:  # Or it is kept for a release.
-            run.edit_record(lambda record: record.want_size(None))
+            run.step.edit_record(lambda record: record.want_size(None))
     for revision in record.revisions:
         if revision.is_unowned:  # It gets its prune as this operation leaves the queue.
             run.edit_revision(revision.number, prune_at=run.step.now)

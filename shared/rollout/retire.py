@@ -46,7 +46,7 @@ async def _begin(run: Run) -> Outcome | None:
     note_findings(run, found.warnings)
     await record_cluster(run)
     size = await size_now(run.step, live)
-    run.edit_record(lambda record: record.want_size(size))
+    run.step.edit_record(lambda record: record.want_size(size))
     run.move.source = run.step.pool.active_revision.number
     run.enter(Phase.DRAINING, f"Moving pods from {live.name} to the cluster's other pools.")
     return None

@@ -206,7 +206,7 @@ def swap(run: Run, fate: RevisionState) -> None:
         if not state.undo:
             record.removed = removed
 
-    run.edit_record(remember)
+    run.step.edit_record(remember)
 
 
 def _to_remake(run: Run, was: Observed | None) -> RecordedRevision | None:

@@ -17,7 +17,7 @@ from shared.domain.operation.outcomes import (
     succeeded,
 )
 from shared.domain.pool.backend import BackendPool, Observed
-from shared.domain.pool.records import PoolRecord, Record, Revision
+from shared.domain.pool.records import Revision
 from shared.domain.problems import Problem, clip
 from shared.domain.rollout.settings import RolloutSettings
 from shared.domain.rollout.state import MachinesState, MoveState, RolloutState
@@ -25,7 +25,6 @@ from shared.engine import clocks
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.procedures import keep_fields
 from shared.engine.step import Step
-from shared.engine.transaction import Transaction
 from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable, WrongCluster
 from shared.providers.protocol import Rules
@@ -164,19 +163,8 @@ class Run:
     def note(self, message: str) -> None:
         self.operation.note(self.step.now, "note", message)
 
-    def edit_record(self, edit: Callable[[PoolRecord], None]) -> None:
-        """At once, and again to the stored record in the operation's next save."""
-        edit(self.step.pool)
-
-        async def amend(transaction: Transaction, record: Record) -> None:
-            assert isinstance(record, PoolRecord)
-            edit(record)
-            transaction.put(record)
-
-        self.step.amend(amend)
-
     def edit_revision(self, number: int, **values: object) -> None:
-        self.edit_record(lambda record: record.edit_revision(number, **values))
+        self.step.edit_record(lambda record: record.edit_revision(number, **values))
 
     def await_window(self) -> Wait | None:
         """None if work may be started now. Going back never waits for a window."""

@@ -91,7 +91,7 @@ class Phases:
             return run.step.pause(WaitCode.FAILURE, str(why.error))
         if self.turn_back is None or not self.has_begun(run):
             if run.operation.kind is Kind.PRUNE:
-                run.edit_record(lambda record: record.forget_prune(run.operation.id))
+                run.step.edit_record(lambda record: record.forget_prune(run.operation.id))
             return run.conclude(why)
         run.state.undo = Ending.of(why)
         run.enter(self.turn_back(run), f"Going back: {why.error.message}")
@@ -133,7 +133,7 @@ async def serve_again(run: Run, end: Callable[[Run], Outcome] = Run.conclude) ->
     outcome = await reconcile(run, run.step.pool.active_revision)
     if outcome and not is_not_ours(outcome):
         return outcome
-    run.edit_record(lambda record: record.want_size(None))
+    run.step.edit_record(lambda record: record.want_size(None))
     return run.conclude(outcome) if isinstance(outcome, Finish) else end(run)
 
 

@@ -75,7 +75,7 @@ async def choose(run: Run, live: Observed, snapshot: Snapshot) -> Outcome | None
 
     await record_cluster(run)
     size = Size(count=len(everyone), bounds=run.rules.size_of(live.body).bounds)
-    run.edit_record(lambda record: record.want_size(size))
+    run.step.edit_record(lambda record: record.want_size(size))
     if not await step.save():  # From here on there are taints to undo.
         return GO_ON
     await kubernetes.mark([member.node for member in going if member.node], NodeMark.AVOID)
@@ -103,7 +103,7 @@ async def decide(run: Run) -> Outcome | None:
     if run.step.in_doubt:
         return LOST_REPLY
     if (live := await run.read_active()) is None:
-        run.edit_record(lambda record: record.want_size(None))
+        run.step.edit_record(lambda record: record.want_size(None))
         return run.conclude(POOL_GONE)
     if live.state.is_moving:  # Its machines may be coming or going.
         run.state.turn = None

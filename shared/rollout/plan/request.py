@@ -11,7 +11,7 @@ from shared.domain.rollout.plans import Plan
 from shared.engine.kubernetes_access import KubernetesAccess
 from shared.engine.services import Services
 from shared.engine.views import View
-from shared.engine.writes import ActionRequest, joined_by, propose
+from shared.engine.writes import ActionRequest, read_write
 from shared.providers.protocol import Action, Surface
 from shared.rollout import requests
 from shared.rollout.plan.actions import plan_action
@@ -51,8 +51,7 @@ async def _plan(services: Services, access: KubernetesAccess, view: View, ask: A
             raise not_found(view.resource_id)
         view.require_serving()
         body = keeping_tags(view.shown, body) if ask.keeps_tags else body
-        proposal = propose(view, body, merge=ask.verb == "PATCH")
-        joined = joined_by(view, proposal, body, merge=ask.verb == "PATCH")
+        proposal, joined = read_write(view, body, merge=ask.verb == "PATCH")
         return await plan(services, access, view, proposal, joined, accept)
     if view.shown is None and not view.pool.revisions:
         raise not_found(view.resource_id)

@@ -147,8 +147,11 @@ async def test_asking_again_with_a_higher_count_just_after_a_cancel_is_a_replace
     await stalled
     await first.order("cancel")
 
-    again = await aks.pools.patch("web", rollout=QUICK, count=5, **aks.pools.vm_size(BIGGER))
+    properties = {"count": 5, **aks.pools.vm_size(BIGGER)}
+    planned = await aks.pools.post("web", "plan", {"properties": properties, "rollout": QUICK})
+    again = await aks.pools.patch("web", rollout=QUICK, **properties)
 
+    assert planned.body["action"] == "Replace"
     assert (await again.succeeds(60 * MINUTE))["kind"] == "Replace"
     assert (await aks.pools.properties("web"))["vmSize"] == BIGGER
     await assert_serves_with(aks, 5)
