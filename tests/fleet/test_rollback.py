@@ -2,7 +2,6 @@ import asyncio
 
 import pytest
 
-from tests.simulation.virtual_time import seconds
 from tests.support.client import eventually
 from tests.support.fleets import NEW, OLD, ONE_WAVE, TIER, WEB
 from tests.support.timing import HOUR, MINUTE
@@ -229,8 +228,7 @@ async def test_a_cancel_that_comes_as_a_pool_has_gone_back_leaves_it_rolled_back
     stalled = estate.world.stall_after_saving(has_gone_back, 0)
     await fleet.order("rollback")
     await stalled
-    for worker in estate.world.deployment.instances:
-        worker.frozen_until = seconds() + 10
+    estate.world.freeze_workers(10)
 
     await fleet.order("cancel")
 

@@ -17,12 +17,6 @@ from tools.simulator.kubernetes.manifests import deployment, pod
 pytestmark = pytest.mark.virtual_time
 
 
-@pytest.fixture
-async def shop(small_shop):
-    await small_shop.add_pool("spare", 1)
-    return small_shop
-
-
 async def test_it_leaves_alone_a_foreign_pool_that_has_taken_a_revisions_name(shop):
     await (await shop.replace()).succeeds()
     shop.cluster.remove_pool(shop.cluster.pools["web"])

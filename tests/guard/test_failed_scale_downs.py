@@ -8,12 +8,6 @@ from tests.support.client import eventually
 pytestmark = pytest.mark.virtual_time
 
 
-@pytest.fixture
-async def shop(small_shop):
-    await small_shop.add_pool("spare", 1)
-    return small_shop
-
-
 @pytest.mark.parametrize("autoscales", [False, True])
 @pytest.mark.parametrize("later", [{"tags": {"a": "b"}}, {"count": 1}])
 async def test_a_failed_scale_down_is_never_finished_undrained(shop, autoscales, later):

@@ -49,12 +49,6 @@ async def assert_untouched(shop, before):
     assert (await placement(shop), await shop.marked_nodes()) == (before, [])
 
 
-@pytest.fixture
-async def shop(small_shop):
-    await small_shop.add_pool("spare", 1)
-    return small_shop
-
-
 @every_way
 async def test_the_pods_move_before_their_machines_go(shop, way):
     began = asyncio.get_running_loop().time()

@@ -11,7 +11,9 @@ from tools.simulator.kubernetes.manifests import budget
 WEB = (GROUP, "shop", "web")
 
 
-async def test_the_aks_sdk_takes_capacity_away_within_a_budget(world, shop):
+async def test_the_aks_sdk_takes_capacity_away_within_a_budget(world, real_kube):
+    shop = await Shop.open(world, real_kube)
+    await shop.add_pool()
     await shop.run_app(replicas=3, ready_after=0)
     await shop.add_pool("spare", 1)
 

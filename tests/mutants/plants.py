@@ -11,7 +11,7 @@ from shared.engine import catalog, clocks, cluster_end
 from shared.engine.converge import _Convergence
 from shared.kubernetes.client import Kubernetes
 from shared.providers.errors import Unanswered
-from shared.rollout import release, revisions, uncordon
+from shared.rollout import release, replace, revisions, uncordon
 from shared.workloads.drain.pace import Pace
 from shared.workloads.drain.successors import Successors
 from tests.mutants.rewriting import rewritten
@@ -90,6 +90,15 @@ def never_given_back():
     return patch.object(Kubernetes, "give_back", nothing)
 
 
+def retained_undrained():
+    """A move takes its old pool for empty, with no drain."""
+
+    async def nothing(*given):
+        return None
+
+    return patch.multiple(replace, drain_nodes=nothing, drain_latecomers=nothing)
+
+
 def _everywhere(name, replacement, *modules):
     patches = ExitStack()
     for module in modules:
@@ -97,13 +106,13 @@ def _everywhere(name, replacement, *modules):
     return patches
 
 
-# Those that the fault simulation must catch.
 def surge_too_far():
     """The new pool grows a machine further than `maxSurge` allows."""
     count_for = SurgeState.count_for
     return patch.object(SurgeState, "count_for", lambda s, n: min(n, count_for(s, n) + 1))
 
 
+# Those that the fault simulation must catch.
 PLANTS = {
     "no-look-before-resend": no_look_before_resend,
     "no-etag-on-save": no_etag_on_save,
@@ -116,6 +125,7 @@ PLANTS = {
     "downtime-unasked": downtime_unasked,
     "never-given-back": never_given_back,
     "surge-too-far": surge_too_far,
+    "retained-undrained": retained_undrained,
 }
 
 # By name: the tests that must catch it, the function, and the text to replace in it.

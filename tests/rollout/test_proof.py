@@ -92,10 +92,8 @@ async def test_a_rollout_does_not_begin_on_another_clusters_kubeconfig(either_sm
     assert shop.backend_pools() == ["web"]
 
 
-async def test_nor_does_it_record_a_cluster_that_answered_for_a_moment(
-    either_small_shop, monkeypatch
-):
-    shop, uid_of = either_small_shop, client.Kubernetes.cluster_uid
+def answer_once_from_another_cluster(shop, monkeypatch):
+    uid_of = client.Kubernetes.cluster_uid
     shop.world.redirect(shop.cluster, another_cluster())
 
     async def and_then_mend(kubernetes):
@@ -105,8 +103,30 @@ async def test_nor_does_it_record_a_cluster_that_answered_for_a_moment(
 
     monkeypatch.setattr(client.Kubernetes, "cluster_uid", and_then_mend)
 
+
+async def test_nor_does_it_record_a_cluster_that_answered_for_a_moment(
+    either_small_shop, monkeypatch
+):
+    shop = either_small_shop
+    answer_once_from_another_cluster(shop, monkeypatch)
+
     await (await shop.replace()).succeeds()
     assert await shop.pools_running() == {"webr2"}
+
+
+async def test_nor_does_an_adoption(small_shop, monkeypatch):
+    shop = small_shop
+    await (await shop.replace()).succeeds()
+    shop.world.lose_store()
+    await asyncio.sleep(MINUTE)
+    answer_once_from_another_cluster(shop, monkeypatch)
+
+    refused = await shop.pools.post("web", "adopt", {})
+
+    assert refused.body["error"]["code"] == "NoKubernetesAccess"
+    await (await shop.pools.post("web", "adopt", {})).succeeds()
+    await (await shop.pools.post("web", "rollback")).succeeds()
+    assert await shop.pools_running() == {"web"}
 
 
 async def test_a_drain_does_not_go_on_in_another_cluster(either_small_shop):

@@ -2,11 +2,19 @@
 
 import math
 from random import Random
+from typing import NamedTuple
 
 from tests.simulation.sites import public_name
 from tests.simulation.stacks import LARGEST_POOL
 
 SHARE = 0.35  # Of the seeds with pods on AKS.
+
+
+class Start(NamedTuple):
+    others: set  # The backend pools that have no part in the move.
+    had: int
+    wanted: int
+    surge: int | str
 
 
 def _count(surge, size):
@@ -22,7 +30,7 @@ class Surges:
         )
         if self.are_drawn:  # So that it takes several batches.
             world.first_size = self._random.randint(3, LARGEST_POOL)
-        self._starts = {}  # By operation: the backend pools that it found, and the old one's size.
+        self._starts = {}  # By operation, if it has a surge.
         self._left = {}  # By pool: the old size, surge and new size of a move that removed one.
         self._moves = {}  # By pool: its latest move, and what has followed to take that back.
 
@@ -50,7 +58,7 @@ class Surges:
                 wanted, surge, became = left or (0, 0, 0)
                 # In the proportion of the move, whatever the pool has grown to since.
                 surge = surge and max(surge, surge * wanted // max(1, min(had, became)))
-            self._starts[entry.operation["id"]] = surge and (others, had, wanted, surge)
+            self._starts[entry.operation["id"]] = surge and Start(others, had, wanted, surge)
 
     def after_write(self, pool, request):
         world, site = self._world, self._world.site
@@ -83,7 +91,7 @@ class Surges:
     def size_split_by(self, entry):
         """The size of a pool whose machines this move has spread over two revisions, or 0."""
         start = self._starts.get(entry.operation["id"])
-        return max(start[1:3]) if start else 0
+        return max(start.had, start.wanted) if start else 0
 
     def _moving(self, pool):
         running = (

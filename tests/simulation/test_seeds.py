@@ -31,6 +31,7 @@ CAUGHT_BY = {
     "downtime-unasked": {"no downtime"},
     "never-given-back": {"none released"},
     "surge-too-far": {"peak"},
+    "retained-undrained": {"success is true"},
 }
 
 # Only to save time. Any change to the code can move these, and then the search goes on from 1.

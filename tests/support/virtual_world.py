@@ -116,6 +116,10 @@ class VirtualWorld:
         self.weather.mishap = mishap
         return stalled
 
+    def freeze_workers(self, seconds):
+        for instance in self.deployment.instances:
+            instance.frozen_until = virtual_time.seconds() + seconds
+
     def stall_after_saving(self, matches, seconds):
         """The first worker to store such an operation freezes before it hears the answer."""
         return self.stall(lambda: any(map(matches, self.deployment.operations())), seconds)

@@ -15,7 +15,6 @@ from tests.rollout.stacks.heads import (
     assert_serves_with,
     status,
 )
-from tests.simulation import virtual_time
 from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import TIER, running_shop
 from tests.support.timing import MINUTE
@@ -292,8 +291,7 @@ async def test_an_increase_that_outlasts_its_rollout_is_judged_on_the_live_pool(
     rollout = await aks.replace(window={"cron": "0 12 * * *", "minutes": 1})
     await rollout.waits_for("Window")
     await aks.world.start(workers=2)
-    for worker in aks.world.deployment.instances:
-        worker.frozen_until = virtual_time.seconds() + 20
+    aks.world.freeze_workers(20)
     await rollout.order("cancel")
     increase = await aks.pools.scale("web", 5)
     assert (await increase.operation())["waitingFor"].endswith("is about to apply this size.")
