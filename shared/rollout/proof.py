@@ -67,10 +67,17 @@ async def await_empty(run: Run, revision: Revision) -> Wait | None:
 
 async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
     """A drain does not see a machine that has lost its Node. Kubernetes soon deletes its pods."""
-    if drained.size is None or len(await run.nodes_of(drained.name)) >= drained.size.count:
+    step, live = run.step, await run.read(run.backend_pool(drained))
+    if live is None or live.state is State.DELETING:
         return None
-    pods = await (await run.kubernetes()).pods_without_a_node()
-    if (pod := next((each for each in pods if not each.ends_at), None)) is None:
+    kubernetes = await run.kubernetes()
+    machines = await members(step.provider, step.cluster, drained.name, await kubernetes.nodes())
+    if _without_a_node(run, live, machines) is None:
+        return None
+    pods = [each for each in await kubernetes.pods_without_a_node() if not each.ends_at]
+    if nodeless := {member.machine.id for member in machines if member.node is None}:
+        pods = [each for each in pods if each.node in nodeless]  # Not every backend names them.
+    if (pod := next(iter(pods), None)) is None:
         return None
     reason = (
         f"Pod {pod.key} is bound to node {pod.node}, which has gone, so it may still run on "

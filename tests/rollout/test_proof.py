@@ -305,3 +305,31 @@ async def test_a_move_does_not_succeed_with_a_pod_on_a_machine_that_lost_its_nod
     assert f"default/bare is bound to node {lost}" in waiting["waitingFor"]
     await shop.kube.delete(bare)
     await moving.succeeds()
+
+
+async def test_nor_if_the_pool_has_grown_since_its_preflight(either_small_shop):
+    shop = either_small_shop
+    shop.autoscale(1, 5)
+    shop.cluster.hold()
+    moving = await shop.replace(pauseAfterCanary=True)
+    await moving.reaches("Provisioning")
+    shop.cluster.add_machine("web")
+    shop.cluster.release()
+    await moving.waits_for("Canary")
+    shop.cluster.edit_machine("web", lost := shop.machines()[0], joined=False)
+    await shop.kube.apply(pod("bare", node=lost))
+
+    await moving.order("resume")
+
+    await moving.waits_for("PodRemains")
+
+
+async def test_a_pod_on_a_lost_node_of_another_pool_holds_no_move_on_aks(small_shop):
+    shop = small_shop
+    moving = await shop.pause_at_canary()
+    shop.cluster.edit_machine("web", shop.machines()[0], joined=False)
+    await shop.kube.apply(pod("bare", node="elsewhere"))
+
+    await moving.order("resume")
+
+    await moving.succeeds()
