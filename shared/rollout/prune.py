@@ -100,6 +100,9 @@ async def _remove(run: Run) -> Outcome:
         return succeeded()
     _remind_if_overdue(run)
     if not run.is_removing(source.name) and (waiting := await _await_successor(run)):
+        # Nothing has been deleted, so a rollback or a cancel can have it again.
+        run.edit_revision(source.number, state=RevisionState.RETAINED)
+        run.enter(Phase.PREFLIGHT, f"{source.name} is needed after all.")
         return waiting
     outcome = await remove(run, source)
     if outcome == succeeded():

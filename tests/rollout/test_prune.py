@@ -204,3 +204,22 @@ async def test_the_prune_keeps_the_way_back_if_the_new_pool_has_been_deleted(
     else:
         await (await shop.pools.delete("web")).succeeds()
         assert shop.backend_pools() == ["other"]
+
+
+@pytest.mark.parametrize("way_out", ["rollback", "cancel"])
+async def test_so_does_one_whose_delete_the_backend_has_yet_to_take(small_shop, way_out):
+    shop = small_shop
+    await shop.add_pool("other", 1, **{field: {} for field in shop.labelled()})
+    await (await shop.replace()).succeeds()
+    shop.world.simulator.inject(Fault("DELETE", status=429, times=3))
+    prune = await shop.pools.post("web", "prune")
+    await prune.reaches("Removing")
+    shop.cluster.remove_pool(shop.cluster.pools["webr2"])
+    await prune.waits_for("PoolNeeded")
+
+    if way_out == "cancel":
+        await prune.order("cancel")
+        assert (await prune.ended())["status"] == "Canceled"
+    await (await shop.pools.post("web", "rollback")).succeeds()
+
+    assert await shop.pools_running() == {"web"}
