@@ -159,7 +159,7 @@ async def _carry_out(job: Job) -> Result:
         if begun is None and is_stopping and not await _is_half_undone(job):
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
             begun = await settle(job, Ending(stage=stage))
-        begun = begun or await start(job, choose_undo if is_undo else choose_as_shown)
+        begun = begun or await _start(job, is_stopping=is_stopping)
         if begun.ending:
             return begun.ending
         _take_up(target, begun)
@@ -173,7 +173,10 @@ async def _carry_out(job: Job) -> Result:
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
-    if is_stopping and not operation.controls.cancel and await _cancel(job, operation):
+    # The write that follows a rollback puts back what others had set, and moves no pod.
+    is_last_half = is_undo and target.revisions and operation.kind is Kind.UPDATE
+    may_cancel = not (operation.controls.cancel or is_last_half)
+    if is_stopping and may_cancel and await _cancel(job, operation):
         return ASLEEP
     if operation.needs_a_person:
         return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
@@ -182,6 +185,17 @@ async def _carry_out(job: Job) -> Result:
         code = operation.waiting_code or WaitCode.WORKER
         return replace(ASLEEP, reason=operation.waiting_for or "", code=code)
     return ASLEEP
+
+
+async def _start(job: Job, *, is_stopping: bool) -> TargetStart:
+    try:
+        return await start(job, choose_undo if job.stage is Stage.UNDOING else choose_as_shown)
+    except Later as later:
+        if not is_stopping:
+            raise
+        message = f"Its pods have gone back; roll back again for whatever is left. {later}"
+        error = Problem(code="Canceled", message=message)
+        return await settle(job, Ending(stage=Stage.FAILED, error=error))
 
 
 async def _is_half_undone(job: Job) -> bool:

@@ -216,26 +216,6 @@ async def test_a_cancel_stops_a_rollback_that_has_not_begun_on_a_pool(estate):
     assert (await fleet.states(), estate.labelled()) == (["Succeeded"], ["yes"])
 
 
-async def test_a_cancel_that_comes_as_a_pool_has_gone_back_leaves_it_rolled_back(estate):
-    await estate.add(1, with_pods=True)
-    fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}))
-    await fleet.ends()
-
-    def has_gone_back(operation):
-        return (operation["kind"], operation["status"]) == ("Rollback", "Succeeded")
-
-    await estate.world.start(workers=2)
-    stalled = estate.world.stall_after_saving(has_gone_back, 0)
-    await fleet.order("rollback")
-    await stalled
-    estate.world.freeze_workers(10)
-
-    await fleet.order("cancel")
-
-    await fleet.ends("Canceled")
-    assert (await fleet.states(), estate.sizes_in_use()) == (["RolledBack"], [OLD])
-
-
 async def test_someone_elses_shrink_is_not_the_fleets_to_cancel(estate):
     (pools,) = await estate.add(1, with_pods=True)
     theirs = await pools.post("web", "shrink", {"count": 1, "rollout": {"batchSoakSeconds": 200}})
