@@ -236,7 +236,8 @@ class Ledger:
             ):
                 applied |= {entry.applied_to(size)._replace(bounds=size.bounds) for size in sizes}
             is_aborted = (entry.operation["error"] or {}).get("code") == "OperationCanceled"
-            if entry.wish.bounds and (is_aborted or entry.operation["status"] == "Failed"):
+            is_cut_short = is_aborted or entry.operation["status"] == "Failed"
+            if entry.wish.bounds and is_cut_short and entry.kind != "Replace":
                 applied |= {size._replace(bounds=entry.wish.bounds) for size in sizes}
             keeps_name = entry.kind == "Replace" and entry.wish.keeps_name and entry.has_begun
             return sizes | applied if entry.was_sent or entry.moved or keeps_name else sizes
