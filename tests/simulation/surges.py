@@ -42,7 +42,7 @@ class Surges:
         site, entry = self._world.site, self._moving(public_name(pool))
         if entry and entry.operation["id"] not in self._starts:
             live, name = site.cluster.pools.get(entry.served_before), entry.operation["pool"]
-            had = len(live.machines) if live else 0
+            had = len(live.machines if live else entry.machines_at_start)  # Someone may delete it.
             others = set(site.family(name)) - {entry.served_before}
             if entry.operation["follows"]:  # It is held to the peak of the move that it takes back.
                 dropped = self._moves[name][0].operation["id"]
