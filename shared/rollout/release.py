@@ -184,12 +184,13 @@ async def _release(run: Run) -> Outcome:
         if outcome and not is_not_ours(outcome):
             return outcome
 
+    public_name = record.name.lower()
+    step.seen[public_name] = await step.provider.backend.read_pool(step.cluster, public_name)
+    # Nothing that can fail may follow, or the pool would be released with its release still open.
     for revision in record.revisions:
         forget_revision(step, revision)
     step.amend(forget_pool)
     step.amend(_list_afresh)
-    public_name = record.name.lower()
-    step.seen[public_name] = await step.provider.backend.read_pool(step.cluster, public_name)
     return succeeded()
 
 

@@ -178,6 +178,21 @@ async def test_release_leaves_ordinary_pools(either_small_shop, when):
     assert shop.backend_pools() == ["web"]
 
 
+@pytest.mark.parametrize("answers", range(12))
+async def test_a_release_forgets_no_revision_before_it_has_succeeded(small_shop, answers):
+    shop, inject = small_shop, small_shop.world.simulator.inject
+    await (await shop.replace()).succeeds()
+    for _ in range(answers):
+        inject(Fault("GET", "/agentPools/web$"))
+    inject(Fault("GET", "/agentPools/web$", status=503, times=None))
+
+    release = await shop.pools.post("web", "release")
+    await asyncio.sleep(5 * MINUTE)
+
+    is_open = (await release.operation())["status"] != "Succeeded"
+    assert ("webr2" in await shop.states()) == is_open
+
+
 async def test_a_release_that_fails_in_mid_rollout_leaves_the_pool_serving(either_small_shop):
     shop = either_small_shop
     shop.autoscale(1, 5)
