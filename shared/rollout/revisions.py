@@ -3,8 +3,9 @@
 from datetime import timedelta
 
 from shared.domain.operation.document import Kind, Phase
-from shared.domain.operation.outcomes import Finish, Outcome, failed, succeeded
-from shared.domain.pool.backend import Effect, Observed, Size
+from shared.domain.operation.next_move import await_idle
+from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, succeeded
+from shared.domain.pool.backend import Effect, Observed, Size, State
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, Record, RecordedRevision, Revision, RevisionState
@@ -37,6 +38,8 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
         return failed(Problem(code="ResourceNotFound", message="The temporary pool has gone."))
     if live is None:
         return run.go_in_place("There is no pool to replace.")
+    if live.state is State.DELETING:  # Its size is no longer one that anyone wants.
+        return await_idle(live)
     size, before = await size_now(run.step, live), live.body
     if (wanted := run.step.pool.active_revision.size) and wanted.bounds:
         size = Size(count=size.count, bounds=wanted.bounds)  # They could not be put back.
@@ -49,6 +52,8 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
         return run.go_in_place("The change no longer needs new nodes.")
 
     replacement = await survey_of(run).replacement(before, after, await snapshot_or_blocker(run))
+    if not replacement.has_source and await run.read_active() is None:
+        return GO_ON  # It has gone since it was read, so none of its machines was counted.
     if replacement.findings.blockers:
         return blocked(replacement.findings.blockers)
     note_findings(run, replacement.findings.warnings)

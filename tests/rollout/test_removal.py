@@ -98,3 +98,27 @@ async def test_a_delete_that_runs_out_of_time_leaves_its_nodes_cordoned(small_sh
 
     assert (await delete.fails(5 * HOUR))["code"] == "DeadlineExceeded"
     assert await open_nodes(shop, "web") == []
+
+
+@pytest.mark.parametrize("deletion", ["under way", "in mid-preflight"])
+async def test_a_replacement_does_not_bring_back_a_pool_that_someone_deletes(
+    either_small_shop, deletion
+):
+    shop, cluster = either_small_shop, either_small_shop.cluster
+    shop.autoscale(1, 5)
+    rollout = await shop.replace(window={"cron": "2 * * * *", "minutes": 30})
+    await rollout.waits_for("Window")
+
+    def remove():
+        cluster.remove_pool(cluster.pools["web"])
+
+    if deletion == "under way":
+        cluster.occupy("web", "Deleting" if shop.pools.provider == "aks" else "uninstalling")
+        await asyncio.sleep(3 * MINUTE)
+        await rollout.waits_for("BackendBusy")
+        remove()
+    else:
+        shop.world.simulator.inject(Fault("GET", "/(agent|node_)pools$", before=remove))
+
+    assert (await rollout.fails())["code"] == "ResourceNotFound"
+    assert shop.backend_pools() == []

@@ -45,6 +45,7 @@ class Replacement:
     forecast: Forecast
     surge: SurgeState | None  # With `maxSurge`.
     extra_nodes: int  # At the peak.
+    has_source: bool  # The backend still listed the pool that it replaces.
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,9 @@ class Survey:
         found = replace(found, blockers=blockers + found.blockers, warnings=warnings)
         extra, limited = surge.most_extra(), surge if self.settings.max_surge else None
         notes = list(self._notes(name, extra, size))
-        return Replacement(name, new_pool, size, found, notes, forecast, limited, extra)
+        return Replacement(
+            name, new_pool, size, found, notes, forecast, limited, extra, bool(original)
+        )
 
     def fit(
         self,
