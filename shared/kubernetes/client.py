@@ -3,9 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
 from datetime import datetime
-from enum import Enum, auto
 from typing import Self, TypeVar
 from urllib.parse import quote
 
@@ -14,11 +12,11 @@ import httpx2
 from shared.domain.model import Json
 from shared.domain.operation.outcomes import Obstacle, WaitCode
 from shared.kubernetes import resources
+from shared.kubernetes.answers import Denied, Eviction, EvictionRefused, verdict_of
 from shared.kubernetes.api import (
     REVIEWS,
     Api,
     Resource,
-    failure,
     is_denied,
     lacks_right,
     message_of,
@@ -52,30 +50,12 @@ T = TypeVar("T")
 Guard = Callable[[], Awaitable[None]]
 
 
-class Eviction(Enum):
-    ACCEPTED = auto()
-    GONE = auto()
-
-
-@dataclass(frozen=True, slots=True)
-class EvictionRefused:
-    message: str
-    by_budget: bool
-
-
-@dataclass(frozen=True, slots=True)
-class Denied:
-    """By admission control."""
-
-    message: str
-
-
 class Kubernetes:
     """Every call raises `KubernetesUnavailable` if the API cannot be reached or used."""
 
-    def __init__(self, api: Api, guard: Guard | None = None) -> None:
+    def __init__(self, api: Api, guard: Guard | None = None, confirm: Guard | None = None) -> None:
         self._api = api
-        self._guard = guard
+        self._guard, self._confirm = guard, confirm
 
     @classmethod
     def connect(
@@ -95,9 +75,12 @@ class Kubernetes:
     def only_reads(self) -> bool:
         return self._api.only_reads
 
-    def asking(self, guard: Guard) -> "Kubernetes":
-        """The same connection. `guard` runs before marks are changed, and may raise to stop it."""
-        return Kubernetes(self._api, guard)
+    def asking(self, guard: Guard, confirm: Guard) -> "Kubernetes":
+        """The same connection, with checks that may raise.
+
+        `guard` runs before marks are changed, and `confirm` before a Node is taken to have gone.
+        """
+        return Kubernetes(self._api, guard, confirm)
 
     async def aclose(self) -> None:
         await self._api.aclose()
@@ -163,6 +146,7 @@ class Kubernetes:
         """Workload pods that are bound to a Node which has gone."""
         pods = await self.list_all(PODS)  # First, as a Node joins before its pods do.
         names = {None, *(node.name for node in await self.nodes())}
+        await self._confirm_absence()
         return [pod for pod in pods if pod.node not in names and pod.is_workload]
 
     async def list_all(self, resource: Resource[T]) -> list[T]:
@@ -248,6 +232,7 @@ class Kubernetes:
         if response.status_code == 409:
             response = await self._api.send("GET", path)
         if response.status_code == 404:
+            await self._confirm_absence()
             return None
         return read(response, f"patch node {node.name}", NODES.parse)
 
@@ -278,13 +263,15 @@ class Kubernetes:
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             "deleteOptions": {"preconditions": preconditions},
         }
-        return _verdict(await self._api.send("POST", f"{path}/eviction", eviction), pod)
+        return verdict_of(await self._api.send("POST", f"{path}/eviction", eviction), pod)
 
     async def what_remains(self, nodes: Collection[str]) -> Obstacle | None:
         """A workload pod or a volume that is still on these nodes, read afresh."""
         names = frozenset(nodes)
+        pods = await self.workload_pods(names)  # First, so that the Nodes prove whose they are.
         present = {node.name: node for node in await self.nodes() if node.name in names}
-        pods = await self.workload_pods(names)
+        if names - present.keys():
+            await self._confirm_absence()
         scales = await self._scales() if any(map(_may_come_back, pods)) else []
         moving = Moving(Snapshot(scales=scales))
         for pod in pods:
@@ -302,6 +289,11 @@ class Kubernetes:
                 reason = f"Volume {volume} is still attached to node {name}."
                 return Obstacle(WaitCode.VOLUME_ATTACHED, reason)
         return None
+
+    async def _confirm_absence(self) -> None:
+        """Any other cluster would lack the Node too."""
+        if self._confirm:
+            await self._confirm()
 
     async def _scales(self) -> list[Scale]:
         return [scale for kind in resources.SCALES for scale in await self.list_all(kind)]
@@ -375,20 +367,6 @@ def _path_of_pod(pod: Pod) -> str:
 
 def _may_come_back(pod: Pod) -> bool:
     return pod.managed and pod.needs.tolerates_cordon
-
-
-def _verdict(response: httpx2.Response, pod: Pod) -> Eviction | EvictionRefused:
-    if response.is_success:
-        return Eviction.ACCEPTED
-    code, message = response.status_code, message_of(response)
-    if is_denied(response):
-        return EvictionRefused(f"{message}.", by_budget=False)
-    if code == 404 or (code == 409 and "UID" in message):
-        return Eviction.GONE
-    # A terminating namespace answers 403 too, about this pod alone.
-    if lacks_right(response) or code == 401 or code > 500 or code < 400:
-        raise failure(response, f"evict pod {pod.key}")
-    return EvictionRefused(f"{message}.", by_budget=code == 429 and "disruption budget" in message)
 
 
 def _why_still(pod: Pod) -> str:

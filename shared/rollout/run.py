@@ -118,9 +118,13 @@ class Run:
     async def kubernetes(self) -> Kubernetes:
         """Never another cluster's than the one that the pool's revisions were made in."""
         if self._kubernetes is None:
-            kubernetes = (await self.access.of(self.step.cluster)).asking(self.step.confirm_lease)
-            await require_recorded_cluster(self.step.pool, kubernetes)
-            self._kubernetes = kubernetes
+            kubernetes = await self.access.of(self.step.cluster)
+
+            async def confirm_cluster() -> None:
+                await require_recorded_cluster(self.step.pool, kubernetes)
+
+            await confirm_cluster()
+            self._kubernetes = kubernetes.asking(self.step.confirm_lease, confirm_cluster)
         return self._kubernetes
 
     def await_kubernetes(self, error: KubernetesUnavailable) -> Wait:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from shared.kubernetes.client import Denied, Eviction, EvictionRefused
+from shared.kubernetes.answers import Denied, Eviction, EvictionRefused
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.kubernetes.rights import all_rights
 from shared.workloads.marks import EXCLUDE_LABEL, NodeMark, bears, marking_pod, releasing

@@ -6,7 +6,8 @@ from contextlib import aclosing
 import httpx2
 import pytest
 
-from shared.kubernetes.client import EvictionRefused, Kubernetes
+from shared.kubernetes.answers import EvictionRefused
+from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.errors import KubernetesUnavailable
 from shared.workloads.objects import Pod
 

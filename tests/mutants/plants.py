@@ -136,7 +136,7 @@ EDITS = {
         ("if name in names:", "if False:"),
     ),
     "another-cluster-is-believed": (
-        "rollout/test_proof.py",
+        "rollout/test_wrong_cluster.py",
         "shared.rollout.inventory:require_recorded_cluster",
         ("if is_at_rest or", "if True or"),
     ),

@@ -11,8 +11,9 @@ from shared.domain.model import Clock, Json
 from shared.domain.pool.nodes import NodeTemplate
 from shared.domain.rollout.drain import DrainState
 from shared.kubernetes import resources
+from shared.kubernetes.answers import Denied, Eviction, EvictionRefused
 from shared.kubernetes.api import together
-from shared.kubernetes.client import Denied, Eviction, EvictionRefused, Kubernetes
+from shared.kubernetes.client import Kubernetes
 from shared.kubernetes.feed import Feed
 from shared.rollout.drain.fit import Autoscaled, BatchFit
 from shared.workloads.drain.actions import (
