@@ -26,6 +26,8 @@ from shared.rollout.run import Run
 from shared.workloads.marks import NodeMark, bears, left_balancer_at, our_marks
 from shared.workloads.objects import Node
 
+FEW_MACHINES = 50
+
 
 def await_proof(run: Run, obstacle: Obstacle, seconds: float | None = None) -> Wait:
     limit = Limit(run.settings.drain_timeout_seconds)
@@ -71,7 +73,11 @@ async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
     if live is None or live.state is State.DELETING:
         return None
     kubernetes = await run.kubernetes()
-    machines = await members(step.provider, step.cluster, drained.name, await kubernetes.nodes())
+    everything = await kubernetes.nodes()
+    joined = sum(map(run.in_pool(drained.name), everything))
+    if FEW_MACHINES < run.rules.size_of(live.body).count <= joined:
+        return None  # A list tells more, as a Node may outlast its machine, but a long one is slow.
+    machines = await members(step.provider, step.cluster, drained.name, everything)
     if _without_a_node(run, live, machines) is None:
         return None
     pods = [each for each in await kubernetes.pods_without_a_node() if not each.ends_at]

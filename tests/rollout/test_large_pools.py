@@ -8,6 +8,7 @@ from shared.providers.aks.machine_lists import KEPT_SECONDS
 from tests.support.shop import BIGGER, QUICK, Shop
 from tests.support.timing import HOUR
 from tools.simulator import Fault
+from tools.simulator.kubernetes.manifests import pod
 
 pytestmark = pytest.mark.virtual_time
 AT_ONCE = {"batchSize": "100%"}
@@ -170,3 +171,14 @@ async def test_a_machine_on_a_kept_page_that_loses_its_node_stops_the_prune(page
 
     await prune.waits_for("NodeMissing", machines(paged)[9])
     assert paged.backend_pools() == ["web", "webr2"]
+
+
+async def test_a_large_move_awaits_a_pod_on_a_machine_that_has_lost_its_node(small_kube, world):
+    shop = await paged_shop(world, small_kube, 60, 10)
+    moving = await shop.pause_at_canary(**AT_ONCE)
+    shop.cluster.edit_machine("web", lost := machines(shop)[-1], joined=False)
+    await shop.kube.apply(pod("bare", node=lost))
+
+    await moving.order("resume")
+
+    assert f"bound to node {lost}" in (await moving.waits_for("PodRemains"))["waitingFor"]
