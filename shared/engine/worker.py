@@ -80,8 +80,9 @@ class Worker:
         poll_seconds = self._services.pace.poll_seconds
         if await self._places.take(key, patience=poll_seconds / 5):
             return True
-        later = self._services.clock() + timedelta(seconds=poll_seconds)
-        await self._send([replace(key, due_at=later)])
+        if key.due_at:  # The timer sends its own again, so they would multiply.
+            later = self._services.clock() + timedelta(seconds=poll_seconds)
+            await self._send([replace(key, due_at=later)])
         return False
 
     async def on_tick(self) -> None:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from shared.engine import catalog
+from shared.engine.worker import Worker
 from tests.engine.watching import followed, more_calls, sent, still_open, write_of
 from tests.support.client import eventually
 from tests.support.timing import MINUTE
@@ -168,6 +169,33 @@ async def test_a_cluster_whose_calls_hang_holds_up_no_other(world, aks):
     await (await other.create("web")).succeeds()
 
     assert not any(["endTime" in await reply.operation() for reply in stuck])
+
+
+async def test_nor_do_its_messages_multiply_while_it_hangs(world, aks, monkeypatch):
+    messages, send = [], Worker._send
+
+    async def counting(worker, keys):
+        messages.extend(keys)
+        return await send(worker, keys)
+
+    async def sent_in(seconds):
+        messages.clear()
+        await asyncio.sleep(seconds)
+        return len(messages)
+
+    monkeypatch.setattr(Worker, "_send", counting)
+    await world.start(poll_seconds=5, lease_seconds=600)
+    names = [f"pool{number}" for number in range(60)]
+    for name in names:
+        aks.add_existing(name)
+    await aks.names()
+    world.simulator.inject(Fault(path="/shop/", times=None, delay=600))
+    for name in names:
+        await aks.scale(name, 3)
+
+    counts = [await sent_in(MINUTE) for _ in range(5)]
+
+    assert 0 < counts[-1] <= 1.2 * counts[1]
 
 
 async def test_a_slow_backend_is_waited_for_when_there_is_no_record_to_serve(
