@@ -161,9 +161,8 @@ async def _remove(run: Run) -> Outcome | None:
         return outcome
     if machines.stops_autoscaler and (live := await run.read_active()):
         size = Size(count=0, bounds=run.rules.size_of(_after(run, live)).bounds)
-        run.step.edit_record(
-            lambda record: record.want_size(size)
-        )  # It starts within its new bounds.
+        # It starts within its new bounds.
+        run.step.edit_record(lambda record: record.want_size(size))
     run.enter(_end_batch(run), "The machines have been removed.")
     return None
 
