@@ -2,13 +2,7 @@
 
 from datetime import timedelta
 
-from shared.domain.operation.outcomes import (
-    Limit,
-    Outcome,
-    Wait,
-    WaitCode,
-    failed,
-)
+from shared.domain.operation.outcomes import Limit, Outcome, Wait, WaitCode, failed
 from shared.engine.step import Step
 from shared.providers.errors import (
     BackendError,

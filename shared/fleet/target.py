@@ -173,9 +173,9 @@ async def _carry_out(job: Job) -> Result:
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
-    # The write that follows a rollback puts back what others had set, and moves no pod.
-    is_last_half = is_undo and target.revisions and operation.kind is Kind.UPDATE
-    may_cancel = not (operation.controls.cancel or is_last_half)
+    # Such a write moves no pod, and after a rollback it puts back what others had set.
+    ends_an_undo = is_undo and target.revisions and operation.kind is Kind.UPDATE
+    may_cancel = not (operation.controls.cancel or ends_an_undo)
     if is_stopping and may_cancel and await _cancel(job, operation):
         return ASLEEP
     if operation.needs_a_person:

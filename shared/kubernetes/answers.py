@@ -5,12 +5,7 @@ from enum import Enum, auto
 
 import httpx2
 
-from shared.kubernetes.api import (
-    failure,
-    is_denied,
-    lacks_right,
-    message_of,
-)
+from shared.kubernetes.api import failure, is_denied, lacks_right, message_of
 from shared.workloads.objects import Pod
 
 

@@ -146,7 +146,7 @@ class Kubernetes:
         """Workload pods that are bound to a Node which has gone."""
         pods = await self.list_all(PODS)  # First, as a Node joins before its pods do.
         names = {None, *(node.name for node in await self.nodes())}
-        await self._confirm_absence()
+        await self.confirm_absence()
         return [pod for pod in pods if pod.node not in names and pod.is_workload]
 
     async def list_all(self, resource: Resource[T]) -> list[T]:
@@ -232,7 +232,7 @@ class Kubernetes:
         if response.status_code == 409:
             response = await self._api.send("GET", path)
         if response.status_code == 404:
-            await self._confirm_absence()
+            await self.confirm_absence()
             return None
         return read(response, f"patch node {node.name}", NODES.parse)
 
@@ -271,7 +271,7 @@ class Kubernetes:
         pods = await self.workload_pods(names)  # First, so that the Nodes prove whose they are.
         present = {node.name: node for node in await self.nodes() if node.name in names}
         if names - present.keys():
-            await self._confirm_absence()
+            await self.confirm_absence()
         scales = await self._scales() if any(map(_may_come_back, pods)) else []
         moving = Moving(Snapshot(scales=scales))
         for pod in pods:
@@ -290,8 +290,8 @@ class Kubernetes:
                 return Obstacle(WaitCode.VOLUME_ATTACHED, reason)
         return None
 
-    async def _confirm_absence(self) -> None:
-        """Any other cluster would lack the Node too."""
+    async def confirm_absence(self) -> None:
+        """Before a Node is taken to have gone: any other cluster would lack it too."""
         if self._confirm:
             await self._confirm()
 

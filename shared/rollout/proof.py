@@ -26,8 +26,6 @@ from shared.rollout.run import Run
 from shared.workloads.marks import NodeMark, bears, left_balancer_at, our_marks
 from shared.workloads.objects import Node
 
-FEW_MACHINES = 50
-
 
 def await_proof(run: Run, obstacle: Obstacle, seconds: float | None = None) -> Wait:
     limit = Limit(run.settings.drain_timeout_seconds)
@@ -69,18 +67,15 @@ async def await_empty(run: Run, revision: Revision) -> Wait | None:
 
 async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
     """A drain does not see a machine that has lost its Node. Kubernetes soon deletes its pods."""
-    step, live = run.step, await run.read(run.backend_pool(drained))
+    step, kubernetes = run.step, await run.kubernetes()
+    if not (pods := [each for each in await kubernetes.pods_without_a_node() if not each.ends_at]):
+        return None  # As is usual, so the backend's long list of machines is spared.
+    live = await run.read(run.backend_pool(drained))
     if live is None or live.state is State.DELETING:
         return None
-    kubernetes = await run.kubernetes()
-    everything = await kubernetes.nodes()
-    joined = sum(map(run.in_pool(drained.name), everything))
-    if FEW_MACHINES < run.rules.size_of(live.body).count <= joined:
-        return None  # A list tells more, as a Node may outlast its machine, but a long one is slow.
-    machines = await members(step.provider, step.cluster, drained.name, everything)
+    machines = await members(step.provider, step.cluster, drained.name, await kubernetes.nodes())
     if _without_a_node(run, live, machines) is None:
         return None
-    pods = [each for each in await kubernetes.pods_without_a_node() if not each.ends_at]
     if nodeless := {member.machine.id for member in machines if member.node is None}:
         pods = [each for each in pods if each.node in nodeless]  # Not every backend names them.
     if (pod := next(iter(pods), None)) is None:

@@ -28,12 +28,7 @@ from shared.engine.sizes import size_now
 from shared.engine.step import Step
 from shared.engine.transaction import Transaction
 from shared.kubernetes.errors import KubernetesUnavailable
-from shared.rollout.reconcile import (
-    CLOSING,
-    is_not_ours,
-    reconcile,
-    regrow,
-)
+from shared.rollout.reconcile import CLOSING, is_not_ours, reconcile, regrow
 from shared.rollout.run import Run
 from shared.rollout.uncordon import await_removal, is_being_removed, open_nodes
 

@@ -1,13 +1,10 @@
 """Opens nodes to pods again, unless their machines may be going."""
 
 from shared.domain.operation.next_move import STOP
-from shared.domain.operation.outcomes import (
-    Wait,
-    WaitCode,
-)
+from shared.domain.operation.outcomes import Wait, WaitCode
 from shared.domain.pool.backend import Observed, State
 from shared.domain.pool.records import Revision
-from shared.rollout.inventory import members, require_recorded_cluster
+from shared.rollout.inventory import members
 from shared.rollout.run import Run
 from shared.workloads.marks import NodeMark, our_marks, unmarking
 
@@ -18,8 +15,8 @@ async def open_nodes(run: Run, revision: Revision, *marks: NodeMark) -> Wait | N
     A node whose removal has been sent stays as it is: a pod that landed there would die with it.
     """
     step, kubernetes = run.step, await run.kubernetes()
-    if not (nodes := await run.nodes_of(revision.name)):  # As in any other cluster.
-        await require_recorded_cluster(step.pool, kubernetes)
+    if not (nodes := await run.nodes_of(revision.name)):
+        await kubernetes.confirm_absence()
     nodes = [node for node in nodes if unmarking(node, marks)]
     if any(NodeMark.CORDON in our_marks(node) for node in nodes):
         live = await step.provider.backend.read_pool(step.cluster, revision.name)

@@ -1,8 +1,11 @@
 """A cancel that comes between a pool's rollback and the write that follows it."""
 
+import asyncio
+
 import pytest
 
-from tests.support.fleets import OLD
+from tests.support.fleets import NEW, OLD
+from tests.support.shop import BIGGEST, QUICK
 from tests.support.timing import MINUTE
 
 pytestmark = pytest.mark.virtual_time
@@ -55,3 +58,22 @@ async def test_it_does_not_wait_for_someone_elses_operation_and_can_be_finished_
     await fleet.ends("Canceled")
     assert await fleet.states() == ["RolledBack"]
     assert (await pools.properties("web"))["tags"] == {"their": "x"}
+
+
+async def test_that_write_is_finished_also_where_the_pods_cannot_go_back(estate):
+    (pools,) = await estate.add(1, with_pods=True)
+    change = {"properties": pools.vm_size(NEW) | estate.labels(new="yes")}
+    fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}, change=change))
+    await fleet.ends()
+    await (await pools.patch("web", rollout=QUICK, **pools.vm_size(BIGGEST))).succeeds()
+    pools.cluster.hold()
+    await fleet.order("rollback")
+    await asyncio.sleep(MINUTE)
+
+    await fleet.order("cancel")
+
+    await asyncio.sleep(MINUTE)
+    pools.cluster.release()
+    await fleet.ends("Canceled")
+    assert (await fleet.states(), estate.sizes_in_use()) == (["RolledBack"], [BIGGEST])
+    assert "new" not in (await pools.properties("web"))["nodeLabels"]

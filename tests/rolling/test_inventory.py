@@ -17,9 +17,6 @@ async def pages(client, url):
     found = []
     while url:
         reply = await client.get(url)
-        if reply.status == 429 and reply.body["error"]["code"] == "Paced":  # As an SDK would.
-            await asyncio.sleep(int(reply.headers["Retry-After"]))
-            reply = await client.get(url)
         assert reply.status == 200, reply.body
         found.append([instance["id"] for instance in reply.body["value"]])
         url = reply.body.get("nextLink")

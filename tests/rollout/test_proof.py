@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from tests.rollout.test_wrong_cluster import paused
 from tests.support.shop import TIER, open_racing_shop
 from tests.support.timing import HOUR, MINUTE
 from tools.simulator import Fault
@@ -21,7 +20,7 @@ async def test_a_machine_that_has_lost_its_node_holds_up_the_prune(either_small_
 
     prune = await shop.pools.post("web", "prune")
 
-    assert (await paused(prune))["waitingCode"] == "NodeMissing"
+    assert (await prune.pauses(HOUR))["waitingCode"] == "NodeMissing"
     assert shop.backend_pools() == ["web", "webr2"]
 
     shop.cluster.edit_machine("web", machine, joined=True)

@@ -48,10 +48,6 @@ async def test_a_delete_does_not_take_another_cluster_for_its_own(either_small_s
     assert await shop.pools_running() == {"spare"}
 
 
-async def paused(operation):
-    return await operation.until(lambda shown: shown["paused"], HOUR)
-
-
 @pytest.mark.parametrize("case", ["no nodes", "twin nodes", "no nodes, and no right to the UID"])
 async def test_a_prune_that_reads_another_cluster_deletes_nothing(
     either_small_shop, case, monkeypatch
@@ -67,7 +63,7 @@ async def test_a_prune_that_reads_another_cluster_deletes_nothing(
 
     prune = await shop.pools.post("web", "prune")
 
-    assert (await paused(prune))["waitingCode"] == "WrongCluster"
+    assert (await prune.pauses(HOUR))["waitingCode"] == "WrongCluster"
     assert shop.backend_pools() == ["web", "webr2"]
     assert not any(node["spec"].get("unschedulable") for node in other.objects("Node"))
 
@@ -135,7 +131,7 @@ async def test_a_drain_does_not_go_on_in_another_cluster(either_small_shop):
 
     await rollout.order("resume")
 
-    assert (await paused(rollout))["waitingCode"] == "WrongCluster"
+    assert (await rollout.pauses(HOUR))["waitingCode"] == "WrongCluster"
     assert not any(node["spec"].get("unschedulable") for node in other.objects("Node"))
 
 
@@ -161,7 +157,7 @@ async def test_a_released_pod_is_given_back_once_its_own_cluster_answers_again(r
     rollout = await shop.replace(batchSize="100%", healthTimeoutSeconds=40, onFailure="pause")
     await shop.kube.until(shop.released_pods, "a released pod", 100)
     swap()
-    await paused(rollout)
+    await rollout.pauses(HOUR)
 
     world.redirect(shop.cluster, shop.kube.nodes)
     await asyncio.sleep(10 * MINUTE)

@@ -14,7 +14,6 @@ from shared.domain.rollout.settings import RolloutSettings
 from shared.rollout.drain.loop import drain
 from shared.rollout.drain.turn import take_turn
 from shared.rollout.gates import DrainGates
-from shared.rollout.inventory import require_recorded_cluster
 from shared.rollout.preflight import autoscaled_pools, note_findings
 from shared.rollout.run import Run
 from shared.rollout.uncordon import open_nodes
@@ -168,7 +167,7 @@ async def _next_after(
             problem = Problem(code="WorkloadUnhealthy", message=reason)
             return run.unhealthy(WaitCode.WORKLOAD_NOT_READY, problem)
         case Drained():  # Another cluster would show no node to drain either.
-            await require_recorded_cluster(step.pool, await run.kubernetes())
+            await (await run.kubernetes()).confirm_absence()
             note_findings(run, [_left_behind(run, name) for name in run.state.drain.staying])
             return None
         case _:
