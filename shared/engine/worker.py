@@ -80,7 +80,8 @@ class Worker:
         poll_seconds = self._services.pace.poll_seconds
         if await self._places.take(key, patience=poll_seconds / 5):
             return True
-        if key.due_at:  # The timer sends its own again, so they would multiply.
+        # The timer sends its own again, and a running step brings its own, so those would multiply.
+        if key.due_at and key not in self._running:
             later = self._services.clock() + timedelta(seconds=poll_seconds)
             await self._send([replace(key, due_at=later)])
         return False

@@ -193,9 +193,9 @@ async def test_nor_do_its_messages_multiply_while_it_hangs(world, aks, monkeypat
     for name in names:
         await aks.scale(name, 3)
 
-    counts = [await sent_in(MINUTE) for _ in range(5)]
+    counts = [await sent_in(MINUTE) for _ in range(25)]
 
-    assert 0 < counts[-1] <= 1.2 * counts[1]
+    assert 0 < max(counts) <= len(names) * MINUTE / 5  # One for each operation at each poll.
 
 
 async def test_a_slow_backend_is_waited_for_when_there_is_no_record_to_serve(

@@ -6,10 +6,11 @@ import pytest
 
 from tests.gates.conftest import endpoints  # noqa: F401
 from tests.gates.endpoints import webhook
-from tests.support.shop import BIGGER, BIGGEST, QUICK
+from tests.support.shop import BIGGER, QUICK
 from tools.simulator.kubernetes.manifests import budget
 
 pytestmark = pytest.mark.virtual_time
+BIGGEST = "Standard_D16s_v5"
 
 
 async def planned(shop, **body):

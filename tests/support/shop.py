@@ -14,7 +14,6 @@ from tools.simulator.kubernetes.manifests import budget, deployment, volume_atta
 
 QUICK = {"batchSoakSeconds": 0}
 BIGGER = "Standard_D8s_v5"
-BIGGEST = "Standard_D16s_v5"
 TIER = {"tier": "web"}
 
 
