@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.next_move import await_idle
-from shared.domain.operation.outcomes import GO_ON, Finish, Outcome, failed, succeeded
+from shared.domain.operation.outcomes import Finish, Outcome, Wait, WaitCode, failed, succeeded
 from shared.domain.pool.backend import Effect, Observed, Size, State
 from shared.domain.pool.edits import edited
 from shared.domain.pool.nodes import Finding
@@ -52,8 +52,9 @@ async def choose_for_replacement(run: Run) -> Outcome | None:
         return run.go_in_place("The change no longer needs new nodes.")
 
     replacement = await survey_of(run).replacement(before, after, await snapshot_or_blocker(run))
-    if not replacement.has_source and await run.read_active() is None:
-        return GO_ON  # It has gone since it was read, so none of its machines was counted.
+    if not replacement.has_source:  # It may have gone since it was read.
+        reason = f"The backend does not list {live.name}, so its machines cannot be counted."
+        return Wait(reason, code=WaitCode.BACKEND_BUSY)
     if replacement.findings.blockers:
         return blocked(replacement.findings.blockers)
     note_findings(run, replacement.findings.warnings)

@@ -122,3 +122,15 @@ async def test_a_replacement_does_not_bring_back_a_pool_that_someone_deletes(
 
     assert (await rollout.fails())["code"] == "ResourceNotFound"
     assert shop.backend_pools() == []
+
+
+async def test_nor_is_it_sized_while_the_backend_does_not_list_the_pool(small_shop):
+    shop, simulator = small_shop, small_shop.world.simulator
+    simulator.inject(Fault("GET", "/agentpools$", status=200, body={"value": []}, times=None))
+
+    rollout = await shop.replace()
+
+    await rollout.waits_for("BackendBusy", "does not list web")
+    assert shop.backend_pools() == ["web"]
+    simulator.clear_faults()
+    await rollout.succeeds()
