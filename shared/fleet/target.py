@@ -29,7 +29,8 @@ from shared.domain.gate.readings import GateState
 from shared.domain.operation.document import Kind, Operation, OperationKey
 from shared.domain.operation.outcomes import GO_ON, Status, Wait, WaitCode
 from shared.domain.pace import DEADLINE, REMIND_EVERY, STUCK_AFTER
-from shared.domain.pool.edits import key_by_key, value_at
+from shared.domain.pool.backend import Size
+from shared.domain.pool.edits import is_under, key_by_key, value_at
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import Problem, Rejected, clip
 from shared.domain.rollout.plans import PLAN_OUTDATED
@@ -156,7 +157,7 @@ async def _carry_out(job: Job) -> Result:
     is_stopping = job.stage is Stage.STOPPING or (is_undo and job.fleet.cancel is not None)
     if not target.is_begun:
         begun = await earlier_start(job)
-        if begun is None and is_stopping and not await _is_half_undone(job):
+        if begun is None and is_stopping and not await _has_gone_back(job, target.operation):
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
             begun = await settle(job, Ending(stage=stage))
         begun = begun or await _start(job, is_stopping=is_stopping)
@@ -173,10 +174,7 @@ async def _carry_out(job: Job) -> Result:
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
-    # Such a write moves no pod, and after a rollback it puts back what others had set.
-    ends_an_undo = is_undo and target.revisions and operation.kind is Kind.UPDATE
-    may_cancel = not (operation.controls.cancel or ends_an_undo)
-    if is_stopping and may_cancel and await _cancel(job, operation):
+    if is_stopping and await _may_cancel(job, operation) and await _cancel(job, operation):
         return ASLEEP
     if operation.needs_a_person:
         return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
@@ -190,17 +188,16 @@ async def _carry_out(job: Job) -> Result:
 async def _start(job: Job, *, is_stopping: bool) -> TargetStart:
     try:
         return await start(job, choose_undo if job.stage is Stage.UNDOING else choose_as_shown)
-    except Later as later:
-        if not is_stopping:
+    except (Later, BackendError) as why:
+        if not is_stopping or isinstance(why, Paced):
             raise
-        message = f"Its pods have gone back; roll back again for whatever is left. {later}"
+        message = clip(f"Its pods have gone back; roll back again for whatever is left. {why}")
         error = Problem(code="Canceled", message=message)
         return await settle(job, Ending(stage=Stage.FAILED, error=error))
 
 
-async def _is_half_undone(job: Job) -> bool:
-    """Its pods have gone back, so it is not as it was. Only the next try can tell what is left."""
-    id = job.target.operation
+async def _has_gone_back(job: Job, id: str | None) -> bool:
+    """By that operation, so the pool is not as it was. Only the next try can tell what is left."""
     last = await read_latest(job.services, Operation, job.cluster.key, id) if id else None
     return last is not None and last.is_undo and last.status is Status.SUCCEEDED
 
@@ -210,6 +207,18 @@ def _take_up(target: FleetTarget, begun: TargetStart) -> None:
     target.kept = begun.kept
     target.written = key_by_key([*target.written, *begun.written])
     target.irreversible = target.irreversible or begun.irreversible
+
+
+async def _may_cancel(job: Job, operation: Operation) -> bool:
+    """The write that follows a rollback puts back what others had set. A resize may drain."""
+    if operation.controls.cancel:
+        return False
+    rules = job.services.provider_of(job.cluster).rules
+    sizes = [edit.path for edit in rules.resize(Size(count=0))]
+    resizes = any(is_under(edit.path, sizes) and not edit.restated for edit in operation.edits)
+    if resizes or not (operation.is_undo and operation.kind is Kind.UPDATE):
+        return True
+    return not await _has_gone_back(job, job.target.operation_id(job.fleet, tries_ago=1))
 
 
 async def _cancel(job: Job, operation: Operation) -> bool:

@@ -1,12 +1,13 @@
-"""A cancel that comes between a pool's rollback and the write that follows it."""
+"""A cancel that comes as a pool is being undone: by a rollback, a write, or one after the other."""
 
 import asyncio
 
 import pytest
 
-from tests.support.fleets import NEW, OLD
-from tests.support.shop import BIGGEST, QUICK
+from tests.support.client import eventually
+from tests.support.fleets import NEW, OLD, TIER
 from tests.support.timing import MINUTE
+from tools.simulator import Fault
 
 pytestmark = pytest.mark.virtual_time
 
@@ -60,20 +61,51 @@ async def test_it_does_not_wait_for_someone_elses_operation_and_can_be_finished_
     assert (await pools.properties("web"))["tags"] == {"their": "x"}
 
 
-async def test_that_write_is_finished_also_where_the_pods_cannot_go_back(estate):
-    (pools,) = await estate.add(1, with_pods=True)
-    change = {"properties": pools.vm_size(NEW) | estate.labels(new="yes")}
-    fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}, change=change))
-    await fleet.ends()
-    await (await pools.patch("web", rollout=QUICK, **pools.vm_size(BIGGEST))).succeeds()
-    pools.cluster.hold()
-    await fleet.order("rollback")
-    await asyncio.sleep(MINUTE)
+async def test_nor_for_a_backend_that_is_down(estate):
+    pools, fleet = await changed(estate)
+    await (await pools.patch("web", tags={"their": "x"})).succeeds()
+    await roll_the_pods_back(estate, fleet)
+    estate.world.simulator.inject(Fault(path="/c0", status=503, times=None))
 
     await fleet.order("cancel")
 
-    await asyncio.sleep(MINUTE)
-    pools.cluster.release()
+    await fleet.ends("Canceled", 10 * MINUTE)
+    assert "pods have gone back" in (await fleet.targets())["c0"]["error"]["message"]
+
+
+@pytest.mark.parametrize("change", [{"count": 4}, {"nodeLabels": TIER | {"new": "yes"}}])
+async def test_a_write_that_follows_no_rollback_is_canceled(estate, change):
+    (pools,) = await estate.add(1, with_pods=True)
+    pruning = {"force": True, "pauseAfterCanary": False, "retainSeconds": 0}
+    fleet = await estate.start(estate.replacing(pruning, change={"properties": change}))
+    await fleet.ends()
+    await asyncio.sleep(20 * MINUTE)
+    pools.cluster.occupy("webr2")
+    await fleet.order("rollback")
+    await asyncio.sleep(20)
+
+    await fleet.order("cancel")
+
+    await asyncio.sleep(10)
+    pools.cluster.vacate("webr2")
     await fleet.ends("Canceled")
-    assert (await fleet.states(), estate.sizes_in_use()) == (["RolledBack"], [BIGGEST])
-    assert "new" not in (await pools.properties("web"))["nodeLabels"]
+    assert {name: pools.cluster.pools["webr2"].fields[name] for name in change} == change
+
+
+async def test_and_so_is_one_that_would_take_machines_away(estate):
+    (pools,) = await estate.add(1, with_pods=True)
+    change = {"properties": pools.vm_size(NEW) | {"count": 4}}
+    fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}, change=change))
+    await fleet.ends()
+    await roll_the_pods_back(estate, fleet)
+    for _ in range(2):  # As the fleet rollout had set it, so that is still to undo.
+        pools.cluster.add_machine("web")
+    pools.cluster.occupy("web")
+    await eventually(lambda: len(estate.operations()) == 3)
+
+    await fleet.order("cancel")
+
+    await asyncio.sleep(10)
+    pools.cluster.vacate("web")
+    await fleet.ends("Canceled")
+    assert pools.backend_size("web") == 4

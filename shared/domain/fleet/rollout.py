@@ -286,8 +286,8 @@ class FleetTarget(Stepped):
     def pool(self) -> str:
         return self.resource_id.rpartition("/")[2]
 
-    def operation_id(self, fleet: FleetRollout) -> str:
-        return str(uuid5(UUID(fleet.uid), f"{self.number}/{self.tries}"))
+    def operation_id(self, fleet: FleetRollout, *, tries_ago: int = 0) -> str:
+        return str(uuid5(UUID(fleet.uid), f"{self.number}/{self.tries - tries_ago}"))
 
     def try_again(self, now: datetime) -> None:
         self.tries, self.due_at, self.since, self.setbacks = self.tries + 1, now, now, 0
