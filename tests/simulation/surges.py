@@ -51,7 +51,9 @@ class Surges:
                 return
             self._moves[name] = [entry]
             if entry.kind == "Replace":
-                wanted, surge = entry.wish.count or had, entry.wish.max_surge
+                # An increase that has failed leaves its count in the pool, without the machines.
+                shown = live.wanted if live and live.state == "Failed" else 0
+                wanted, surge = entry.wish.count or max(had, shown), entry.wish.max_surge
                 self._left[name] = surge and (had, _count(surge, max(wanted, had)), wanted)
             else:  # Only a rollback that makes its pool is held to a surge.
                 left = pool not in site.cluster.pools and self._left.get(name)
