@@ -2,7 +2,7 @@
 
 import azure.functions as func
 
-from functions.hosting import app_that_sends
+from functions.hosting import app
 from shared import names
 
 blueprint = func.Blueprint()
@@ -18,5 +18,4 @@ blueprint = func.Blueprint()
     max_items_per_invocation=200,
 )
 async def dispatch(documents: func.DocumentList) -> None:
-    app = await app_that_sends()
-    await app.worker.on_changes(document.data for document in documents)
+    await app().worker.on_changes(document.data for document in documents)

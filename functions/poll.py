@@ -2,7 +2,7 @@
 
 import azure.functions as func
 
-from functions.hosting import app_that_sends
+from functions.hosting import app
 from shared.names import TIMER_SCHEDULE
 
 blueprint = func.Blueprint()
@@ -10,5 +10,4 @@ blueprint = func.Blueprint()
 
 @blueprint.timer_trigger(arg_name="timer", schedule=TIMER_SCHEDULE, use_monitor=False)
 async def poll(timer: func.TimerRequest) -> None:
-    app = await app_that_sends()
-    await app.worker.on_tick()
+    await app().worker.on_tick()

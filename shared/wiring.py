@@ -45,7 +45,7 @@ from shared.settings.endpoints import SETTING, EndpointSetting, read_endpoints
 from shared.store.protocol import Store
 
 if TYPE_CHECKING:
-    from shared.azure_base import AzureBase
+    from azure.core.credentials_async import AsyncTokenCredential
 
 
 @dataclass(frozen=True)
@@ -182,10 +182,20 @@ def _named_endpoints(
     return Endpoints({name: named(name, entry) for name, entry in entries.items()})
 
 
-def on_azure(base: "AzureBase") -> App:
+def on_azure() -> App:
     """Everything from the app's settings, under its managed identity."""
     from shared.messaging.blob import BlobArchive
+    from shared.messaging.service_bus import ServiceBusQueue, ServiceBusTopic
+    from shared.settings.azure import AzureSettings
     from shared.store.cosmos import CosmosStore
+
+    azure = AzureSettings()
+    logging.getLogger("azure").setLevel(logging.WARNING)  # Its SDKs log every request.
+
+    def managed_identity() -> "AsyncTokenCredential":
+        from azure.identity.aio import ManagedIdentityCredential
+
+        return ManagedIdentityCredential(client_id=azure.client_id)
 
     def sign_in() -> SignIn:
         from shared.settings.signin import SignInSettings
@@ -195,11 +205,11 @@ def on_azure(base: "AzureBase") -> App:
         app.resources.push_async_callback(entra.aclose)
         return entra
 
-    azure, identity = base.settings, AzureIdentity(base.credential, system_clock)
+    identity = AzureIdentity(managed_identity, system_clock)
     platform = Platform(
         store=CosmosStore(azure, identity.credential),
-        queue=base.queue,
-        topic=base.topic,
+        queue=ServiceBusQueue(azure, identity.credential),
+        topic=ServiceBusTopic(azure, identity.credential),
         archive=BlobArchive(azure, identity.credential),
         sign_in=sign_in,
         identity=identity,

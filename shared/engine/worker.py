@@ -46,12 +46,7 @@ class Worker:
         """
         await self._send(
             [
-                OperationKey(
-                    each["partition"],
-                    each["id"],
-                    datetime.fromisoformat(each["dueAt"]),
-                    has_ended=each.get("open") is False,
-                )
+                OperationKey(each["partition"], each["id"], datetime.fromisoformat(each["dueAt"]))
                 for each in documents
                 if each.get("dueAt")
             ]

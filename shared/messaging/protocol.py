@@ -4,12 +4,10 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from shared.domain.model import Json
-
-if TYPE_CHECKING:  # A cold start connects before it imports the models.
-    from shared.domain.operation.document import OperationKey
+from shared.domain.operation.document import OperationKey
 
 CALL_SECONDS = 5.0  # The longest that one call to a service may hold up a step.
 
@@ -19,7 +17,7 @@ class MessagingUnavailable(Exception):
 
 
 class WorkQueue(Protocol):
-    async def send(self, keys: Sequence["OperationKey"]) -> None:
+    async def send(self, keys: Sequence[OperationKey]) -> None:
         """Have `advance` called for each at its `due_at`, with the body from `encode_work`."""
 
     async def reject(self, message_id: str, body: bytes, reason: str) -> None:
@@ -56,21 +54,13 @@ def archive_folder(scope: str) -> str:
     return "/".join([*parts[2:5:2], *parts[7:]])
 
 
-def encode_work(key: "OperationKey") -> bytes:
+def encode_work(key: OperationKey) -> bytes:
     when = {"dueAt": key.due_at.isoformat()} if key.due_at else {}
-    hint = {"ended": True} if key.has_ended else {}
-    return json.dumps({"partition": key.partition, "operation": key.id} | when | hint).encode()
+    return json.dumps({"partition": key.partition, "operation": key.id} | when).encode()
 
 
-def is_for_an_announcement(body: bytes) -> bool:
-    """Only a hint of what to prepare. The step goes by the store."""
-    return body.endswith(b'"ended": true}')
-
-
-def decode_work(body: bytes) -> "OperationKey":
+def decode_work(body: bytes) -> OperationKey:
     """Raises `ValueError` for a message that can never be handled."""
-    from shared.domain.operation.document import OperationKey
-
     try:
         message = json.loads(body)
     except RecursionError:

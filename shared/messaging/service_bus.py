@@ -7,9 +7,10 @@ import asyncio
 import json
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from shared.domain.model import Json, system_clock
+from shared.domain.operation.document import OperationKey
 from shared.messaging.protocol import CALL_SECONDS, MessagingUnavailable, encode_work
 from shared.names import REJECTED_QUEUE, TOPIC, WORK_QUEUE
 from shared.settings import Broken
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from azure.core.credentials_async import AsyncTokenCredential
     from azure.servicebus import ServiceBusReceivedMessage
     from azure.servicebus.aio import ServiceBusClient, ServiceBusReceiver, ServiceBusSender
-
-    from shared.domain.operation.document import OperationKey
 
 Credential = Callable[[], "AsyncTokenCredential"]
 
@@ -36,10 +35,7 @@ class ServiceBusQueue:
         self._work = _Channel(settings, credential, WORK_QUEUE)
         self._rejected = _Channel(settings, credential, REJECTED_QUEUE)
 
-    def open_soon(self) -> None:
-        self._work.open_soon()
-
-    async def send(self, keys: Sequence["OperationKey"]) -> None:
+    async def send(self, keys: Sequence[OperationKey]) -> None:
         if not keys:
             return
         from azure.servicebus import ServiceBusMessage
@@ -89,9 +85,6 @@ class ServiceBusTopic:
     def __init__(self, settings: AzureSettings, credential: Credential) -> None:
         self._channel = _Channel(settings, credential, TOPIC)
 
-    def open_soon(self) -> None:
-        self._channel.open_soon()
-
     async def publish(self, event: Json) -> None:
         from azure.servicebus import ServiceBusMessage
 
@@ -126,29 +119,12 @@ class _Channel:
         self._client: ServiceBusClient | None = None
         self._sender: ServiceBusSender | None = None
         self._closing: set[asyncio.Task[None]] = set()
-        self._opening: asyncio.Task[None] | None = None
-
-    def open_soon(self) -> None:
-        """The SDK sleeps after each frame that opens a link, half a second in all, with no option.
-
-        Any failure is left for the first send to meet, and report.
-        """
-
-        async def open_link() -> None:
-            with suppress(MessagingUnavailable):
-                async with self.sender() as sender:
-                    await sender.__aenter__()
-
-        if self._client is None:
-            with suppress(MessagingUnavailable, ValueError):
-                self._client = self._new_client()  # Before the caller imports in a thread.
-                self._opening = asyncio.create_task(open_link())
 
     @asynccontextmanager
     async def sender(self) -> AsyncIterator["ServiceBusSender"]:
         async with self._call() as client:
             # On the wire a topic's sender and a queue's are the same.
-            sender = self._sender = self._sender or client.get_queue_sender(self._name)
+            sender = self._sender = self._sender or _hurried(client.get_queue_sender(self._name))
             try:
                 yield sender
             except BaseException:
@@ -167,8 +143,6 @@ class _Channel:
                 self._retire(receiver)
 
     async def aclose(self) -> None:
-        if self._opening and self._opening.cancel():
-            await asyncio.wait([self._opening])
         if self._sender:
             self._retire(self._sender)
             self._sender = None
@@ -213,6 +187,29 @@ class _Channel:
         task = asyncio.create_task(close())
         self._closing.add(task)
         task.add_done_callback(self._closing.discard)
+
+
+def _hurried(sender: "ServiceBusSender") -> "ServiceBusSender":
+    """The SDK sleeps 50 ms after each frame that opens a link, half a second in all.
+
+    It has no option for that, so this reaches inside it, and pyproject.toml holds its version.
+    """
+    inside: Any = sender
+    create_handler = inside._create_handler
+
+    def create_hurried_handler(auth: object) -> None:
+        create_handler(auth)
+        read_a_frame = inside._handler.client_ready_async
+
+        async def read_until_ready() -> bool:
+            while not await read_a_frame():  # noqa: ASYNC110
+                await asyncio.sleep(0.001)
+            return True
+
+        inside._handler.client_ready_async = read_until_ready
+
+    inside._create_handler = create_hurried_handler
+    return sender
 
 
 def _reason(message: "ServiceBusReceivedMessage") -> str | None:

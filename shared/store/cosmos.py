@@ -71,12 +71,7 @@ class CosmosStore:
 
     async def due(self, now: datetime, limit: int) -> list[OperationKey]:
         found = await self._query(queries.due(now, limit))
-        return [
-            OperationKey(
-                item["partition"], items.document_id(item), has_ended=item.get("open") is False
-            )
-            for item in found
-        ]
+        return [OperationKey(item["partition"], items.document_id(item)) for item in found]
 
     async def operations(
         self, query: OperationQuery, skipped: list[Skipped] | None = None

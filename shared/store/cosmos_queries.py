@@ -36,10 +36,7 @@ def of_type(type: str, partition: str | None) -> Query:
 
 def due(now: datetime, limit: int) -> Query:
     # Only operations have a `dueAt`, and null never compares with a string.
-    text = (
-        "SELECT TOP @limit c.id, c.partition, c.open FROM c "
-        "WHERE c.dueAt <= @now ORDER BY c.dueAt ASC"
-    )
+    text = "SELECT TOP @limit c.id, c.partition FROM c WHERE c.dueAt <= @now ORDER BY c.dueAt ASC"
     return Query(text, {"limit": limit, "now": timestamp(now)})
 
 

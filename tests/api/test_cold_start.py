@@ -14,7 +14,6 @@ MOVES_PODS = {"lightkube", "shared.workloads", "shared.rollout.inventory"}
     ("module", "unwanted"),
     [
         ("shared.api.app", MOVES_PODS),
-        ("shared.azure_base", {"aiohttp", "shared.domain.operation.document"}),
         ("shared.wiring", {*MOVES_PODS, "shared.domain.fleet.rollout"}),
     ],
 )

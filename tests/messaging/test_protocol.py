@@ -3,8 +3,7 @@ import sys
 
 import pytest
 
-from shared.domain.operation.document import OperationKey
-from shared.messaging.protocol import decode_work, encode_work, is_for_an_announcement
+from shared.messaging.protocol import decode_work
 from tests.support.programs import ROOT
 
 
@@ -23,15 +22,6 @@ from tests.support.programs import ROOT
 def test_a_body_that_names_no_operation_can_never_be_handled(body):
     with pytest.raises(ValueError, match=r"."):
         decode_work(body)
-
-
-@pytest.mark.parametrize("has_ended", [False, True])
-def test_a_message_hints_at_an_announcement_and_names_the_same_operation(has_ended):
-    key = OperationKey("p", '"ended": true}', has_ended=has_ended)
-
-    body = encode_work(key)
-
-    assert (is_for_an_announcement(body), decode_work(body)) == (has_ended, key)
 
 
 def test_making_the_adapters_imports_no_sdk():

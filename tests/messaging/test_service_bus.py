@@ -154,24 +154,17 @@ async def test_a_service_that_hangs_holds_up_no_caller(peer, queue, topic, monke
     assert later in await queued(peer)
 
 
-@pytest.mark.parametrize("is_down", [False, True])
-async def test_a_link_that_is_opened_ahead_serves_or_is_replaced(peer, queue, is_down):
-    if is_down:
-        await peer.stop()
-    queue.open_soon()
-    if is_down:
-        with pytest.raises(MessagingUnavailable):
-            await queue.send([KEY])
-        await peer.start()
+async def test_a_link_opens_without_the_sdks_sleeps(peer, queue, monkeypatch):
+    slept, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: slept.append(seconds) or sleep(seconds))
 
     await queue.send([KEY])
 
-    assert await queued(peer) == [KEY]
+    assert (0.05 in slept, await queued(peer)) == (False, [KEY])
 
 
 async def test_a_missing_setting_is_named():
     queue = ServiceBusQueue(AzureSettings(), no_credential)
-    queue.open_soon()
     with pytest.raises(MessagingUnavailable, match=SERVICE_BUS_NAMESPACE):
         await queue.send([KEY])
 

@@ -12,7 +12,6 @@ import azure.functions as func
 from azure.functions.servicebus import ServiceBusMessage
 from azure.servicebus.exceptions import ServiceBusError
 
-from shared.azure_base import AzureBase
 from shared.engine.pulse import PROBE
 from shared.messaging.protocol import decode_work
 from shared.wiring import on_azure
@@ -61,7 +60,7 @@ class AzureWorld:
             "timer": lambda: triggers.tick(bound["timerTrigger"], POLL_SECONDS),
             "queue": lambda: self._consume(bound["serviceBusTrigger"]),
         }
-        app = await self._stack.enter_async_context(aclosing(on_azure(AzureBase())))
+        app = await self._stack.enter_async_context(aclosing(on_azure()))
         loops = [pumps[name]() for name in listens_to]
         return await self._stack.enter_async_context(hosted(app, loops))
 

@@ -79,7 +79,6 @@ class OperationKey:
     partition: str
     id: str
     due_at: datetime | None = field(default=None, compare=False)  # None is now.
-    has_ended: bool = field(default=False, compare=False)  # If so, what is due is to announce it.
 
     @property
     def spans_clusters(self) -> bool:
