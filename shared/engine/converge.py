@@ -281,7 +281,7 @@ class _Convergence:
         comparison = await backend.look(step.cluster, target, live, goal, attempt)
         if attempt and comparison.write is None:
             # It has landed. Should it ever stop showing, someone else has changed it back.
-            attempt.confirmed = True
+            attempt.confirmed |= not attempt.is_unseen_repair
             # Anyone's delete looks like ours, and a restatement looks like nothing.
             is_proof = not isinstance(goal, Remove) and attempt.verb != RESTATE
             if is_proof and attempt.in_doubt(step.now):

@@ -90,6 +90,18 @@ async def test_a_write_goes_through_if_the_pool_recovers_meanwhile(aro):
     assert len(aro.cluster.pools["web"].machines) == 4
 
 
+async def test_a_repair_that_the_pools_recovery_lets_through_is_followed_to_its_end(world, aro):
+    aro.add_existing("web")
+    await break_pool(aro)
+    aro.cluster.seconds = 30
+    aro.cluster.fail_next("web", "AllocationFailed", "It is full again.")
+    world.simulator.inject(Fault("PATCH", before=lambda: aro.cluster.recover("web")))
+
+    tagging = await world.client.send("PATCH", aro.path("web"), {"tags": {"a": "1"}})
+
+    assert "full again" in (await tagging.fails())["message"]
+
+
 async def test_a_pool_in_error_can_be_replaced(bank):
     await bank.add_pool(size=2)
     await bank.run_app(replicas=2, ready_after=0)

@@ -57,6 +57,11 @@ class Attempt(Model):
         """Until it is, each step may send the write again, and must check afresh that it may."""
         return bool(self.handle or self.confirmed)
 
+    @property
+    def is_unseen_repair(self) -> bool:
+        """Only its handle can tell that it is over: the pool may have recovered just before it."""
+        return self.verb == REPAIR and self.handle is not None and not self.confirmed
+
     def in_doubt(self, now: datetime) -> bool:
         return self.handle is None and now < self.doubt_until
 
@@ -85,7 +90,8 @@ def next_move(
 ) -> Write | Wait | Finish:
     """`grace` is how long a backend may go on showing the old state after a write has ended."""
     live, write = comparison.live, comparison.write
-    if write is None and attempt and attempt.verb == RESTATE and now < attempt.doubt_until:
+    shows_nothing = attempt and (attempt.verb == RESTATE or attempt.is_unseen_repair)
+    if write is None and attempt and shows_nothing and now < attempt.doubt_until:
         return Wait("Waiting for the backend to work through a write that changes nothing.")
     if write is None:
         return succeeded() if live is None else _settle(live)
