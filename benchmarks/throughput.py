@@ -14,7 +14,7 @@ class Size:
     creates: int = 500
     clusters: int = 50
     at_a_time: int = 16
-    rounds: int = 3
+    rounds: int = 9  # One round's ratio varies by about as much as the guard allows.
 
 
 @dataclass(frozen=True)
