@@ -276,8 +276,8 @@ class _Convergence:
                 return _error("ResourceNotFound", f"The backend has no pool {target.name}.")
         elif live and not attempt and isinstance(goal, Apply) and goal.create == "only":
             return _error("PreconditionFailed", f"A pool named {target.name} already exists.")
-        if live and isinstance(goal, Apply):
-            goal = await self._for_this_pool(goal, live)
+        if isinstance(goal, Apply):
+            goal = await self._for_this_pool(goal, live) if live else goal.for_a_new_pool()
         comparison = await backend.look(step.cluster, target, live, goal, attempt)
         if attempt and comparison.write is None:
             # It has landed. Should it ever stop showing, someone else has changed it back.

@@ -48,6 +48,7 @@ async def check_write(step: Step) -> Finish | None:
         note_new(step, forecast.warnings)
     if not isinstance(goal, Apply) or (before is None and goal.create == "never"):
         return None
+    goal = goal if before else goal.for_a_new_pool()
     try:
         after = provider.rules.lay_over(before, goal.edits, step.cluster)
     except Rejected:  # The write itself judges that, on the live pool.

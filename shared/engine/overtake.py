@@ -106,7 +106,7 @@ async def _supersede_size(acceptance: Acceptance, queued: Operation, why: str) -
         return
     if not (sizes := size_edits(view.provider.rules, goal.edits)):
         return
-    goal.edits = [edit for edit in goal.edits if edit not in sizes]
+    goal.edits, goal.superseded_size = [edit for edit in goal.edits if edit not in sizes], sizes
     if goal.edits or queued.rollout:
         queued.has_lost_size = True
         queued.note(transaction.now, "superseded", why)

@@ -74,7 +74,8 @@ class View:
             if not isinstance(goal, Apply) or (body is None and goal.create == "never"):
                 continue
             if isinstance(record, PoolRecord):
-                body = self.provider.rules.lay_over(body, operation.edits, self.cluster)
+                edits = operation.edits + ([] if body else goal.superseded_size)
+                body = self.provider.rules.lay_over(body, edits, self.cluster)
                 body = self._at_wanted_size(body, operation)
                 body = self._shrunk(body, operation) if self.foresees else body
             else:

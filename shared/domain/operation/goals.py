@@ -19,6 +19,10 @@ class Apply(Model):
     # An earlier write may have been taken, and has not been seen. A backend that shows its writes
     # late must then take one more, even if it changes nothing, so that none is still to come.
     follows_unseen: bool = False
+    superseded_size: list[Edit] = []  # It counts only if the pool has to be created.
+
+    def for_a_new_pool(self) -> "Apply":
+        return self.model_copy(update={"edits": [*self.edits, *self.superseded_size]})
 
     def mark_for(self, target: BackendPool, live: Observed | None) -> Mark | None:
         if live is None or self.marked:

@@ -312,3 +312,17 @@ async def test_a_count_that_waits_its_turn_takes_nothing_from_one_that_asks_the_
     assert (await first.succeeds(60 * MINUTE))["kind"] == "Shrink"
     await aks.all_ended()
     await assert_serves_with(aks, 2)
+
+
+async def test_a_put_that_must_make_its_pool_has_its_own_size_though_that_was_superseded(either):
+    pools, window = either.pools, {"window": {"cron": "30 * * * *", "minutes": 30}}
+    await (await pools.create("jobs", 1)).succeeds()
+    more = {"nodeDrainTimeoutMinutes": 5} if pools.provider == "aro" else {"tags": {"a": "b"}}
+    put = await pools.create("jobs", 4, rollout=window, **more)
+    await put.waits_for("Window")
+    await (await pools.scale("jobs", 5)).succeeds()
+
+    either.cluster.remove_pool(either.cluster.pools["jobs"])
+
+    await put.succeeds(60 * MINUTE)
+    assert pools.backend_size("jobs") == 4
