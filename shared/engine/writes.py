@@ -112,8 +112,8 @@ def _joined_by(view: View, proposal: Proposal, body: Json, *, merge: bool) -> li
         return _restated_shrink(view, proposal)
     joined = restated(view, changes_nothing)
     later = view.queue[view.queue.index(joined[-1]) + 1 :] if joined else []
-    # GET does not show what these take away, so the same count after them is a new request.
-    if any(each.kind in (Kind.DELETE_MACHINES, Kind.SHRINK) for each in later):
+    # GET does not show the size that these leave, so the same count after them is a new request.
+    if any(each.kind in (Kind.DELETE_MACHINES, Kind.SHRINK, Kind.ROLLBACK) for each in later):
         rest = [each for each in view.queue if each not in joined]
         return [] if _only_resizes(against(view, rest, body, merge=merge)) else joined
     return joined

@@ -326,3 +326,17 @@ async def test_a_put_that_must_make_its_pool_has_its_own_size_though_that_was_su
 
     await put.succeeds(60 * MINUTE)
     assert pools.backend_size("jobs") == 4
+
+
+async def test_a_count_does_not_join_one_that_a_rollback_will_take_back(either):
+    await (await either.replace()).succeeds()
+    either.cluster.hold()
+    await either.pools.scale("web", 1)
+    rollback = await either.post("rollback")
+    again = await either.pools.scale("web", 1)
+
+    either.cluster.release()
+
+    await rollback.succeeds(60 * MINUTE)
+    await again.succeeds(60 * MINUTE)
+    assert either.pools.backend_size("web") == 1
