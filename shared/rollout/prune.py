@@ -7,7 +7,6 @@ from datetime import timedelta
 
 from shared.domain.operation.document import Phase
 from shared.domain.operation.outcomes import Finish, Obstacle, Outcome, Wait, WaitCode, succeeded
-from shared.domain.pool.backend import State
 from shared.domain.pool.nodes import Finding
 from shared.domain.pool.records import PoolRecord, RevisionState
 from shared.engine.clocks import DEADLINE_EXCEEDED
@@ -75,15 +74,15 @@ async def _blockers(run: Run) -> list[Finding]:
 async def _await_successor(run: Run) -> Wait | None:
     """The pools that made it spare may have gone while it was retained."""
     record = run.step.pool
-    successor = None if record.is_retired else await run.read_active()
-    if successor and successor.state is not State.DELETING:
+    if not (record.is_retired or await run.has_lost_active()):
         return None
     if (live := await run.read(run.backend_pool(run.source))) is None:
         return None
     if not record.is_retired:
+        advice = "roll back to it, or DELETE" if run.source.retired_at else "to end that, DELETE"
         reason = (
-            f"{record.active.name} has been deleted in the backend, so {live.name} is the only way "
-            "back; roll back to it, or DELETE the pool."
+            f"{record.active.name} has been deleted in the backend, so {live.name} is all that is "
+            f"left; {advice} the pool."
         )
         return _rest(run, Obstacle(WaitCode.POOL_NEEDED, reason))
     survey = survey_of(run)

@@ -19,11 +19,13 @@ from shared.domain.operation.outcomes import (
     Wait,
     WaitCode,
     canceled,
+    failed,
     succeeded,
 )
 from shared.domain.pool.backend import State
 from shared.domain.pool.edits import Edit
-from shared.domain.pool.records import RevisionState
+from shared.domain.pool.records import PoolRecord, RevisionState
+from shared.domain.problems import Problem
 from shared.domain.rollout.drain import DrainState
 from shared.domain.rollout.state import MoveState
 from shared.domain.rollout.surge import SurgeState
@@ -260,6 +262,8 @@ async def _remove_source(run: Run) -> Outcome | None:
     if surge := run.move.open_surge:
         return await _remove_batch(run, surge)
     state, source, why = run.state, run.source, run.operation.controls.cancel
+    if not run.is_removing(source.name) and await run.has_lost_active():
+        return _spare_source(run)
     is_stopping = state.undo or why
     if is_stopping and not run.is_removing(source.name) and not await is_empty(run, source):
         _leave_to_prune(run)  # The pods are where they belong, so this holds up no queue.
@@ -292,10 +296,29 @@ async def _remove_batch(run: Run, surge: SurgeState) -> Outcome | None:
     return await max_surge.remove(run, surge)
 
 
-def _leave_to_prune(run: Run) -> None:
+def _spare_source(run: Run) -> Finish:
+    """It is all that is left of the pool, so its prune will wait."""
+    source = run.source
+
+    def forget_its_removal(record: PoolRecord) -> None:
+        if record.removed and record.removed.number == source.number:
+            record.removed = None
+
+    run.step.edit_record(forget_its_removal)
+    run.move.original_removed = False
+    _leave_to_prune(run, is_a_way_back=source.has_served)
+    message = (
+        f"{run.target.name} has been deleted in the backend, so {source.name} stays. "
+        f"To use it again, roll back to revision {source.number}."
+    )
+    return _conclude(run, failed(Problem(code="ResourceNotFound", message=message)))
+
+
+def _leave_to_prune(run: Run, *, is_a_way_back: bool = False) -> None:
     source = run.source
     run.note(f"{source.name} could not be removed yet, so a prune takes it over.")
-    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=None)
+    retired_at = run.step.now if is_a_way_back else None
+    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=retired_at)
     revisions.prune_after(run, source, timedelta(), hurry=True)
 
 

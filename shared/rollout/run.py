@@ -16,7 +16,7 @@ from shared.domain.operation.outcomes import (
     failed,
     succeeded,
 )
-from shared.domain.pool.backend import BackendPool, Observed
+from shared.domain.pool.backend import BackendPool, Observed, State
 from shared.domain.pool.records import Revision
 from shared.domain.problems import Problem, clip
 from shared.domain.rollout.settings import RolloutSettings
@@ -95,6 +95,10 @@ class Run:
 
     async def read_active(self) -> Observed | None:
         return await self.read(self.step.pool.active)
+
+    async def has_lost_active(self) -> bool:
+        live = await self.read_active()
+        return live is None or live.state is State.DELETING
 
     async def members(self) -> list[Member]:
         """Of the Active revision."""

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.client import eventually
+from tests.support.client import UNDRAINED, eventually
 from tests.support.timing import DAY, HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment, pod, ref
@@ -223,3 +223,42 @@ async def test_so_does_one_whose_delete_the_backend_has_yet_to_take(small_shop, 
     await (await shop.pools.post("web", "rollback")).succeeds()
 
     assert await shop.pools_running() == {"web"}
+
+
+async def lose_before_removal(shop, pool):
+    def is_removing(operation):
+        return operation["phase"] == "Removing"
+
+    await shop.world.stall_after_saving(is_removing, 20)
+    shop.cluster.remove_pool(shop.cluster.pools[pool])
+
+
+@pytest.mark.parametrize("settings", [{"keepName": True}, {"maxSurge": "100%"}])
+async def test_a_move_that_retains_nothing_keeps_the_old_pool_if_the_new_has_gone(
+    small_shop, settings
+):
+    shop = small_shop
+    rollout = await shop.replace(**settings)
+    await lose_before_removal(shop, "webr2")
+
+    assert "so web stays" in (await rollout.fails())["message"]
+
+    await asyncio.sleep(10 * MINUTE)
+    assert shop.backend_pools() == ["web"]
+    await (await shop.pools.post("web", "rollback", {"revision": 1})).succeeds()
+    await shop.all_ended()
+    assert await shop.pools_running() == {"web"}
+
+
+async def test_going_back_keeps_the_new_pool_if_the_old_has_gone(either_small_shop):
+    shop = either_small_shop
+    rollout = await shop.pause_at_canary()
+    await rollout.order("cancel")
+    await lose_before_removal(shop, "web")
+
+    await rollout.ended()
+
+    await asyncio.sleep(10 * MINUTE)
+    assert shop.backend_pools() == ["webr2"]
+    await (await shop.pools.delete("web", headers=UNDRAINED)).succeeds()
+    assert shop.backend_pools() == []
