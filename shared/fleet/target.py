@@ -157,7 +157,7 @@ async def _carry_out(job: Job) -> Result:
     is_stopping = job.stage is Stage.STOPPING or (is_undo and job.fleet.cancel is not None)
     if not target.is_begun:
         begun = await earlier_start(job)
-        if begun is None and is_stopping and not await _has_gone_back(job, target.operation):
+        if begun is None and is_stopping and not (is_undo and target.is_half_undone):
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
             begun = await settle(job, Ending(stage=stage))
         begun = begun or await _start(job, is_stopping=is_stopping)
@@ -174,7 +174,7 @@ async def _carry_out(job: Job) -> Result:
         return Ending(stage=Stage.FAILED, error=Problem(code="OperationGone", message=message))
     if operation.status.is_terminal:
         return await (_undone(job, operation) if is_undo else _changed(job, operation))
-    if is_stopping and await _may_cancel(job, operation) and await _cancel(job, operation):
+    if is_stopping and _may_cancel(job, operation) and await _cancel(job, operation):
         return ASLEEP
     if operation.needs_a_person:
         return Paused(operation.waiting_code or WaitCode.PAUSED, operation.waiting_for or "Paused.")
@@ -196,12 +196,6 @@ async def _start(job: Job, *, is_stopping: bool) -> TargetStart:
         return await settle(job, Ending(stage=Stage.FAILED, error=error))
 
 
-async def _has_gone_back(job: Job, id: str | None) -> bool:
-    """By that operation, so the pool is not as it was. Only the next try can tell what is left."""
-    last = await read_latest(job.services, Operation, job.cluster.key, id) if id else None
-    return last is not None and last.is_undo and last.status is Status.SUCCEEDED
-
-
 def _take_up(target: FleetTarget, begun: TargetStart) -> None:
     target.operation, target.is_begun, target.has_more = begun.operation, True, begun.has_more
     target.kept = begun.kept
@@ -209,16 +203,17 @@ def _take_up(target: FleetTarget, begun: TargetStart) -> None:
     target.irreversible = target.irreversible or begun.irreversible
 
 
-async def _may_cancel(job: Job, operation: Operation) -> bool:
+def _may_cancel(job: Job, operation: Operation) -> bool:
     """The write that follows a rollback puts back what others had set. A resize may drain."""
     if operation.controls.cancel:
         return False
     rules = job.services.provider_of(job.cluster).rules
     sizes = [edit.path for edit in rules.resize(Size(count=0))]
     resizes = any(is_under(edit.path, sizes) and not edit.restated for edit in operation.edits)
-    if resizes or not (operation.is_undo and operation.kind is Kind.UPDATE):
-        return True
-    return not await _has_gone_back(job, job.target.operation_id(job.fleet, tries_ago=1))
+    is_last_write = (
+        job.target.is_half_undone and operation.is_undo and operation.kind is Kind.UPDATE
+    )
+    return resizes or not is_last_write
 
 
 async def _cancel(job: Job, operation: Operation) -> bool:
@@ -237,7 +232,7 @@ async def _changed(job: Job, operation: Operation) -> Result:
     target = job.target
     if operation.error and operation.error.code == PLAN_OUTDATED:  # It has touched nothing.
         return await _gone_meanwhile(job) or Ending(stage=Stage.FAILED, error=operation.error)
-    target.changed_at, target.digest = operation.end_time, None
+    target.changed_at, target.digest, target.is_half_undone = operation.end_time, None, False
     if not (operation.rollout and operation.rollout.undo):  # Which has put all back itself.
         target.written = key_by_key([*target.written, *operation.replaced])
     record = await job.services.store.read(
@@ -308,6 +303,7 @@ async def _undone(job: Job, operation: Operation) -> Result:
     if error:
         return await _gone_meanwhile(job) or Ending(stage=Stage.FAILED, error=error)
     target.has_succeeded = True  # There was something to undo, however the change had ended.
+    target.is_half_undone = target.has_more
     if target.has_more:
         return _next_try(job)
     return Ending(stage=Stage.ROLLED_BACK, error=target.kept, is_left_alone=bool(target.kept))

@@ -109,3 +109,23 @@ async def test_and_so_is_one_that_would_take_machines_away(estate):
     pools.cluster.vacate("web")
     await fleet.ends("Canceled")
     assert pools.backend_size("web") == 4
+
+
+async def test_the_last_write_is_finished_also_at_a_later_try(estate):
+    pools, fleet = await changed(estate)
+    await (await pools.patch("web", tags={"their": "x"})).succeeds()
+    await roll_the_pods_back(estate, fleet)
+    estate.world.simulator.inject(Fault(path="/c0", status=503, times=None))
+    await fleet.order("cancel")
+    await fleet.ends("Canceled")
+    estate.world.simulator.clear_faults()
+    pools.cluster.occupy("web")
+    await fleet.order("rollback")
+    await asyncio.sleep(5 * MINUTE)
+
+    await fleet.order("cancel")
+
+    await asyncio.sleep(10)
+    pools.cluster.vacate("web")
+    await fleet.ends("Canceled")
+    assert (await pools.properties("web"))["tags"] == {"their": "x"}

@@ -269,6 +269,7 @@ class FleetTarget(Stepped):
     revisions: tuple[int, int] | None = None  # The one that it left, and the one that it made.
     held_revisions: list[int] = []  # Retained with no prune, until the fleet rollout ends.
     stage_before_undo: Stage = Stage.SUCCEEDED
+    is_half_undone: bool = False  # Its pods have gone back. The next try tells what is left.
 
     @staticmethod
     def id_of(number: int) -> str:
@@ -286,8 +287,8 @@ class FleetTarget(Stepped):
     def pool(self) -> str:
         return self.resource_id.rpartition("/")[2]
 
-    def operation_id(self, fleet: FleetRollout, *, tries_ago: int = 0) -> str:
-        return str(uuid5(UUID(fleet.uid), f"{self.number}/{self.tries - tries_ago}"))
+    def operation_id(self, fleet: FleetRollout) -> str:
+        return str(uuid5(UUID(fleet.uid), f"{self.number}/{self.tries}"))
 
     def try_again(self, now: datetime) -> None:
         self.tries, self.due_at, self.since, self.setbacks = self.tries + 1, now, now, 0
