@@ -70,14 +70,11 @@ async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
     step, kubernetes = run.step, await run.kubernetes()
     if not (pods := [each for each in await kubernetes.pods_without_a_node() if not each.ends_at]):
         return None  # As is usual, so the backend's long list of machines is spared.
-    live = await run.read(run.backend_pool(drained))
-    if live is None or live.state is State.DELETING:
+    if await run.has_lost(drained):
         return None
-    machines = await members(step.provider, step.cluster, drained.name, await kubernetes.nodes())
-    if _without_a_node(run, live, machines) is None:
-        return None
-    if nodeless := {member.machine.id for member in machines if member.node is None}:
-        pods = [each for each in pods if each.node in nodeless]  # Not every backend names them.
+    # Where the backend lists no machines, any Node that has gone may have been this pool's.
+    if (machines := await step.provider.backend.machines(step.cluster, drained.name)) is not None:
+        pods = [each for each in pods if each.node in {machine.id for machine in machines}]
     if (pod := next(iter(pods), None)) is None:
         return None
     reason = (

@@ -74,7 +74,7 @@ async def _blockers(run: Run) -> list[Finding]:
 async def _await_successor(run: Run) -> Wait | None:
     """The pools that made it spare may have gone while it was retained."""
     record = run.step.pool
-    if not (record.is_retired or await run.has_lost_active()):
+    if not (record.is_retired or await run.has_lost(record.active_revision)):
         return None
     if (live := await run.read(run.backend_pool(run.source))) is None:
         return None

@@ -25,7 +25,7 @@ from shared.domain.operation.outcomes import (
 from shared.domain.pool.backend import State
 from shared.domain.pool.edits import Edit
 from shared.domain.pool.records import PoolRecord, RevisionState
-from shared.domain.problems import Problem
+from shared.domain.problems import Problem, clip
 from shared.domain.rollout.drain import DrainState
 from shared.domain.rollout.state import MoveState
 from shared.domain.rollout.surge import SurgeState
@@ -262,8 +262,8 @@ async def _remove_source(run: Run) -> Outcome | None:
     if surge := run.move.open_surge:
         return await _remove_batch(run, surge)
     state, source, why = run.state, run.source, run.operation.controls.cancel
-    if not run.is_removing(source.name) and await run.has_lost_active():
-        return _spare_source(run)
+    if not run.is_removing(source.name) and await run.has_lost(run.target):
+        return await _spare_source(run)
     is_stopping = state.undo or why
     if is_stopping and not run.is_removing(source.name) and not await is_empty(run, source):
         _leave_to_prune(run)  # The pods are where they belong, so this holds up no queue.
@@ -290,35 +290,44 @@ async def _remove_batch(run: Run, surge: SurgeState) -> Outcome | None:
         if run.operation.controls.cancel and not run.state.undo:
             run.enter(Phase.DRAINING, "The batch stays, as the operation is canceled.")
             return GO_ON
-        if sum(node.ready for node in await run.nodes_of(run.target.name)) < _wanted_nodes(run):
+        ready = sum(node.ready for node in await run.nodes_of(run.target.name))
+        if ready < _wanted_nodes(run) or await run.has_lost(run.target):  # Its Nodes outlast it.
             run.enter(Phase.AWAITING_NODES, f"The batch stays until {run.target.name} is Ready.")
             return None
     return await max_surge.remove(run, surge)
 
 
-def _spare_source(run: Run) -> Finish:
-    """It is all that is left of the pool, so its prune will wait."""
-    source = run.source
+async def _spare_source(run: Run) -> Finish:
+    """It is all that is left of the pool, so its prune will wait, and a rollback can have it."""
+    source, undo = run.source, run.state.undo
 
     def forget_its_removal(record: PoolRecord) -> None:
         if record.removed and record.removed.number == source.number:
             record.removed = None
 
-    run.step.edit_record(forget_its_removal)
+    if await run.has_lost(source):
+        forget_revision(run.step, source)
+        message = f"{run.target.name} and {source.name} have been deleted in the backend."
+    else:
+        message = (
+            f"{run.target.name} has been deleted in the backend, so {source.name} stays. "
+            f"To use it, roll back to revision {source.number}."
+        )
+        run.step.edit_record(forget_its_removal)
+        run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=run.step.now)
+        revisions.prune_after(run, source, timedelta(), hurry=True)
+    if undo and undo.error:  # It ends with the reason for going back.
+        undo.error = undo.error.model_copy(
+            update={"message": clip(f"{message} {undo.error.message}")}
+        )
     run.move.original_removed = False
-    _leave_to_prune(run, is_a_way_back=source.has_served)
-    message = (
-        f"{run.target.name} has been deleted in the backend, so {source.name} stays. "
-        f"To use it again, roll back to revision {source.number}."
-    )
     return _conclude(run, failed(Problem(code="ResourceNotFound", message=message)))
 
 
-def _leave_to_prune(run: Run, *, is_a_way_back: bool = False) -> None:
+def _leave_to_prune(run: Run) -> None:
     source = run.source
     run.note(f"{source.name} could not be removed yet, so a prune takes it over.")
-    retired_at = run.step.now if is_a_way_back else None
-    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=retired_at)
+    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=None)
     revisions.prune_after(run, source, timedelta(), hurry=True)
 
 

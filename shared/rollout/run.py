@@ -96,8 +96,8 @@ class Run:
     async def read_active(self) -> Observed | None:
         return await self.read(self.step.pool.active)
 
-    async def has_lost_active(self) -> bool:
-        live = await self.read_active()
+    async def has_lost(self, revision: Revision) -> bool:
+        live = await self.read(self.backend_pool(revision))
         return live is None or live.state is State.DELETING
 
     async def members(self) -> list[Member]:

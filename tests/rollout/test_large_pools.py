@@ -173,18 +173,9 @@ async def test_a_machine_on_a_kept_page_that_loses_its_node_stops_the_prune(page
     assert paged.backend_pools() == ["web", "webr2"]
 
 
-@pytest.mark.parametrize("lingers", [False, True], ids=["alone", "a Node outlasts another machine"])
-async def test_a_large_move_awaits_a_pod_on_a_machine_that_has_lost_its_node(
-    small_kube, world, lingers
-):
+async def test_a_large_move_awaits_a_pod_on_a_machine_that_has_lost_its_node(small_kube, world):
     shop = await paged_shop(world, small_kube, 60, 10)
     moving = await shop.pause_at_canary(**AT_ONCE)
-    if lingers:
-        node = next(
-            n for n in await shop.kube.objects("Node") if n["metadata"]["name"] == machines(shop)[0]
-        )
-        labels = node["metadata"]["labels"]
-        await shop.kube.apply(node | {"metadata": {"name": "left", "labels": labels}, "spec": {}})
     shop.cluster.edit_machine("web", lost := machines(shop)[-1], joined=False)
     await shop.kube.apply(pod("bare", node=lost))
 

@@ -137,3 +137,17 @@ async def test_a_pod_on_a_lost_node_of_another_pool_holds_no_move_on_aks(small_s
     await moving.order("resume")
 
     await moving.succeeds()
+
+
+async def test_a_node_that_outlasts_its_machine_hides_no_lost_one(either_small_shop):
+    shop = either_small_shop
+    moving = await shop.pause_at_canary()
+    node, *_ = await shop.nodes_of("web")
+    labels = node["metadata"]["labels"]
+    await shop.kube.apply(node | {"metadata": {"name": "left", "labels": labels}, "spec": {}})
+    shop.cluster.edit_machine("web", lost := shop.machines()[0], joined=False)
+    await shop.kube.apply(pod("bare", node=lost))
+
+    await moving.order("resume")
+
+    await moving.waits_for("PodRemains", lost)

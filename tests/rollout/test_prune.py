@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support.client import UNDRAINED, eventually
+from tests.support.client import eventually
 from tests.support.timing import DAY, HOUR, MINUTE
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import deployment, pod, ref
@@ -256,9 +256,31 @@ async def test_going_back_keeps_the_new_pool_if_the_old_has_gone(either_small_sh
     await rollout.order("cancel")
     await lose_before_removal(shop, "web")
 
-    await rollout.ended()
+    assert "so webr2 stays" in (await rollout.ended())["error"]["message"]
 
     await asyncio.sleep(10 * MINUTE)
     assert shop.backend_pools() == ["webr2"]
-    await (await shop.pools.delete("web", headers=UNDRAINED)).succeeds()
-    assert shop.backend_pools() == []
+    await (await shop.pools.post("web", "rollback", {"revision": 2})).succeeds()
+    await shop.all_ended()
+    assert await shop.pools_running() == {"webr2"}
+
+
+async def test_if_both_have_gone_it_says_so(small_shop):
+    shop = small_shop
+    rollout = await shop.replace(maxSurge="100%")
+    await lose_before_removal(shop, "webr2")
+    shop.cluster.remove_pool(shop.cluster.pools["web"])
+
+    assert "webr2 and web have been deleted" in (await rollout.fails())["message"]
+
+
+async def test_a_batch_stays_if_the_new_pool_has_gone_though_its_nodes_have_not(small_shop):
+    shop = small_shop
+    await shop.replace(maxSurge=1)
+    await shop.world.stall_after_saving(lambda operation: operation["phase"] == "Removing", 20)
+    gone = {"status": 404, "body": {"error": {"code": "NotFound", "message": "It has gone."}}}
+
+    shop.world.simulator.inject(Fault("GET", "/agentpools/webr2$", times=None, **gone))
+
+    await asyncio.sleep(15 * MINUTE)
+    assert shop.pools.backend_size("web") == 2
