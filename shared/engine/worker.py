@@ -71,7 +71,7 @@ class Worker:
                 self._places.leave(key)
 
     async def _admit(self, key: OperationKey) -> bool:
-        """Without a place it goes back on the queue. If that is down, the timer finds it."""
+        """Without a place it goes back on the queue, unless another message will follow anyway."""
         poll_seconds = self._services.pace.poll_seconds
         if await self._places.take(key, patience=poll_seconds / 5):
             return True
