@@ -5,6 +5,7 @@ request asked for, how its operation ended, and what the backend was sent meanwh
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class Entry:
     operation: dict  # As it was last stored.
     wish: Wish
     behind: list["Entry"]  # What was open when it was accepted.
+    superseded: Sequence["Entry"] = ()  # And what its acceptance ended.
     accepted_at: float = field(default_factory=seconds)
     ended_at: float = float("inf")
     has_begun: bool = False
@@ -73,7 +75,8 @@ class Entry:
     def may_be_an_increase(self):
         if self.wish.at_most is not None or not self.most:
             return False
-        lower = (e.wish.machine or (e.most is not None and e.most < self.most) for e in self.behind)
+        earlier = [*self.behind, *self.superseded]
+        lower = (e.wish.machine or (e.most is not None and e.most < self.most) for e in earlier)
         return self.operation["overtakes"] or any(lower)
 
     def applied_to(self, size):
@@ -118,9 +121,13 @@ class Ledger:
         )
 
     def record(self, operations):
+        known = (self._entries[each["id"]] for each in operations if each["id"] in self._entries)
+        were_open = [entry for entry in known if entry.operation["open"]]
         for operation in (each for each in operations if each["kind"] != "Prune"):
             pool = operation["pool"]
-            entry = self._entries.get(operation["id"]) or self._accept(operation)
+            if (entry := self._entries.get(operation["id"])) is None:
+                entry = self._accept(operation)
+                entry.superseded = [each for each in were_open if not each.operation["open"]]
             entry.operation = operation
             entry.has_run |= operation["status"] == "InProgress"
             is_returning = (operation["kind"], operation["phase"]) == ("Rollback", "AwaitingNodes")
