@@ -46,10 +46,11 @@ async def _count(run: Run, surge: SurgeState) -> Wait | None:
     live = await run.read(run.backend_pool(run.source))
     if live and live.state.is_moving:
         return await_idle(live)
-    surge.left = 0
     if live:
         machines = await run.step.provider.backend.machines(run.step.cluster, live.name)
         surge.left = max(len(machines or ()), (await size_now(run.step, live)).count)
+    else:
+        surge.left = 0
     if not run.move.has_left and run.target.size:  # Either may have grown since the preflight.
         surge.old, surge.new = surge.left, run.target.size.count
     elif run.target.size:  # Going back, what its autoscaler had added is not made again.

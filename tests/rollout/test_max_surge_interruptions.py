@@ -194,3 +194,24 @@ async def test_going_back_keeps_its_capacity_after_the_autoscaler_added_a_machin
     assert await move.ending(HOUR) == "Canceled"
     assert shop.watch.range[0] == 3
     await assert_serves(shop, "web", OLD, 3, BOUNDS)
+
+
+@virtual
+async def test_a_count_of_the_old_machines_that_fails_does_not_take_them_for_gone(
+    world, small_kube
+):
+    shop = await tight_shop(world, small_kube, 4, surge=20)
+
+    def lost_a_batch(operation):
+        surge = operation["phase"] == "AwaitingNodes" and operation["rollout"]["move"]["surge"]
+        return surge and surge["hasRemoved"]
+
+    move = await replace(shop)
+    await world.stall_after_saving(lost_a_batch, 1)
+    world.simulator.inject(Fault("GET", "/web/machines$", status=429, headers={"Retry-After": "5"}))
+    await move.waits_for("BackendThrottled")
+
+    await (await shop.pools.scale("web", 5)).succeeds()
+
+    await move.succeeds(HOUR)
+    assert shop.watch.range[1] == 6
