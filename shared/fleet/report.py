@@ -25,6 +25,10 @@ async def report(job: Job, result: Result, transaction: Transaction, fleet: Flee
     if fleet.roster.stage(number) is not job.stage:  # Its soak was called off.
         target.due_at = None
         return
+    is_undoing = job.stage is Stage.UNDOING and fleet.cancel is None
+    if is_undoing and isinstance(result, Ending) and result.is_by_cancel:
+        target.try_again(now)
+        return
     was_paused, is_paused = number in fleet.paused_targets, isinstance(result, Paused)
     fleet.paused_targets = [n for n in fleet.paused_targets if n != number] + [number] * is_paused
     if not is_paused and fleet.told_of_pause == number:

@@ -159,7 +159,7 @@ async def _carry_out(job: Job) -> Result:
         begun = await earlier_start(job)
         if begun is None and is_stopping and not (is_undo and target.is_half_undone):
             stage = target.stage_before_undo if is_undo else Stage.CANCELED
-            begun = await settle(job, Ending(stage=stage))
+            begun = await settle(job, Ending(stage=stage, is_by_cancel=True))
         begun = begun or await _start(job, is_stopping=is_stopping)
         if begun.ending:
             return begun.ending
@@ -193,7 +193,7 @@ async def _start(job: Job, *, is_stopping: bool) -> TargetStart:
             raise
         message = clip(f"Its pods have gone back; roll back again for whatever is left. {why}")
         error = Problem(code="Canceled", message=message)
-        return await settle(job, Ending(stage=Stage.FAILED, error=error))
+        return await settle(job, Ending(stage=Stage.FAILED, error=error, is_by_cancel=True))
 
 
 def _take_up(target: FleetTarget, begun: TargetStart) -> None:

@@ -216,6 +216,28 @@ async def test_a_cancel_stops_a_rollback_that_has_not_begun_on_a_pool(estate):
     assert (await fleet.states(), estate.labelled()) == (["Succeeded"], ["yes"])
 
 
+async def test_a_rollback_overrules_a_cancel_that_a_pool_had_yet_to_report(estate):
+    (pools,) = await estate.add(1)
+    fleet = await estate.start(estate.labelling())
+    await fleet.ends()
+    pools.cluster.hold()
+    await pools.scale("web", 3)
+    await fleet.order("rollback")
+    await fleet.waits_for("Targets")
+    await estate.world.start(workers=2)
+    stored = []
+    estate.world.deployment.database.listeners.append(stored.extend)
+    stalled = estate.world.stall(lambda: any(each["type"] == "fleetStart" for each in stored), 30)
+    await fleet.order("cancel")
+    await stalled
+
+    await fleet.order("rollback")
+
+    pools.cluster.release()
+    await fleet.ends("Canceled")
+    assert (await fleet.states(), estate.labelled()) == (["RolledBack"], [None])
+
+
 async def test_someone_elses_shrink_is_not_the_fleets_to_cancel(estate):
     (pools,) = await estate.add(1, with_pods=True)
     theirs = await pools.post("web", "shrink", {"count": 1, "rollout": {"batchSoakSeconds": 200}})

@@ -210,6 +210,7 @@ class Ending(Model):
     stage: Stage
     error: Problem | None = None
     is_left_alone: bool = False  # By a rollback, which that does not fail.
+    is_by_cancel: bool = False  # A rollback that is ordered afterwards overrules it.
 
 
 class Judged(Model):
