@@ -17,7 +17,6 @@ from shared.domain.model import Json
 from shared.domain.operation.document import Operation
 from shared.domain.operation.outcomes import Status
 from shared.domain.operation.request import HeldPlan
-from shared.domain.pool.backend import Size
 from shared.domain.pool.edits import Path, is_under
 from shared.domain.problems import MAX_DETAILS, Problem, Rejected, conflict
 from shared.domain.rollout.plans import PLAN_OUTDATED, Plan, PlannedChange
@@ -30,6 +29,7 @@ from shared.fleet.documents import reach_of
 from shared.fleet.inventory import Found
 from shared.fleet.job import Job
 from shared.fleet.plan import ask_of
+from shared.providers.protocol import size_paths
 from shared.rollout.plan.digest import by_key
 from shared.rollout.plan.held import holding
 from shared.rollout.plan.writes import shown_changes
@@ -99,7 +99,7 @@ def _how(view: View, order: FleetOrder, plan: Plan | None) -> str | None:
         return f"It would be refused. {refusal.problem}"
     now = shown_changes(proposal.changes if proposal else [])
     # What a size will be behind open operations, or under an autoscaler, is for its turn to tell.
-    sizes = [edit.path for edit in view.provider.rules.resize(Size(count=0))]
+    sizes = size_paths(view.provider.rules)
     is_fixed = not (view.queue or (view.shown and view.provider.rules.size_of(view.shown).bounds))
     left_out = [] if is_fixed and plan.action == "None" else sizes
     if _settings(now, left_out) != _settings(plan.changes, left_out):

@@ -29,8 +29,7 @@ from shared.domain.gate.readings import GateState
 from shared.domain.operation.document import Kind, Operation, OperationKey
 from shared.domain.operation.outcomes import GO_ON, Status, Wait, WaitCode
 from shared.domain.pace import DEADLINE, REMIND_EVERY, STUCK_AFTER
-from shared.domain.pool.backend import Size
-from shared.domain.pool.edits import is_under, key_by_key, value_at
+from shared.domain.pool.edits import key_by_key, value_at
 from shared.domain.pool.records import PoolRecord
 from shared.domain.problems import Problem, Rejected, clip
 from shared.domain.rollout.plans import PLAN_OUTDATED
@@ -61,6 +60,7 @@ from shared.fleet.soak import read_gates
 from shared.fleet.undo import choose_undo
 from shared.providers.errors import BackendError, Paced, Throttled
 from shared.providers.pacer import spending_for
+from shared.providers.protocol import size_edits
 from shared.providers.sharing import Purpose, Spender, account
 from shared.store.protocol import Conflict, StoreUnavailable
 
@@ -208,8 +208,7 @@ def _may_cancel(job: Job, operation: Operation) -> bool:
     if operation.controls.cancel:
         return False
     rules = job.services.provider_of(job.cluster).rules
-    sizes = [edit.path for edit in rules.resize(Size(count=0))]
-    resizes = any(is_under(edit.path, sizes) and not edit.restated for edit in operation.edits)
+    resizes = any(not edit.restated for edit in size_edits(rules, operation.edits))
     is_last_write = (
         job.target.is_half_undone and operation.is_undo and operation.kind is Kind.UPDATE
     )

@@ -7,7 +7,7 @@ from shared.domain.fleet.rollout import Ending, FleetTarget, TargetStart
 from shared.domain.fleet.roster import Stage
 from shared.domain.model import Json
 from shared.domain.operation.document import Operation
-from shared.domain.pool.backend import Effect, Size
+from shared.domain.pool.backend import Effect
 from shared.domain.pool.edits import (
     LISTED_LABELS,
     Edit,
@@ -25,6 +25,7 @@ from shared.engine.fleet_link import written_by
 from shared.engine.views import View
 from shared.fleet.change import write
 from shared.fleet.job import Job, Later, require_present
+from shared.providers.protocol import size_paths
 from shared.rollout.plan.rollback import (
     Course,
     previous_revision,
@@ -77,7 +78,7 @@ def _sorted_out(view: View, written: Sequence[Written]) -> tuple[list[Written], 
     Each label and tag stands alone. The size goes as a whole, and so do the other settings, as
     half of either might be a pool that no one has asked for.
     """
-    sizes = [edit.path for edit in view.provider.rules.resize(Size(count=0))]
+    sizes = size_paths(view.provider.rules)
 
     def group(each: Written) -> object:
         return ".".join(each.path).lower() if each.is_key else is_under(each.path, sizes)

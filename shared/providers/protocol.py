@@ -136,9 +136,13 @@ class Rules(Protocol):
         """Whether a node's version or image differs from its pool's."""
 
 
+def size_paths(rules: Rules) -> list[Path]:
+    """Of the count, and of everything of the autoscaler."""
+    return [edit.path for edit in rules.resize(Size(count=0))]
+
+
 def size_edits(rules: Rules, edits: Sequence[Edit]) -> list[Edit]:
-    """Those that state a count, or anything of the autoscaler."""
-    paths = [edit.path for edit in rules.resize(Size(count=0))]
+    paths = size_paths(rules)
     return [edit for edit in edits if is_under(edit.path, paths)]
 
 

@@ -74,7 +74,8 @@ async def await_lost_pods(run: Run, drained: Revision) -> Wait | None:
         return None
     # Where the backend lists no machines, any Node that has gone may have been this pool's.
     if (machines := await step.provider.backend.machines(step.cluster, drained.name)) is not None:
-        pods = [each for each in pods if each.node in {machine.id for machine in machines}]
+        ids = {machine.id for machine in machines}
+        pods = [each for each in pods if each.node in ids]
     if (pod := next(iter(pods), None)) is None:
         return None
     reason = (
@@ -97,8 +98,8 @@ async def what_remains(
     run: Run, revision: Revision, *, unjoined: Collection[str] | None = None
 ) -> Obstacle | None:
     """Of a whole revision. Every machine needs a Node, but those that are known as `unjoined`."""
-    step, live = run.step, await run.read(run.backend_pool(revision))
-    if live is None or live.state is State.DELETING:
+    step, live = run.step, await run.read_staying(revision)
+    if live is None:
         return None  # Nothing is left for us to remove.
     kubernetes = await run.kubernetes()
     everything = await kubernetes.nodes()

@@ -11,7 +11,7 @@ from shared.domain.operation.document import Kind, Operation
 from shared.domain.operation.next_move import Attempt, await_idle
 from shared.domain.operation.outcomes import GO_ON, Ending, Outcome, Wait, succeeded
 from shared.domain.pace import FRESH_FOR
-from shared.domain.pool.backend import Observed, Size, State
+from shared.domain.pool.backend import Observed, Size
 from shared.domain.pool.records import (
     CLUSTER_RECORD,
     ClusterRecord,
@@ -94,8 +94,7 @@ async def _way_back(run: Run, incoming: list[Revision]) -> RolloutState | None:
     state = dropped.rollout if dropped else None
     if not (state and (surge := state.move.surge) and surge.has_removed):
         return None
-    live = await run.read(run.backend_pool(incoming[0]))
-    if live is None or live.state is State.DELETING:
+    if (live := await run.read_staying(incoming[0])) is None:
         return None
     left = (await size_now(run.step, live)).count
     if state.move.target != active.number:

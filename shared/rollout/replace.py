@@ -7,7 +7,7 @@ exchanged. Removing is only for a revision that is not retained. Preflight is in
 what `maxSurge` adds is in max_surge.py.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.goals import Apply
@@ -314,8 +314,7 @@ async def _spare_source(run: Run) -> Finish:
             f"To use it, roll back to revision {source.number}."
         )
         run.step.edit_record(forget_its_removal)
-        run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=run.step.now)
-        revisions.prune_after(run, source, timedelta(), hurry=True)
+        _prune_soon(run, retired_at=run.step.now)
     if undo and undo.error:  # It ends with the reason for going back.
         undo.error = undo.error.model_copy(
             update={"message": clip(f"{message} {undo.error.message}")}
@@ -325,9 +324,13 @@ async def _spare_source(run: Run) -> Finish:
 
 
 def _leave_to_prune(run: Run) -> None:
+    run.note(f"{run.source.name} could not be removed yet, so a prune takes it over.")
+    _prune_soon(run, retired_at=None)
+
+
+def _prune_soon(run: Run, retired_at: datetime | None) -> None:
     source = run.source
-    run.note(f"{source.name} could not be removed yet, so a prune takes it over.")
-    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=None)
+    run.edit_revision(source.number, state=RevisionState.RETAINED, retired_at=retired_at)
     revisions.prune_after(run, source, timedelta(), hurry=True)
 
 

@@ -96,9 +96,13 @@ class Run:
     async def read_active(self) -> Observed | None:
         return await self.read(self.step.pool.active)
 
-    async def has_lost(self, revision: Revision) -> bool:
+    async def read_staying(self, revision: Revision) -> Observed | None:
+        """None also while the backend is deleting it."""
         live = await self.read(self.backend_pool(revision))
-        return live is None or live.state is State.DELETING
+        return None if live and live.state is State.DELETING else live
+
+    async def has_lost(self, revision: Revision) -> bool:
+        return await self.read_staying(revision) is None
 
     async def members(self) -> list[Member]:
         """Of the Active revision."""
