@@ -105,22 +105,26 @@ class SqliteStore:
         self._changed.set()
 
     async def changes(self, batch_size: int, poll_seconds: float) -> AsyncIterator[list[Json]]:
-        """As Cosmos DB's feed: from now on, each document's latest version, and no deletes."""
+        """As Cosmos DB's feed: from now on, each document's latest version, and no deletes.
+
+        It gives only the members that `dispatch` reads, and so parses no body.
+        """
         reader = self.database.reader
         (seen,) = reader.execute("SELECT coalesce(max(version), 0) FROM documents").fetchone()
         while True:
             self._changed.clear()
             rows = reader.execute(
-                "SELECT version, body FROM documents WHERE version > ? ORDER BY version LIMIT ?",
+                "SELECT version, partition, id, due_at FROM documents WHERE version > ? "
+                "ORDER BY version LIMIT ?",
                 (seen, batch_size),
             ).fetchall()
             if rows:
                 seen = rows[-1][0]
-                yield [from_json(body) for _, body in rows]
-                continue
-            with suppress(TimeoutError):  # Another process may write too.
-                async with asyncio.timeout(poll_seconds):
-                    await self._changed.wait()
+                yield [{"partition": part, "id": id, "dueAt": at} for _, part, id, at in rows]
+            if len(rows) < batch_size:
+                with suppress(TimeoutError):  # Another process may write too.
+                    async with asyncio.timeout(poll_seconds):
+                        await self._changed.wait()
 
     async def aclose(self) -> None:
         await self.database.aclose()

@@ -23,7 +23,7 @@ from tools.local import triggers
 from tools.local.files import FileTopic, FolderArchive
 from tools.local.listener import listen
 from tools.local.triggers import functions
-from tools.local.work_queue import SqliteQueue
+from tools.local.work_queue import MemoryQueue
 
 DATABASE = "poolwright.db"
 EVERYTHING = (Grant("Operator", ""),)
@@ -80,7 +80,7 @@ async def local_host(
 ) -> AsyncIterator[Host]:
     await asyncio.to_thread(data.mkdir, parents=True, exist_ok=True)
     store = SqliteStore(data / DATABASE, clock)
-    queue = SqliteQueue(store.database, clock, settings.pace.lease_seconds)
+    queue = MemoryQueue(store.database, clock, settings.pace.lease_seconds)
     platform = Platform(
         store=store,
         queue=queue,
@@ -97,7 +97,7 @@ async def local_host(
         yield Host(url, app)
 
 
-def trigger_loops(store: SqliteStore, queue: SqliteQueue, tick_seconds: float) -> Loops:
+def trigger_loops(store: SqliteStore, queue: MemoryQueue, tick_seconds: float) -> Loops:
     bound = functions()
     return [
         triggers.follow_feed(bound["cosmosDBTrigger"], store),

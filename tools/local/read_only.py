@@ -12,7 +12,7 @@ from shared.settings import Settings
 from shared.store.sqlite import SqliteStore
 from shared.wiring import Platform, assemble
 from tools.local.host import trigger_loops, triggered
-from tools.local.work_queue import SqliteQueue
+from tools.local.work_queue import MemoryQueue
 
 READER = Caller("direct", "direct", "User", (Grant("Reader", ""),))
 
@@ -44,7 +44,7 @@ class _Nowhere:
 @asynccontextmanager
 async def read_only_app(settings: Settings, identity: AzureIdentity | None) -> AsyncIterator[App]:
     store = SqliteStore(None, system_clock)
-    queue = SqliteQueue(store.database, system_clock, settings.pace.lease_seconds)
+    queue = MemoryQueue(store.database, system_clock, settings.pace.lease_seconds)
     platform = Platform(store, queue, _Nowhere(), _Nowhere(), _AsReader, identity, only_reads=True)
     async with (
         aclosing(assemble(settings.model_copy(update={"notify": []}), platform)) as app,

@@ -15,7 +15,7 @@ from azure.functions.timer import TimerRequest
 from shared.domain.model import Json
 from shared.engine.logs import log_fault
 from shared.store.sqlite import SqliteStore
-from tools.local.work_queue import Message, SqliteQueue
+from tools.local.work_queue import MemoryQueue, Message
 
 MAX_DELIVERIES = 10
 PAUSE_AFTER_FAULT_SECONDS = 1
@@ -68,7 +68,7 @@ async def tick(function: Function, period: float) -> None:
         await asyncio.sleep(period - loop.time() % period)
 
 
-async def consume(function: Function, queue: SqliteQueue) -> None:
+async def consume(function: Function, queue: MemoryQueue) -> None:
     """Returning completes a message, and raising leaves it to be delivered again."""
 
     async def deliver(message: Message) -> None:

@@ -1,6 +1,6 @@
-"""The work queue, in SQLite. A message is hidden until its time, and while it is being handled.
+"""The work queue. A message is hidden until its time, and while it is being handled.
 
-Its table is temporary, which spares each step three syncs to disk. A message only repeats a stored
+It is in memory, which spares each step three syncs to disk. A message only repeats a stored
 `dueAt`, so a new host makes them again from the documents.
 """
 
@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from heapq import heappop, heappush
+from itertools import count
 
 from shared.domain.model import Clock
 from shared.domain.operation.document import OperationKey
@@ -16,42 +18,31 @@ from shared.messaging.protocol import encode_work
 from shared.store.sqlite_database import Database
 
 LOOK_AGAIN_SECONDS = 1  # The clock may jump.
-SCHEMA = """
-PRAGMA temp_store = MEMORY;
-CREATE TEMP TABLE messages (
-    id INTEGER PRIMARY KEY, body BLOB NOT NULL UNIQUE,
-    visible_at REAL NOT NULL, deliveries INTEGER NOT NULL DEFAULT 0
-);
-CREATE INDEX temp.visible ON messages (visible_at);
-"""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Message:
     id: int
     body: bytes
-    deliveries: int
+    deliveries: int = 0
 
 
-class SqliteQueue:
+class MemoryQueue:
     def __init__(self, database: Database, clock: Clock, lock_seconds: float) -> None:
         self._database = database
         self._clock = clock
         self._lock_seconds = lock_seconds
         self._sent = asyncio.Event()
-        self._db = database.reader
-        self._db.executescript(SCHEMA)
+        self._ids = count(1)
+        self._open: dict[bytes, Message] = {}  # By body, so that a repeat adds nothing.
+        self._by_time: list[tuple[float, int, Message]] = []  # A heap, with completed ones too.
         due = "SELECT partition, id, due_at FROM documents WHERE due_at IS NOT NULL"
-        rows = self._db.execute(due).fetchall()
-        self._add([OperationKey(part, id, datetime.fromisoformat(at)) for part, id, at in rows])
+        for partition, id, at in database.reader.execute(due):
+            self._add(OperationKey(partition, id, datetime.fromisoformat(at)))
 
     async def send(self, keys: Sequence[OperationKey]) -> None:
-        self._add(keys)
-
-    def _add(self, keys: Sequence[OperationKey]) -> None:
-        rows = [(encode_work(key), key.due_at.timestamp() if key.due_at else 0) for key in keys]
-        insert = "INSERT OR IGNORE INTO messages (body, visible_at) VALUES (?, ?)"
-        self._db.executemany(insert, rows)
+        for key in keys:
+            self._add(key)
         self._sent.set()
 
     async def receive(self, limit: int) -> list[Message]:
@@ -59,22 +50,15 @@ class SqliteQueue:
         while True:
             self._sent.clear()
             now = self._clock().timestamp()
-            (first,) = self._db.execute("SELECT min(visible_at) FROM messages").fetchone()
-            if first is not None and first <= now:
-                rows = self._db.execute(
-                    "UPDATE messages SET visible_at = ?, deliveries = deliveries + 1 WHERE id IN "
-                    "(SELECT id FROM messages WHERE visible_at <= ? ORDER BY visible_at LIMIT ?) "
-                    "RETURNING id, body, deliveries",
-                    (now + self._lock_seconds, now, limit),
-                )
-                return [Message(*row) for row in rows]
-            pause = LOOK_AGAIN_SECONDS if first is None else min(first - now, LOOK_AGAIN_SECONDS)
+            if messages := self._lock_visible(now, limit):
+                return messages
+            until_next = self._by_time[0][0] - now if self._by_time else LOOK_AGAIN_SECONDS
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(min(until_next, LOOK_AGAIN_SECONDS)):
                     await self._sent.wait()
 
     async def complete(self, message: Message) -> None:
-        self._db.execute("DELETE FROM messages WHERE body = ?", (message.body,))
+        self._open.pop(message.body, None)
 
     async def reject(self, message_id: str, body: bytes, reason: str) -> None:
         insert = "INSERT INTO dead_letters VALUES (?, ?, ?)"
@@ -82,3 +66,22 @@ class SqliteQueue:
 
     async def aclose(self) -> None:
         """The store closes the database."""
+
+    def _add(self, key: OperationKey) -> None:
+        if (body := encode_work(key)) not in self._open:
+            self._open[body] = message = Message(next(self._ids), body)
+            self._hide(message, until=key.due_at.timestamp() if key.due_at else 0)
+
+    def _lock_visible(self, now: float, limit: int) -> list[Message]:
+        messages: list[Message] = []
+        while len(messages) < limit and self._by_time and self._by_time[0][0] <= now:
+            *_, message = heappop(self._by_time)
+            if self._open.get(message.body) is message:
+                messages.append(message)
+        for message in messages:
+            message.deliveries += 1
+            self._hide(message, until=now + self._lock_seconds)
+        return messages
+
+    def _hide(self, message: Message, until: float) -> None:
+        heappush(self._by_time, (until, message.id, message))
