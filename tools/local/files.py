@@ -1,12 +1,13 @@
 """The archive and the announcements, as files in the data folder."""
 
 import asyncio
-import json
 import os
+import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
-from uuid import uuid4
+from typing import Literal, TypeVar
+
+from pydantic_core import to_json
 
 from shared.domain.model import Json
 from shared.messaging.protocol import MessagingUnavailable
@@ -19,14 +20,17 @@ class FolderArchive:
         self._folder = folder
 
     async def keep(self, path: str, document: Json) -> None:
-        file, content = self._folder / path, json.dumps(document).encode()
+        file, content = self._folder / path, to_json(document, ensure_ascii=True)
 
         def write() -> None:
-            if not file.exists():
-                file.parent.mkdir(parents=True, exist_ok=True)
-                draft = file.with_name(f".{uuid4()}")
-                _append(draft, content)
-                draft.rename(file)
+            """With few system calls, as each takes the interpreter's lock from the event loop."""
+            if not (folder := file.parent).is_dir():
+                folder.mkdir(parents=True, exist_ok=True)
+            elif file.exists():
+                return
+            draft = folder / f".{threading.get_ident()}"
+            _write(draft, "wb", content)
+            draft.replace(file)
 
         await _in_thread(write)
 
@@ -51,7 +55,7 @@ class FileTopic:
         self._flusher: asyncio.Task[None] | None = None
 
     async def publish(self, event: Json) -> None:
-        line = json.dumps(event).encode() + b"\n"
+        line = to_json(event, ensure_ascii=True) + b"\n"
         if self._flusher is None or not self._waiting:
             self._flusher = asyncio.create_task(self._flush())
         self._waiting.append(line)
@@ -64,12 +68,14 @@ class FileTopic:
     async def _flush(self) -> None:
         async with self._turn:
             lines, self._waiting = self._waiting, []
-            await _in_thread(lambda: _append(self._file, b"".join(lines)))
+            await _in_thread(lambda: _write(self._file, "ab", b"".join(lines)))
 
 
-def _append(file: Path, content: bytes) -> None:
-    with file.open("ab", buffering=0) as stream:
-        stream.write(content)
+def _write(file: Path, mode: Literal["ab", "wb"], content: bytes) -> None:
+    with file.open(mode, buffering=0) as stream:
+        if (taken := stream.write(content)) < len(content):
+            stream.truncate(stream.tell() - taken)  # Or the next line would join half of this one.
+            raise OSError(f"{file} has no room for {len(content)} more bytes")
         os.fsync(stream.fileno())
 
 
