@@ -108,7 +108,7 @@ class Acceptance:
         unused = unused_members(like, rollout, is_increase=is_increase, is_gated=bool(gates))
         for warning in differing_rollouts(rollout, joined) if joined else unused:
             operation.warn(now, warning)
-        if is_accepted((rollout or RolloutSettings()).accepting(request.accept).accept, UNDRAINED):
+        if is_accepted(operation.accepted, UNDRAINED):
             draining = [each.id for each in joined if not is_accepted(each.accepted, UNDRAINED)]
             operation.warn(now, undrained(kind not in ALWAYS_DRAIN, joins=draining))
         return operation
