@@ -12,10 +12,12 @@ from tools.simulator import Fault
 pytestmark = pytest.mark.virtual_time
 
 
-async def changed(estate):
+async def half_undone(estate, their_tags):
     (pools,) = await estate.add(1, with_pods=True)
     fleet = await estate.start(estate.replacing({"pauseAfterCanary": False}))
     await fleet.ends()
+    await (await pools.patch("web", tags=their_tags)).succeeds()
+    await roll_the_pods_back(estate, fleet)
     return pools, fleet
 
 
@@ -32,9 +34,7 @@ async def roll_the_pods_back(estate, fleet):
 
 @pytest.mark.parametrize("tags", [{}, {"their": "x"}])
 async def test_the_pool_ends_rolled_back_with_what_others_had_set(estate, tags):
-    pools, fleet = await changed(estate)
-    await (await pools.patch("web", tags=tags)).succeeds()
-    await roll_the_pods_back(estate, fleet)
+    pools, fleet = await half_undone(estate, tags)
 
     await fleet.order("cancel")
 
@@ -44,9 +44,7 @@ async def test_the_pool_ends_rolled_back_with_what_others_had_set(estate, tags):
 
 
 async def test_it_does_not_wait_for_someone_elses_operation_and_can_be_finished_later(estate):
-    pools, fleet = await changed(estate)
-    await (await pools.patch("web", tags={"their": "x"})).succeeds()
-    await roll_the_pods_back(estate, fleet)
+    pools, fleet = await half_undone(estate, {"their": "x"})
     theirs = await pools.patch("web", rollout={"force": True, "pauseAfterCanary": True})
 
     await fleet.order("cancel")
@@ -62,9 +60,7 @@ async def test_it_does_not_wait_for_someone_elses_operation_and_can_be_finished_
 
 
 async def test_nor_for_a_backend_that_is_down(estate):
-    pools, fleet = await changed(estate)
-    await (await pools.patch("web", tags={"their": "x"})).succeeds()
-    await roll_the_pods_back(estate, fleet)
+    _, fleet = await half_undone(estate, {"their": "x"})
     estate.world.simulator.inject(Fault(path="/c0", status=503, times=None))
 
     await fleet.order("cancel")
@@ -112,9 +108,7 @@ async def test_and_so_is_one_that_would_take_machines_away(estate):
 
 
 async def test_the_last_write_is_finished_also_at_a_later_try(estate):
-    pools, fleet = await changed(estate)
-    await (await pools.patch("web", tags={"their": "x"})).succeeds()
-    await roll_the_pods_back(estate, fleet)
+    pools, fleet = await half_undone(estate, {"their": "x"})
     estate.world.simulator.inject(Fault(path="/c0", status=503, times=None))
     await fleet.order("cancel")
     await fleet.ends("Canceled")
