@@ -11,6 +11,7 @@ from datetime import datetime, timedelta
 
 from shared.domain.operation.document import Kind, Phase
 from shared.domain.operation.goals import Apply
+from shared.domain.operation.next_move import await_idle
 from shared.domain.operation.outcomes import (
     GO_ON,
     Finish,
@@ -291,9 +292,12 @@ async def _remove_batch(run: Run, surge: SurgeState) -> Outcome | None:
             run.enter(Phase.DRAINING, "The batch stays, as the operation is canceled.")
             return GO_ON
         ready = sum(node.ready for node in await run.nodes_of(run.target.name))
-        if ready < _wanted_nodes(run) or await run.has_lost(run.target):  # Its Nodes outlast it.
+        live = await run.read(run.backend_pool(run.target)) if ready >= _wanted_nodes(run) else None
+        if live is None:
             run.enter(Phase.AWAITING_NODES, f"The batch stays until {run.target.name} is Ready.")
             return None
+        if live.state is State.DELETING:  # Its Nodes outlast it, so AwaitingNodes would not wait.
+            return await_idle(live)
     return await max_surge.remove(run, surge)
 
 

@@ -68,3 +68,20 @@ async def test_a_batch_stays_if_the_new_pool_has_gone_though_its_nodes_have_not(
 
     await asyncio.sleep(15 * MINUTE)
     assert shop.pools.backend_size("web") == 2
+
+
+async def test_while_the_new_pool_is_being_deleted_the_batch_waits_and_says_so(small_shop):
+    shop = small_shop
+    rollout = await shop.replace(maxSurge=1)
+    await stall_before_removal(shop)
+
+    shop.cluster.occupy("webr2", "Deleting")
+
+    await asyncio.sleep(10 * MINUTE)
+    operation = await rollout.operation()
+    assert "webr2 is busy in the backend (Deleting)" in operation["waitingFor"]
+    assert "Started." in [event["message"] for event in operation["events"]]
+    shop.cluster.remove_pool(shop.cluster.pools["webr2"])
+    await asyncio.sleep(10 * MINUTE)
+    assert (await rollout.operation())["paused"]
+    assert shop.pools.backend_size("web") == 2
