@@ -37,9 +37,9 @@ def names(messages):
     return [decode_work(message.body).id for message in messages]
 
 
-async def stays_quiet(awaitable):
+async def stays_quiet(awaitable, wait=10 * LOCK_SECONDS):
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(awaitable, 10 * LOCK_SECONDS)
+        await asyncio.wait_for(awaitable, wait)
 
 
 async def test_messages_come_at_their_times_the_longest_overdue_first(queue):
@@ -71,14 +71,14 @@ async def test_a_repeat_adds_nothing_until_the_first_is_completed(queue):
     await queue.send([key, key])
     (first,) = await queue.receive(9)
     await queue.send([key])
+    await stays_quiet(queue.receive(9), LOCK_SECONDS / 2)
     await queue.complete(first)
 
     await queue.send([key])
 
     (second,) = await queue.receive(9)
     assert second.deliveries == 1
-    await queue.complete(second)
-    await stays_quiet(queue.receive(9))
+    assert await queue.receive(9) == [second]  # The first's lock has run out before its own.
 
 
 async def test_a_new_host_has_a_message_for_whatever_is_due(store):
