@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from tests.gates.endpoints import webhook
-from tests.guard.test_removals import blockers
+from tests.guard.consent import blockers
 from tests.support.client import UNDRAINED, eventually
 from tests.support.shop import QUICK, TIER, running_shop
 from tests.support.shown import Asked
@@ -240,3 +240,71 @@ async def test_it_ends_if_a_create_lands_late_and_there_proves_to_be_no_kubeconf
 
     assert blockers(await delete.fails()) == ["NoKubernetesAccess"]
     await (await aks.delete("web")).succeeds()
+
+
+async def test_a_delete_that_is_held_cancels_nothing_and_refuses_no_write(world, shop, endpoints):
+    rollout = await shop.pause_at_canary()
+    await world.start(policies=[{"gates": [webhook()]}])
+    endpoints.answers["checks"] = 503
+    delete = await shop.pools.delete("web")
+    await delete.waits_for("Gate")
+
+    await (await shop.pools.scale("web", 3)).succeeds()
+    assert (await shop.pools.delete("web")).url == delete.url
+    endpoints.answers["checks"] = 409
+
+    assert (await delete.fails())["code"] == "GateFailed"
+    assert (await rollout.operation())["paused"]
+
+
+async def test_a_delete_in_mid_replacement_drains_every_revision(shop):
+    shop.autoscale(1, 4)
+    rollout = await shop.pause_at_canary()
+
+    async with shop.kube.watch() as seen:
+        await (await shop.pools.delete("web")).succeeds()
+
+    assert (await rollout.ending(), shop.backend_pools()) == ("Canceled", ["spare"])
+    assert (seen.fewest_ready("web"), seen.lost_with_node) == (2, [])
+    await asyncio.sleep(MINUTE)
+    assert (await shop.pools.get("web")).status == 404
+
+
+async def test_a_delete_that_fails_restores_the_autoscaler(shop):
+    shop.autoscale(1, 4)
+    shop.refuse_deletes()
+
+    await (await shop.pools.delete("web")).fails()
+
+    assert (shop.bounds("web"), await shop.marked_nodes()) == ((1, 4), [])
+    assert not shop.cluster.pools["web"].fields.get("tags")
+
+
+async def test_a_delete_with_more_consent_takes_the_place_of_one_that_is_stuck(shop):
+    await shop.attach_volume()
+    first = await shop.pools.delete("web")
+    await first.waits_for("VolumeAttached")
+
+    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
+    done = await (await shop.pools.client.send("DELETE", path)).succeeds()
+
+    assert (await first.ending(), done["request"]["accept"]) == ("Canceled", ["Undrained"])
+    assert shop.backend_pools() == ["spare"]
+
+
+async def test_of_two_pools_that_need_each_other_only_one_is_deleted(shop):
+    both = [await shop.pools.delete(name) for name in ("web", "spare")]
+
+    async with shop.kube.watch() as seen:
+        endings = sorted([await each.ending() for each in both])
+
+    assert (endings, seen.fewest_ready("web")) == (["Failed", "Succeeded"], 2)
+
+
+async def test_the_last_system_pool_is_only_a_warning(shop):
+    path = f"{shop.pools.path('system')}/plan?method=DELETE"
+
+    planned = (await shop.pools.client.send("POST", path)).body
+
+    assert planned["blockers"] == []
+    assert [warning["code"] for warning in planned["warnings"]] == ["LastSystemPool"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.guard.test_removals import accepting
+from tests.guard.consent import accepting
 from tests.support.client import eventually
 
 pytestmark = pytest.mark.virtual_time

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gates.test_in_place import NEW, OLD
-from tests.guard.test_removals import accepting, blockers
+from tests.guard.consent import accepting, blockers
 from tests.support.shop import QUICK, TIER, Shop
 from tools.simulator.kubernetes.manifests import budget, deployment, stateful_set
 

@@ -4,9 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.gates.endpoints import placement, webhook
+from tests.gates.endpoints import placement
+from tests.guard.consent import accepting, blockers
 from tests.support.shop import TIER, Shop
-from tests.support.timing import HOUR, MINUTE
+from tests.support.timing import HOUR
 from tools.simulator import Fault
 from tools.simulator.kubernetes.manifests import budget, deployment, pod, service, stateful_set
 
@@ -29,15 +30,6 @@ WAYS = {
     "DELETE": lambda shop, **more: shop.pools.delete("web", **more),
 }
 every_way = pytest.mark.parametrize("way", WAYS)
-
-
-def accepting(codes):
-    return {"headers": {"Poolwright-Accept": codes}}
-
-
-def blockers(error):
-    assert error["code"] == "RolloutBlocked", error
-    return [detail["code"] for detail in error["details"]]
 
 
 def left(shop):
@@ -319,74 +311,6 @@ async def test_a_stop_that_failed_is_not_finished_undrained(shop, write):
     done = await (await (WAYS["stop"](shop) if write == "stop" else shop.label())).succeeds()
 
     assert (done["kind"], done["progress"]["podsMoved"], shop.machines()) == ("Stop", 2, [])
-
-
-async def test_a_delete_that_is_held_cancels_nothing_and_refuses_no_write(world, shop, endpoints):
-    rollout = await shop.pause_at_canary()
-    await world.start(policies=[{"gates": [webhook()]}])
-    endpoints.answers["checks"] = 503
-    delete = await shop.pools.delete("web")
-    await delete.waits_for("Gate")
-
-    await (await shop.pools.scale("web", 3)).succeeds()
-    assert (await shop.pools.delete("web")).url == delete.url
-    endpoints.answers["checks"] = 409
-
-    assert (await delete.fails())["code"] == "GateFailed"
-    assert (await rollout.operation())["paused"]
-
-
-async def test_a_delete_in_mid_replacement_drains_every_revision(shop):
-    shop.autoscale(1, 4)
-    rollout = await shop.pause_at_canary()
-
-    async with shop.kube.watch() as seen:
-        await (await shop.pools.delete("web")).succeeds()
-
-    assert (await rollout.ending(), shop.backend_pools()) == ("Canceled", ["spare"])
-    assert (seen.fewest_ready("web"), seen.lost_with_node) == (2, [])
-    await asyncio.sleep(MINUTE)
-    assert (await shop.pools.get("web")).status == 404
-
-
-async def test_a_delete_that_fails_restores_the_autoscaler(shop):
-    shop.autoscale(1, 4)
-    shop.refuse_deletes()
-
-    await (await shop.pools.delete("web")).fails()
-
-    assert (shop.bounds("web"), await shop.marked_nodes()) == ((1, 4), [])
-    assert not shop.cluster.pools["web"].fields.get("tags")
-
-
-async def test_a_delete_with_more_consent_takes_the_place_of_one_that_is_stuck(shop):
-    await shop.attach_volume()
-    first = await shop.pools.delete("web")
-    await first.waits_for("VolumeAttached")
-
-    path = f"{shop.pools.path('web')}?ignore-pod-disruption-budget=true"
-    done = await (await shop.pools.client.send("DELETE", path)).succeeds()
-
-    assert (await first.ending(), done["request"]["accept"]) == ("Canceled", ["Undrained"])
-    assert shop.backend_pools() == ["spare"]
-
-
-async def test_of_two_pools_that_need_each_other_only_one_is_deleted(shop):
-    both = [await shop.pools.delete(name) for name in ("web", "spare")]
-
-    async with shop.kube.watch() as seen:
-        endings = sorted([await each.ending() for each in both])
-
-    assert (endings, seen.fewest_ready("web")) == (["Failed", "Succeeded"], 2)
-
-
-async def test_the_last_system_pool_is_only_a_warning(shop):
-    path = f"{shop.pools.path('system')}/plan?method=DELETE"
-
-    planned = (await shop.pools.client.send("POST", path)).body
-
-    assert planned["blockers"] == []
-    assert [warning["code"] for warning in planned["warnings"]] == ["LastSystemPool"]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.rollout.test_start_first import (
+from tests.rollout.start_first import (
     WEB,
     in_mid_move,
     is_pruned,
